@@ -1,0 +1,57 @@
+"""Records keyed by image content, in a fixed number of shards. Holds masks and features."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class ContentCache:
+    """Sixteen SQLite files, chosen by the digest's first digit.
+
+    SQLite gives random access in bounded memory, writes that a kill cannot tear, and locks that
+    let several workers fill one cache.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+        self._shards: dict[str, sqlite3.Connection] = {}
+
+    def __contains__(self, digest: str) -> bool:
+        return self._select("1", digest) is not None
+
+    def __getitem__(self, digest: str) -> bytes:
+        row = self._select("value", digest)
+        if row is None:
+            raise KeyError(digest)
+        return row[0]
+
+    def update(self, records: Iterable[tuple[str, bytes]]) -> None:
+        """Store records durably. The first record of an image stays, so readers never disagree."""
+        rows = defaultdict(list)
+        for digest, value in records:
+            rows[digest[0]].append((bytes.fromhex(digest), value))
+        for digit, shard_rows in rows.items():
+            with self._shard(digit) as shard:
+                shard.executemany("INSERT OR IGNORE INTO records VALUES (?, ?)", shard_rows)
+
+    def __del__(self) -> None:
+        for shard in getattr(self, "_shards", {}).values():
+            shard.close()
+
+    def _select(self, column: str, digest: str) -> tuple[bytes] | None:
+        query = f"SELECT {column} FROM records WHERE digest = ?"
+        rows = self._shard(digest[0]).execute(query, (bytes.fromhex(digest),)).fetchall()
+        return rows[0] if rows else None
+
+    def _shard(self, digit: str) -> sqlite3.Connection:
+        if digit not in self._shards:
+            shard = sqlite3.connect(
+                self._folder / f"{digit}.sqlite", timeout=600, check_same_thread=False
+            )
+            shard.execute(
+                "CREATE TABLE IF NOT EXISTS records (digest BLOB PRIMARY KEY, value BLOB NOT NULL)"
+            )
+            self._shards[digit] = shard
+        return self._shards[digit]

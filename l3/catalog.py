@@ -1,0 +1,125 @@
+"""The registry of tasks and methods. Free of torch, so requests are checked before they queue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from l3.data.dataset import Dataset
+from l3.data.labels import LabelReader, Labels, read_classes, read_factors
+from l3.errors import InvalidSettings
+from l3.manifest import Manifest
+from l3.methods import settings as of
+from l3.settings import Settings, unknown
+
+BASELINE = "source-only"
+
+
+@dataclass(frozen=True)
+class Method:
+    settings: type[Settings]
+    model: str
+    """`module:Class` of its `Model`, imported only where it runs."""
+    adapts: bool = True
+
+
+@dataclass(frozen=True)
+class Task:
+    module: str
+    """`module:Class` of its `TaskModule`, imported only where it runs."""
+    read_labels: LabelReader
+    methods: Mapping[str, Method]
+    scores_adapted_images: bool = False
+    """Whether adaptation takes every target image, and is scored on them, as in its papers."""
+
+
+TASKS: dict[str, Task] = {
+    "disentangle": Task(
+        "l3.tasks.disentangle:Disentangle",
+        read_factors,
+        {
+            BASELINE: Method(of.PixelVae, "l3.methods.source_only:PixelVae", adapts=False),
+            "l3-paper": Method(of.PaperVae, "l3.methods.paper:PaperVae"),
+            "l3": Method(of.TokenVae, "l3.methods.token_vae:TokenVae"),
+        },
+    ),
+    "classify": Task(
+        "l3.tasks.classify:Classify",
+        read_classes,
+        {
+            BASELINE: Method(
+                of.GlobalClassifier, "l3.methods.source_only:GlobalClassifier", adapts=False
+            ),
+            "l3-paper": Method(of.PaperClassifier, "l3.methods.paper:PaperClassifier"),
+            "l3": Method(of.TokenClassifier, "l3.methods.token_classifier:TokenClassifier"),
+        },
+        scores_adapted_images=True,
+    ),
+}
+
+
+def find_task(task: str) -> Task:
+    if task not in TASKS:
+        raise unknown("task", task, list(TASKS))
+    return TASKS[task]
+
+
+def find_method(task: str, method: str) -> Method:
+    methods = find_task(task).methods
+    if method not in methods:
+        raise unknown(f"{task} method", method, list(methods))
+    return methods[method]
+
+
+def train_settings(task: str, method: str, given: Mapping[str, Any]) -> Settings:
+    return find_method(task, method).settings.parse(given)
+
+
+def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, Any]) -> Settings:
+    """The checkpoint's settings, with the changes that adaptation allows."""
+    entry = find_method(manifest.task, method or manifest.method)
+    if method not in (None, manifest.method):
+        raise InvalidSettings(
+            f"This checkpoint was trained with {manifest.method!r} and cannot be adapted with "
+            f"{method!r}. Train with {method!r} first."
+        )
+    if not entry.adapts:
+        others = [name for name, other in TASKS[manifest.task].methods.items() if other.adapts]
+        raise InvalidSettings(
+            f"{manifest.method!r} does not adapt. Train with one of: {', '.join(others)}."
+        )
+    settings = entry.settings.parse({**manifest.settings, **given})
+    for name in given:
+        changed = getattr(settings, name) != manifest.settings.get(name)
+        if changed and name not in settings.ADAPTABLE:
+            raise InvalidSettings(
+                f"Setting {name!r} was fixed by training. Adaptation can change: "
+                f"{', '.join(sorted(settings.ADAPTABLE))}."
+            )
+    return settings
+
+
+def share_settings(
+    task: str, methods: list[str], given: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Give each method the settings that it knows. One that none knows is an error."""
+    known = {method: find_method(task, method).settings.model_fields for method in methods}
+    for name in given:
+        if not any(name in fields for fields in known.values()):
+            raise unknown("setting", name, sorted(set().union(*known.values())))
+    shares = {
+        method: {name: value for name, value in given.items() if name in fields}
+        for method, fields in known.items()
+    }
+    for method, share in shares.items():
+        train_settings(task, method, share)
+    return shares
+
+
+def training_labels(task: str, dataset: Dataset) -> Labels:
+    """The dataset's labels for training; `InvalidDataset` if the task cannot use them."""
+    return find_task(task).read_labels(dataset, training=True)
+
+
+def scoring_labels(task: str, dataset: Dataset) -> Labels:
+    """The dataset's labels for scoring; `InvalidDataset` if the task cannot use them."""
+    return find_task(task).read_labels(dataset, training=False)

@@ -1,0 +1,58 @@
+"""What a checkpoint says about itself, in its header. Free of torch."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from l3.errors import InvalidCheckpoint
+from l3.segment.spec import SegmenterSpec
+
+FORMAT_VERSION = 1
+HEADER_KEY = "l3"
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    task: str
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    input_size: int
+    crop: Literal["none"] = "none"
+    """The whole frame is resized to `input_size` a side."""
+    labels: dict[str, list[str]]
+    """Each label column's values: `{"label": class names}`, or each factor's levels."""
+    built_with: dict[str, Any] = {}
+    """What else rebuilds the model, such as its backbone's revision and width."""
+    segmenter: SegmenterSpec | None = None
+    parent: str | None = None
+    """SHA-256 of the weights that were adapted into these."""
+    source_digest: str
+    target_digest: str | None = None
+    """Digests of the two datasets' images (`Dataset.images_digest`)."""
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = (file.metadata() or {})[HEADER_KEY]
+        version = _Version.model_validate_json(header).format_version
+        if version > FORMAT_VERSION:
+            raise InvalidCheckpoint(
+                f"{path.name} has checkpoint format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade l3."
+            )
+        return Manifest.model_validate_json(header)
+    except FileNotFoundError:
+        raise InvalidCheckpoint(f"There is no checkpoint at {path}.") from None
+    except (OSError, SafetensorError, KeyError, ValidationError):
+        raise InvalidCheckpoint(
+            f"{path.name} is not an l3 checkpoint, or is damaged. Give a .safetensors file that "
+            "l3 trained or adapted."
+        ) from None

@@ -1,0 +1,69 @@
+"""What every method is, and all that it may see of the data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from PIL import Image
+from torch import Tensor, nn
+
+from l3.segment.masks import Masks
+from l3.settings import Settings
+from l3.workspace import Workspace
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Images and their masks, read on demand. There are no labels and no file names here."""
+
+    digests: Sequence[str]
+    """Each image's SHA-256, which keys cached features."""
+    image: Callable[[int], Image.Image]
+    """The upright RGB image at an index, at its own size."""
+    masks: Callable[[int], Masks]
+    """At most `max_masks`, largest first. Only for methods whose settings need masks."""
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+
+class Model(nn.Module, ABC, Generic[S]):
+    """A method's networks and source statistics: its `state_dict` is what a checkpoint holds.
+
+    The constructor alone fixes the shape of every tensor, and downloads nothing when
+    `built_with` is given. The engine seeds torch and moves the model to its device.
+    """
+
+    input_size: int
+
+    def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
+        """`classes` is 0 for a task without any. `built_with` is None for a new model."""
+        super().__init__()
+        self.settings = settings
+        self.built_with: dict[str, Any] = built_with or {}
+
+    @abstractmethod
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        """Train on the source.
+
+        `supervision` is int64: (N,) class numbers for `classify`, and (P, 2) indices of images
+        that differ in two factors for `disentangle`.
+        """
+
+    def adapt(self, target: Inputs, workspace: Workspace) -> None:
+        """Move to the target's domain, in place."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        """(N, latents) posterior means or (N, classes) logits, float32, on the CPU.
+
+        An image's result does not depend on the others, and the model does not change.
+        """
+
+    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor | None:
+        """(N, 3, H, W) in [0, 1]: the images as the latents give them back, if they can."""
+        return None

@@ -1,0 +1,44 @@
+"""Each method's settings, named as its model is. Free of torch."""
+
+from pydantic import Field
+
+from l3.settings import MaskSettings, Settings
+
+
+class Training(Settings):
+    steps: int = Field(3000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    batch_size: int = Field(64, ge=1, le=4096)
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+
+
+class AdaGvae(Training):
+    latents: int = Field(10, ge=3, le=256, description="Latent dimensions.")
+    beta: float = Field(1.0, ge=0, description="Weight of the KL term.")
+
+
+class Backbone(Training):
+    backbone: str = Field("facebook/dinov2-small", description="A pretrained model on the hub.")
+
+
+class PixelVae(AdaGvae):
+    pass
+
+
+class PaperVae(AdaGvae, MaskSettings):
+    pass
+
+
+class TokenVae(AdaGvae, MaskSettings):
+    pass
+
+
+class GlobalClassifier(Backbone):
+    pass
+
+
+class PaperClassifier(Backbone, MaskSettings):
+    pass
+
+
+class TokenClassifier(Backbone, MaskSettings):
+    pass

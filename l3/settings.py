@@ -1,0 +1,75 @@
+"""The base of all typed settings, and the settings of mask extraction. Free of torch."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from l3.errors import InvalidSettings
+
+Preset = Literal["auto", "fast", "reference", "distilled", "own"]
+SamName = Literal[
+    "sam2.1-tiny",
+    "sam2.1-small",
+    "sam2.1-base-plus",
+    "sam2.1-large",
+    "sam-vit-b",
+    "sam-vit-l",
+    "sam-vit-h",
+]
+
+
+def unknown(kind: str, name: str, known: list[str]) -> InvalidSettings:
+    """The error for a name that is not among `known`, with the nearest one."""
+    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
+    return InvalidSettings(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+class Settings(BaseModel):
+    """Flat settings, as `--set key=value` gives them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    ADAPTABLE: ClassVar[frozenset[str]] = frozenset()
+    """The settings that `adapt` may change. The others shape the trained model."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", name, sorted(cls.model_fields))
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            value = f"{first['loc'][0]}={first['input']!r}" if first["loc"] else "values"
+            reason = first["msg"].removeprefix("Value error, ")
+            raise InvalidSettings(f"Bad setting {value}: {reason}.") from None
+
+    @property
+    def needs_masks(self) -> bool:
+        return False
+
+
+class MaskSettings(Settings):
+    """Where masks come from. The settings of a method that reads masks extend these."""
+
+    ADAPTABLE = frozenset({"preset", "segmenter", "segmenter_weights"})
+
+    preset: Preset = Field(
+        "auto",
+        description="`auto` is `own` for a dataset that brings masks, `distilled` where that "
+        "saves time and passes its audit, and otherwise `fast`.",
+    )
+    segmenter: SamName | None = Field(
+        None, description="By default `sam2.1-tiny`, and `sam-vit-b` for `reference`."
+    )
+    segmenter_weights: str | None = Field(
+        None, description="A path to the segmenter's weights, in place of the model hub's."
+    )
+    max_masks: int = Field(16, ge=1, le=256, description="The most masks kept for an image.")
+
+    @property
+    def needs_masks(self) -> bool:
+        return True

@@ -1,0 +1,20 @@
+"""Where the engine works: its cache, its device and who hears of its progress."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from l3.progress import Progress, silent
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    cache: Path | None = None
+    """Where masks and features are kept. With none, they are kept in memory."""
+    device: torch.device = field(default_factory=default_device)
+    progress: Progress = silent
