@@ -6,7 +6,7 @@ from typing import Any
 
 from l3.data.dataset import Dataset
 from l3.data.labels import LabelReader, Labels, read_classes, read_factors
-from l3.errors import InvalidSettings
+from l3.errors import InvalidDataset, InvalidSettings
 from l3.manifest import Manifest
 from l3.methods import settings as of
 from l3.settings import Settings, unknown
@@ -123,3 +123,14 @@ def training_labels(task: str, dataset: Dataset) -> Labels:
 def scoring_labels(task: str, dataset: Dataset) -> Labels:
     """The dataset's labels for scoring; `InvalidDataset` if the task cannot use them."""
     return find_task(task).read_labels(dataset, training=False)
+
+
+def adaptation_rows(task: str, dataset: Dataset) -> list[int]:
+    """The target images to adapt on; `InvalidDataset` if there are too few."""
+    held_out = None if find_task(task).scores_adapted_images else False
+    rows = dataset.by_content(range(len(dataset)), held_out=held_out)
+    if len(rows) < 2:
+        raise InvalidDataset(
+            f"The target has {len(rows)} distinct images to adapt on, and needs at least 2."
+        )
+    return rows

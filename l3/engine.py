@@ -1,0 +1,194 @@
+"""Source-train, target-adapt, evaluate and predict, with no service around them."""
+
+import copy
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from l3 import catalog
+from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
+from l3.data.dataset import Dataset
+from l3.errors import InvalidDataset
+from l3.manifest import Manifest
+from l3.methods.base import Inputs
+from l3.segment.extraction import Look
+from l3.segment.masks import Masks
+from l3.settings import MaskSettings, Settings
+from l3.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    value: float
+    samples: int
+
+
+def train(
+    dataset: Dataset,
+    task: str,
+    method: str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    seed: int = 0,
+    workspace: Workspace | None = None,
+) -> Checkpoint:
+    """Train on a labelled source, leaving its held-out images for `evaluate`."""
+    workspace = workspace or Workspace()
+    chosen = catalog.train_settings(task, method, settings or {})
+    labels = catalog.training_labels(task, dataset)
+    rows = dataset.by_content(labels.rows, held_out=False)
+    labels = labels.renumbered(rows)
+
+    torch.manual_seed(seed)
+    task_module = build_task(task, labels.levels, chosen)
+    model = model_class(task, method)(chosen, task_module.classes, None).to(workspace.device)
+    look = _choose_look(dataset, chosen, workspace)
+    source = _inputs(dataset, rows, look)
+
+    # Seeded again, so that weights do not depend on what had to be computed for the cache.
+    torch.manual_seed(seed)
+    model.fit(source, task_module.supervision(labels), workspace)
+    model.eval()
+    task_module.fit(lambda: model.predict(source, workspace), labels)
+    manifest = Manifest(
+        task=task,
+        method=method,
+        settings=chosen.model_dump(mode="json"),
+        seed=seed,
+        input_size=model.input_size,
+        labels=labels.levels,
+        built_with=model.built_with,
+        segmenter=look.spec if look else None,
+        source_digest=dataset.images_digest,
+    )
+    student = look.student_weights if look else {}
+    trained_on = np.unique(short_hashes(source.digests))
+    return Checkpoint(manifest, model, task_module.eval(), trained_on, student=student)
+
+
+def adapt(
+    checkpoint: Checkpoint,
+    dataset: Dataset,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    method: str | None = None,
+    seed: int = 0,
+    workspace: Workspace | None = None,
+) -> Checkpoint:
+    """A copy of the checkpoint, adapted to the target's images. Its labels are never read."""
+    workspace = workspace or Workspace()
+    chosen = catalog.adapt_settings(checkpoint.manifest, method, settings or {})
+    rows = catalog.adaptation_rows(checkpoint.manifest.task, dataset)
+    look = _choose_look(dataset, chosen, workspace)
+    target = _inputs(dataset, rows, look)
+
+    model = copy.deepcopy(checkpoint.model).to(workspace.device)
+    model.settings = chosen
+    torch.manual_seed(seed)
+    model.adapt(target, workspace)
+    changes = {
+        "settings": chosen.model_dump(mode="json"),
+        "seed": seed,
+        "segmenter": look.spec if look else None,
+        "parent": weights_digest(checkpoint.model.state_dict()),
+        "target_digest": dataset.images_digest,
+    }
+    return replace(
+        checkpoint,
+        manifest=checkpoint.manifest.model_copy(update=changes),
+        model=model.eval(),
+        adapted_on=np.union1d(checkpoint.adapted_on, short_hashes(target.digests)),
+        student=look.student_weights if look else {},
+    )
+
+
+def evaluate(
+    checkpoint: Checkpoint,
+    dataset: Dataset,
+    *,
+    standard_split: bool = False,
+    workspace: Workspace | None = None,
+) -> list[Score]:
+    """Score on the labelled images that the checkpoint has not seen.
+
+    `classify` also scores the images that it was adapted on. `standard_split` keeps only the
+    images that adapting to this dataset would leave, so that methods compare on the same ones.
+    """
+    workspace = workspace or Workspace()
+    manifest = checkpoint.manifest
+    labels = catalog.scoring_labels(manifest.task, dataset)
+    seen, held_out = checkpoint.trained_on, None
+    if not catalog.find_task(manifest.task).scores_adapted_images:
+        seen = np.union1d(seen, checkpoint.adapted_on)
+        held_out = standard_split or None
+    candidates = np.array(dataset.by_content(labels.rows, held_out=held_out), np.int64)
+    hashes = short_hashes(dataset.samples[row].digest for row in candidates)
+    rows = candidates[~np.isin(hashes, seen)].tolist()
+    if not rows:
+        raise InvalidDataset(
+            "No labelled image of this dataset is left to score: the checkpoint was fitted on "
+            "all of them. Evaluate on other images, or give more."
+        )
+    inputs = _inputs(dataset, rows, _carried_look(checkpoint, workspace))
+    outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
+    scores = checkpoint.task.score(outputs, labels.renumbered(rows), manifest.seed)
+    return [Score(name, value, len(rows)) for name, value in scores.items()]
+
+
+class Predictor:
+    """A checkpoint kept warm. Pretrained models load at the first image that needs them."""
+
+    def __init__(self, checkpoint: Checkpoint, workspace: Workspace | None = None) -> None:
+        self._workspace = workspace or Workspace()
+        self._checkpoint = checkpoint
+        self._look = _carried_look(checkpoint, self._workspace)
+        checkpoint.model.to(self._workspace.device)
+
+    def predict(self, images: Sequence[Image.Image]) -> list[dict[str, Any]]:
+        """`{"latents", …}` or `{"label", …}` for each RGB image. Nothing is cached."""
+        masks = self._look.segment(images) if self._look else []
+        digests = [hashlib.sha256(b"%d" % image.width + image.tobytes()) for image in images]
+        inputs = Inputs([d.hexdigest() for d in digests], images.__getitem__, masks.__getitem__)
+        return self._describe(inputs, replace(self._workspace, cache=None))
+
+    def predict_dataset(self, dataset: Dataset) -> list[dict[str, Any]]:
+        """A prediction with its `file_name` for each image, in the dataset's order."""
+        inputs = _inputs(dataset, range(len(dataset)), self._look)
+        predictions = zip(dataset.samples, self._describe(inputs, self._workspace), strict=True)
+        return [{"file_name": sample.file_name, **values} for sample, values in predictions]
+
+    def _describe(self, inputs: Inputs, workspace: Workspace) -> list[dict[str, Any]]:
+        return self._checkpoint.task.describe(self._checkpoint.model.predict(inputs, workspace))
+
+
+def checkpoint_inputs(
+    checkpoint: Checkpoint, dataset: Dataset, rows: Sequence[int], workspace: Workspace
+) -> Inputs:
+    """Those rows of a dataset, with the masks that the checkpoint predicts from."""
+    return _inputs(dataset, rows, _carried_look(checkpoint, workspace))
+
+
+def _choose_look(dataset: Dataset, settings: Settings, workspace: Workspace) -> Look | None:
+    if isinstance(settings, MaskSettings) and settings.needs_masks:
+        return Look.choose(dataset, settings, workspace)
+    return None
+
+
+def _carried_look(checkpoint: Checkpoint, workspace: Workspace) -> Look | None:
+    spec = checkpoint.manifest.segmenter
+    return Look(spec, workspace, checkpoint.student) if spec else None
+
+
+def _inputs(dataset: Dataset, rows: Sequence[int], look: Look | None) -> Inputs:
+    masks_of = look.extract(dataset, rows) if look else lambda row: Masks(1, 1, ())
+    return Inputs(
+        digests=[dataset.samples[row].digest for row in rows],
+        image=lambda index: dataset.image(rows[index]),
+        masks=lambda index: masks_of(rows[index]),
+    )

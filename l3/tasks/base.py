@@ -1,0 +1,41 @@
+"""What every task is: it says what labels mean, how to score, and what a prediction reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+from l3.data.labels import Labels
+from l3.settings import Settings
+
+
+class TaskModule(nn.Module, ABC):
+    """Its `state_dict`, such as the `probe` read-out, goes into the checkpoint.
+
+    The `Labels` that it receives are renumbered: row i describes input or output i.
+    """
+
+    def __init__(self, levels: dict[str, list[str]], settings: Settings) -> None:
+        """`levels` is the source's `Labels.levels`."""
+        super().__init__()
+        self.levels = levels
+
+    @property
+    def classes(self) -> int:
+        return 0
+
+    @abstractmethod
+    def supervision(self, labels: Labels) -> Tensor:
+        """What `Model.fit` learns from."""
+
+    def fit(self, outputs: Callable[[], Tensor], labels: Labels) -> None:
+        """Fit any read-out on the trained model's source outputs."""
+
+    @abstractmethod
+    def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
+        """Finite fractions by name. Labels are matched to the source's by name."""
+
+    @abstractmethod
+    def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
+        """One JSON object for each row of outputs."""
