@@ -1,0 +1,62 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from l3.errors import TrainingDiverged
+from l3.workspace import Workspace
+
+WARM_UP = 0.05
+COOL_DOWN = 0.3
+
+
+def optimise(
+    parameters: Iterable[Tensor],
+    loss_of_batch: Callable[[Tensor], Tensor],
+    count: int,
+    *,
+    steps: int,
+    batch_size: int,
+    learning_rate: float,
+    stage: str,
+    workspace: Workspace,
+    weight_decay: float = 0.0,
+) -> None:
+    """Run Adam on `parameters`, and on nothing else.
+
+    `loss_of_batch` takes int64 indices below `count`, on the CPU. Their order follows torch's
+    global seed. An epoch's last batch may hold one index, so models must not use BatchNorm.
+    """
+    trained = list(parameters)
+    optimiser = torch.optim.AdamW(trained, learning_rate, weight_decay=weight_decay, fused=True)
+    for step, batch in enumerate(islice(_batches(count, batch_size), steps)):
+        optimiser.param_groups[0]["lr"] = learning_rate * _rate_share(step, steps)
+        loss = loss_of_batch(batch)
+        if not loss.isfinite():
+            raise _diverged(stage, step + 1, learning_rate)
+        loss.backward(inputs=trained)
+        optimiser.step()
+        optimiser.zero_grad()
+        workspace.progress(stage, step + 1, steps)
+    if not all(tensor.isfinite().all() for tensor in trained):
+        raise _diverged(stage, steps, learning_rate)
+
+
+def _batches(count: int, batch_size: int) -> Iterator[Tensor]:
+    while True:
+        yield from torch.randperm(count).split(batch_size)
+
+
+def _rate_share(step: int, steps: int) -> float:
+    """Rise, hold, then fall to nothing, so that the last step is a good one to keep."""
+    return min(1.0, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
+
+
+def _diverged(stage: str, step: int, learning_rate: float) -> TrainingDiverged:
+    return TrainingDiverged(
+        f"The loss of stage {stage!r} stopped being a finite number at step {step}. "
+        f"Try a learning rate below {learning_rate:g}."
+    )
