@@ -1,0 +1,131 @@
+"""A checked folder of images with optional labels and masks, identified by its content."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from l3.data.images import read_file, read_image
+from l3.data.index import Index
+from l3.data.own_masks import grid_of
+from l3.data.scan import scan
+from l3.errors import InvalidDataset
+from l3.progress import Progress, silent
+from l3.segment.masks import Masks
+
+Rows = Sequence[int] | NDArray[np.integer]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    file_name: str
+    """Relative to the dataset's root, with `/`."""
+    digest: str
+    """SHA-256 of the file."""
+    width: int
+    height: int
+    held_out: bool
+
+
+class Samples:
+    """A dataset's samples by row, each made when it is asked for."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+
+    def __len__(self) -> int:
+        return len(self._index.content)
+
+    def __getitem__(self, row: int) -> Sample:
+        index = self._index
+        start, end = index.name_spans[row].tolist()
+        width, height = index.sizes[row].tolist()
+        name, digest = index.names[start:end].tobytes().decode(), index.digests[row].tobytes().hex()
+        return Sample(name, digest, width, height, bool(index.held_out[row]))
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class Dataset:
+    """Rows are files in order of name."""
+
+    def __init__(self, root: Path, index: Index) -> None:
+        self.root = root
+        self.index = index
+        self.samples = Samples(index)
+
+    @classmethod
+    def scan(cls, root: Path | str, progress: Progress = silent) -> Self:
+        """Read and check every file. `InvalidDataset` names what cannot be used."""
+        return cls(Path(root), scan(Path(root), progress))
+
+    @classmethod
+    def open(cls, root: Path, index_path: Path) -> Self:
+        """A dataset that was scanned before. No image is read."""
+        return cls(root, Index.load(index_path))
+
+    def save_index(self, path: Path) -> None:
+        self.index.save(path)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def digest(self) -> str:
+        """Of images, labels, pairs, split and masks; not of file names."""
+        return self.index.digest
+
+    @property
+    def images_digest(self) -> str:
+        """Of the distinct images alone."""
+        return self.index.images_digest
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.index.levels)
+
+    @property
+    def labelled(self) -> bool:
+        """Whether there is anything to score against. Pairs alone are not labels."""
+        return bool(self.index.levels)
+
+    @property
+    def has_own_masks(self) -> bool:
+        return self.index.has_own_masks
+
+    def image(self, row: int) -> Image.Image:
+        """The upright RGB image, if its file is still the one that was scanned."""
+        sample = self.samples[row]
+        data = read_file(self.root / sample.file_name, sample.file_name)
+        if hashlib.sha256(data).hexdigest() != sample.digest:
+            raise InvalidDataset(
+                f"{sample.file_name} has changed since the dataset was read. Import it again."
+            )
+        return read_image(data, sample.file_name)
+
+    def own_masks(self, row: int) -> Masks:
+        """The masks that the dataset brings for an image, largest first; maybe none."""
+        if self.has_own_masks:
+            start, end = self.index.mask_spans[self.index.content[row]].tolist()
+            if end:
+                return Masks.from_bytes(self.index.masks[start:end].tobytes())
+        sample = self.samples[row]
+        width, height = grid_of((sample.width, sample.height))
+        return Masks(height, width, ())
+
+    def by_content(self, rows: Rows, held_out: bool | None = None) -> list[int]:
+        """One of the rows for each distinct image, in order of digest.
+
+        That order says nothing of names or labels. `held_out` keeps one side of the split.
+        """
+        chosen = np.asarray(rows, np.int64)
+        if held_out is not None:
+            chosen = chosen[self.index.held_out[chosen] == held_out]
+        _, first = np.unique(self.index.content[chosen], return_index=True)
+        return chosen[first].tolist()

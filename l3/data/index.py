@@ -1,0 +1,91 @@
+"""All that a scan learns about a dataset, as flat arrays in one versioned file."""
+
+import json
+import uuid
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from l3.errors import InvalidDataset
+
+INDEX_VERSION = 1
+BLANK = -1
+"""The code of a missing label."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """N files in order of name. Copies of one image share their split, labels and masks."""
+
+    digest: str
+    images_digest: str
+    levels: dict[str, list[str]]
+    """Each label column's values."""
+    labelled_by_folders: bool
+    has_pairs: bool
+    has_own_masks: bool
+    names: NDArray[np.uint8]
+    name_spans: NDArray[np.int64]
+    """(N, 2): where each UTF-8 name starts and ends in `names`."""
+    digests: NDArray[np.uint8]
+    """(N, 32)."""
+    content: NDArray[np.int32]
+    """(N,): the rank of each file's digest among the distinct ones."""
+    sizes: NDArray[np.int32]
+    """(N, 2): upright width and height."""
+    held_out: NDArray[np.bool_]
+    codes: NDArray[np.int32]
+    """(N, columns): places in `levels`, or `BLANK`."""
+    pairs: NDArray[np.int32]
+    """(P, 2), in `content` numbers."""
+    mask_spans: NDArray[np.int64]
+    """(distinct images, 2) into `masks`; no rows for a dataset without masks."""
+    masks: Any
+    """Bytes of `Masks` records. After `load` they stay on disk, and only slicing works."""
+
+    def save(self, path: Path) -> None:
+        """Write the file whole or not at all."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["masks"] = self.masks[:]
+        arrays = {
+            name: np.ascontiguousarray(value)
+            for name, value in values.items()
+            if isinstance(value, np.ndarray)
+        }
+        facts = json.dumps({name: values[name] for name in values if name not in arrays})
+        arrays["facts"] = np.frombuffer(facts.encode(), np.uint8)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            save_file(arrays, partial, {"l3_index": str(INDEX_VERSION)})
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            file = safe_open(path, framework="numpy")
+            version = int((file.metadata() or {})["l3_index"])
+            if version > INDEX_VERSION:
+                raise InvalidDataset(
+                    f"The dataset's index has format {version}, and this release reads up to "
+                    f"{INDEX_VERSION}. Upgrade l3."
+                )
+            facts = json.loads(file.get_tensor("facts").tobytes())
+            eager = set(file.keys()) - {"facts", "masks"}
+            masks = file.get_slice("masks")
+            return cls(
+                **facts,
+                **{name: file.get_tensor(name) for name in eager},
+                masks=masks if masks.get_shape()[0] else np.zeros(0, np.uint8),
+            )
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+            raise InvalidDataset(
+                "The dataset's index is missing or damaged. Import the dataset again."
+            ) from None

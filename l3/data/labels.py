@@ -1,0 +1,243 @@
+"""A dataset's labels as a task reads them. Labels that it cannot use are refused here."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l3.data.dataset import Dataset, Rows
+from l3.data.index import BLANK
+from l3.data.scan import LABEL
+from l3.data.tables import as_number
+from l3.errors import InvalidDataset
+
+MIN_PAIRS = 2
+MAX_IMAGES_PER_DERIVED_PAIR = 20
+MAX_TEXT_LEVELS = 256
+_PARTNERS = 4
+_MAX_DERIVED_PAIRS = 4_000_000
+_MISSING_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "-"})
+
+
+@dataclass(frozen=True)
+class Labels:
+    rows: NDArray[np.int64]
+    """(N,): the dataset's rows that the task can use."""
+    levels: dict[str, list[str]]
+    """Each column's values; numbers are in rising order."""
+    codes: NDArray[np.int32]
+    """(N, columns): places in `levels`, or `BLANK` for an unknown factor in training."""
+    content: NDArray[np.int32]
+    """(N,): equal for copies of one image."""
+    pairs: NDArray[np.int64]
+    """(P, 2): places in `rows` of images that differ in two factors."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def renumbered(self, rows: Rows) -> Self:
+        """Only these rows of the dataset, in this order, and the pairs among their images."""
+        kept = _places(self.rows, np.asarray(rows, np.int64))
+        if (kept == BLANK).any():
+            raise ValueError("a row is not among the labelled ones")
+        pairs = _places(self.content[kept], self.content[self.pairs])
+        return replace(
+            self,
+            rows=self.rows[kept],
+            codes=self.codes[kept],
+            content=self.content[kept],
+            pairs=pairs[(pairs != BLANK).all(axis=1)],
+        )
+
+    def column(self, name: str) -> NDArray[np.int32]:
+        return self.codes[:, list(self.levels).index(name)]
+
+    def matched(self, name: str, levels: list[str]) -> NDArray[np.int64]:
+        """A column as places in another dataset's levels, by name; `BLANK` where it has none."""
+        places = {level: place for place, level in enumerate(levels)}
+        lookup = [places.get(level, BLANK) for level in self.levels[name]]
+        return np.array([*lookup, BLANK], np.int64)[self.column(name)]
+
+
+class LabelReader(Protocol):
+    def __call__(self, dataset: Dataset, *, training: bool) -> Labels: ...
+
+
+def read_classes(dataset: Dataset, *, training: bool) -> Labels:
+    """The `label` column. For training, its classes are those of the training split."""
+    if LABEL not in dataset.columns:
+        raise InvalidDataset(
+            "classify needs a folder for each class, or a `label` column in metadata.csv. "
+            f"{_columns_of(dataset)}"
+        )
+    levels, codes = _column(dataset, LABEL)
+    if not dataset.index.labelled_by_folders:
+        _refuse_other_than_classes(levels)
+        levels, codes = _renamed(
+            levels, codes, lambda level: re.sub(r"^(-?\d+)\.0+$", r"\1", level)
+        )
+    if training:
+        present = {levels[code] for code in np.unique(codes[~dataset.index.held_out]) if code >= 0}
+        if len(present) < 2:
+            raise InvalidDataset(
+                "classify needs at least 2 classes among the images that are not held out, and "
+                f"found {sorted(present)}. Give more labelled images."
+            )
+        levels, codes = _renamed(levels, codes, lambda level: level if level in present else "")
+    return _fully_labelled(dataset, {LABEL: levels}, codes[:, None])
+
+
+def read_factors(dataset: Dataset, *, training: bool) -> Labels:
+    """Every column of the metadata is a factor. Training needs pairs, and scoring factors."""
+    names = [n for n in dataset.columns if n != LABEL or not dataset.index.labelled_by_folders]
+    factors = {name: _factor(dataset, name) for name in names}
+    if training:
+        factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
+    levels = {name: factor[0] for name, factor in factors.items()}
+    codes = np.array([factor[1] for factor in factors.values()], np.int32)
+    codes = codes.reshape(len(factors), len(dataset)).T
+    if training:
+        rows = np.arange(len(dataset))
+        return Labels(rows, levels, codes, dataset.index.content, _training_pairs(dataset, codes))
+    if not any(len(values) > 1 for values in levels.values()):
+        raise InvalidDataset(
+            "Scoring disentangle needs a column in metadata.csv for each factor, with values that "
+            f"vary. {_columns_of(dataset)}"
+        )
+    return _fully_labelled(dataset, levels, codes)
+
+
+def _columns_of(dataset: Dataset) -> str:
+    if dataset.columns == [LABEL] and dataset.index.labelled_by_folders:
+        return "This dataset has only class folders."
+    if dataset.columns:
+        return f"This dataset's columns are: {', '.join(dataset.columns)}."
+    return "This dataset has no labels."
+
+
+def _column(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
+    return dataset.index.levels[name], dataset.index.codes[:, dataset.columns.index(name)]
+
+
+def _refuse_other_than_classes(levels: list[str]) -> None:
+    numbers = [as_number(level) for level in levels if level.lower() not in _MISSING_NUMBERS]
+    fractions = [number for number in numbers if number and not number.is_integer()]
+    if fractions and None not in numbers:
+        raise InvalidDataset(
+            f"The `label` column holds continuous values such as {fractions[0]}. classify needs "
+            "class names or whole numbers."
+        )
+    if lists := [level for level in levels if level[0] + level[-1] in ("[]", "{}")]:
+        raise InvalidDataset(
+            f"The `label` column holds {lists[0]}. classify needs one class for each image."
+        )
+
+
+def _factor(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
+    levels, codes = _column(dataset, name)
+    texts = [level for level in levels if as_number(level) is None]
+    if len(texts) < len(levels) and all(text.lower() in _MISSING_NUMBERS for text in texts):
+        return _renamed(levels, codes, _plain_number, order=float)
+    if len(levels) > MAX_TEXT_LEVELS:
+        raise InvalidDataset(
+            f"The column {name!r} has {len(levels):,} different values, such as {texts[0]!r}, and "
+            f"a factor holds numbers or at most {MAX_TEXT_LEVELS} names. Correct or remove it."
+        )
+    return levels, codes
+
+
+def _plain_number(level: str) -> str:
+    """One spelling for 3, 03 and 3.0, so that two datasets' levels match."""
+    number = as_number(level)
+    return "" if number is None else repr(number + 0.0).removesuffix(".0")
+
+
+def _renamed(
+    levels: list[str],
+    codes: NDArray[np.int32],
+    rename: Callable[[str], str],
+    order: Callable[[str], float] | None = None,
+) -> tuple[list[str], NDArray[np.int32]]:
+    """Levels that get one name are merged, and those that get `""` become blank."""
+    names = [rename(level) for level in levels]
+    kept = [name for name in dict.fromkeys(names) if name]
+    if order:
+        kept.sort(key=order)
+    places = {name: place for place, name in enumerate(kept)}
+    return kept, np.array([*(places.get(name, BLANK) for name in names), BLANK], np.int32)[codes]
+
+
+def _fully_labelled(
+    dataset: Dataset, levels: dict[str, list[str]], codes: NDArray[np.int32]
+) -> Labels:
+    rows = np.flatnonzero((codes != BLANK).all(axis=1))
+    if not len(rows):
+        raise InvalidDataset(
+            f"No image has a value for all of: {', '.join(levels)}. Fill in the blanks, and give "
+            "copies of one image the same labels."
+        )
+    no_pairs = np.empty((0, 2), np.int64)
+    return Labels(rows, levels, codes[rows], dataset.index.content[rows], no_pairs)
+
+
+def _training_pairs(dataset: Dataset, codes: NDArray[np.int32]) -> NDArray[np.int64]:
+    index = dataset.index
+    rows = np.array(dataset.by_content(range(len(dataset)), held_out=False))
+    if index.has_pairs:
+        pairs = _places(index.content[rows], index.pairs)
+        pairs = pairs[(pairs != BLANK).all(axis=1)]
+        if len(pairs) < MIN_PAIRS:
+            raise InvalidDataset(
+                f"Of the {len(index.pairs)} pairs in pairs.csv, {len(pairs)} have neither image "
+                f"held out, and disentangle needs at least {MIN_PAIRS}. Give more pairs."
+            )
+        return rows[pairs]
+    if codes.shape[1] < 2:
+        raise InvalidDataset(
+            "disentangle trains on pairs of images that differ in two factors. Give pairs.csv, or "
+            f"at least two factor columns in metadata.csv. {_columns_of(dataset)}"
+        )
+    rows = rows[(codes[rows] != BLANK).all(axis=1)]
+    pairs = _derive_pairs(codes[rows])
+    needed = max(MIN_PAIRS, len(rows) // MAX_IMAGES_PER_DERIVED_PAIR)
+    if len(pairs) < needed:
+        raise InvalidDataset(
+            f"Among {len(rows)} training images, {len(pairs)} pairs differ in exactly two factors, "
+            f"and disentangle needs at least {needed}. Give pairs.csv or more images, and remove "
+            f"any column that is not a factor. {_columns_of(dataset)}"
+        )
+    return rows[pairs]
+
+
+def _derive_pairs(codes: NDArray[np.int32]) -> NDArray[np.int64]:
+    """For each two factors, pair every image with a few that agree in all the others.
+
+    Rows come in order of digest, so those partners are random ones.
+    """
+    # Random 64-bit weights turn "agree in the others" into one comparison.
+    weights = np.random.default_rng(0).integers(2**63, size=codes.shape[1], dtype=np.uint64) * 2 + 1
+    terms = codes.astype(np.uint64) * weights
+    totals = terms.sum(axis=1)
+    choices = list(combinations(range(codes.shape[1]), 2))
+    found = []
+    for first, second in choices:
+        others = totals - terms[:, first] - terms[:, second]
+        order = np.argsort(others, kind="stable")
+        for gap in range(1, _PARTNERS + 1):
+            pairs = np.stack([order[:-gap], order[gap:]], axis=1)
+            pairs = pairs[others[pairs[:, 0]] == others[pairs[:, 1]]]
+            pairs = pairs[(codes[pairs[:, 0]] != codes[pairs[:, 1]]).sum(axis=1) == 2]
+            share = max(1, _MAX_DERIVED_PAIRS // (len(choices) * _PARTNERS))
+            found.append(pairs[:: len(pairs) // share + 1].copy())
+    return np.concatenate(found)
+
+
+def _places(known: NDArray[np.integer], wanted: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where each wanted number is in `known`, or `BLANK`."""
+    lookup = np.full(max(known.max(initial=0), wanted.max(initial=0)) + 1, BLANK, np.int64)
+    lookup[known] = np.arange(len(known))
+    return lookup[wanted]

@@ -1,0 +1,163 @@
+"""CSV and JSON Lines tables, as programs write them and as spreadsheets save them."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from sys import intern
+from typing import Any, TextIO
+
+from l3.errors import InvalidDataset
+
+_DELIMITERS = ",;\t|"
+_LOOKAHEAD = 50
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
+_COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d{1,2})?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: dict[str, list[str]]
+    """Trimmed cells by `column_name`; a blank one is `""`."""
+    lines: list[int]
+    """The line of the file that each row is on."""
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {self.lines[row]}"
+
+
+def column_name(header: str) -> str:
+    """`File Name` and `file-name` are both `file_name`."""
+    name = re.sub(r"[\s_-]+", "_", header.strip().lower())
+    return "file_name" if name == "filename" else name
+
+
+def as_number(text: str) -> float | None:
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def read_table(path: Path, name: str) -> Table:
+    if path.suffix.lower() == ".jsonl":
+        return _read_jsonl(path, name)
+    rows, delimiter = read_rows(path, name)
+    if not rows:
+        raise InvalidDataset(f"{name} is empty. Give it a header and rows, or remove it.")
+    (_, header), *body = rows
+    columns: dict[str, list[str]] = {}
+    table = Table(name, columns, [line for line, _ in body])
+    for line, cells in body:
+        if any(cells[len(header) :]):
+            raise InvalidDataset(
+                f"{name}, line {line} has {len(cells)} cells under a header of {len(header)}. "
+                f"Quote any value that contains {delimiter!r}."
+            )
+    for index, column in enumerate(map(column_name, header)):
+        if column in columns:
+            raise InvalidDataset(f"{name} has two columns named {column!r}. Rename one.")
+        if column:  # pandas writes its row numbers under no name
+            columns[column] = [cells[index] if index < len(cells) else "" for _, cells in body]
+            _use_decimal_points(table, column, delimiter)
+    return table
+
+
+def read_rows(path: Path, name: str) -> tuple[list[tuple[int, list[str]]], str]:
+    """A CSV's rows with their lines, without empty rows and titles; and its delimiter."""
+    with open_text(path, name) as file:
+        delimiter = _delimiter(list(islice(filter(str.strip, file), _LOOKAHEAD)))
+        file.seek(0)
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        rows = []
+        try:
+            for raw in reader:
+                cells = [intern(cell.strip()) for cell in raw]
+                if any(cells):
+                    rows.append((reader.line_num, cells))
+        except csv.Error as error:
+            raise InvalidDataset(f"{name}, line {reader.line_num} is not CSV: {error}.") from None
+    # A title, a comment or Excel's `sep=;` fills one cell, where a header fills several.
+    filled = (sum(map(bool, cells)) > 1 and cells[0][:1] != "#" for _, cells in rows[:_LOOKAHEAD])
+    return rows[next((index for index, wide in enumerate(filled) if wide), 0) :], delimiter
+
+
+def json_lines(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    with open_text(path, name) as file:
+        for line, text in enumerate(file, 1):
+            if not text.strip():
+                continue
+            try:
+                record = json.loads(text)
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                raise InvalidDataset(f"{name}, line {line} is not JSON: {reason}.") from None
+            if not isinstance(record, dict):
+                raise InvalidDataset(f"{name}, line {line} must be one JSON object.")
+            yield line, record
+
+
+@contextmanager
+def open_text(path: Path, name: str) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeError:
+        raise InvalidDataset(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InvalidDataset(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that splits the most lines alike; decimal commas never split the header."""
+
+    def agreement(delimiter: str) -> tuple[int, bool]:
+        try:
+            widths = [len(row) for row in csv.reader(lines, delimiter=delimiter)]
+        except csv.Error:
+            return 0, False
+        return sum(width > 1 for width in widths), delimiter != ","
+
+    best = max(_DELIMITERS, key=agreement)
+    return best if agreement(best)[0] else ","
+
+
+def _use_decimal_points(table: Table, column: str, delimiter: str) -> None:
+    cells = table.columns[column]
+    distinct = set(cells) - {""}
+    with_comma = {cell for cell in distinct if _COMMA_NUMBER.fullmatch(cell)}
+    if not with_comma or any(as_number(cell) is None for cell in distinct - with_comma):
+        return
+    if delimiter != ";" and all(map(_MAYBE_THOUSANDS.fullmatch, with_comma)):
+        row = next(row for row, cell in enumerate(cells) if cell in with_comma)
+        raise InvalidDataset(
+            f"{table.place(row)}: the comma in {column} {cells[row]!r} may mark decimals or "
+            "thousands. Write numbers with a decimal point and no separator."
+        )
+    cells[:] = [cell.replace(",", ".") for cell in cells]
+
+
+def _read_jsonl(path: Path, name: str) -> Table:
+    table = Table(name, {}, [])
+    for row, (line, record) in enumerate(json_lines(path, name)):
+        table.lines.append(line)
+        for key, value in record.items():
+            cells = table.columns.setdefault(column_name(key), [])
+            if len(cells) > row:
+                raise InvalidDataset(f"{name}, line {line} gives {column_name(key)!r} twice.")
+            cells += [""] * (row - len(cells))
+            cells.append(_as_cell(value))
+    if not table.lines:
+        raise InvalidDataset(f"{name} is empty. Give it a line for each image, or remove it.")
+    for cells in table.columns.values():
+        cells += [""] * (len(table.lines) - len(cells))
+    return table
+
+
+def _as_cell(value: Any) -> str:
+    if value is None or value != value:  # NaN is how pandas writes a blank
+        return ""
+    return intern(value.strip() if isinstance(value, str) else json.dumps(value))
