@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from l3.data.dataset import Dataset, Rows
 from l3.data.index import BLANK
 from l3.data.scan import LABEL
-from l3.data.tables import as_number
+from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
 MIN_PAIRS = 2
@@ -20,7 +20,7 @@ MAX_IMAGES_PER_DERIVED_PAIR = 20
 MAX_TEXT_LEVELS = 256
 _PARTNERS = 4
 _MAX_DERIVED_PAIRS = 4_000_000
-_MISSING_NUMBERS = frozenset({"na", "n/a", "#n/a", "nan", "null", "none", "-"})
+_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,15 @@ class Labels:
         places = {level: place for place, level in enumerate(levels)}
         lookup = [places.get(level, BLANK) for level in self.levels[name]]
         return np.array([*lookup, BLANK], np.int64)[self.column(name)]
+
+    def check_comparable(self, source: dict[str, list[str]]) -> None:
+        """Refuse classes of which a model with the source's levels could name none."""
+        ours, theirs = self.levels[LABEL], source[LABEL]
+        if set(ours).isdisjoint(theirs):
+            raise InvalidDataset(
+                f"The dataset's classes ({_listed(ours)}) have no name in common with the "
+                f"source's ({_listed(theirs)}). Classes are matched by name: rename them."
+            )
 
 
 class LabelReader(Protocol):
@@ -111,6 +120,17 @@ def read_factors(dataset: Dataset, *, training: bool) -> Labels:
     return _fully_labelled(dataset, levels, codes)
 
 
+def numbers_of(levels: list[str]) -> NDArray[np.float64] | None:
+    """A numeric factor's levels as numbers."""
+    numbers = [as_number(level) for level in levels]
+    return None if None in numbers else np.array(numbers, np.float64)
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more
+
+
 def _columns_of(dataset: Dataset) -> str:
     if dataset.columns == [LABEL] and dataset.index.labelled_by_folders:
         return "This dataset has only class folders."
@@ -124,7 +144,7 @@ def _column(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
 
 
 def _refuse_other_than_classes(levels: list[str]) -> None:
-    numbers = [as_number(level) for level in levels if level.lower() not in _MISSING_NUMBERS]
+    numbers = [as_number(level) for level in levels if not is_missing(level)]
     fractions = [number for number in numbers if number and not number.is_integer()]
     if fractions and None not in numbers:
         raise InvalidDataset(
@@ -140,7 +160,7 @@ def _refuse_other_than_classes(levels: list[str]) -> None:
 def _factor(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
     levels, codes = _column(dataset, name)
     texts = [level for level in levels if as_number(level) is None]
-    if len(texts) < len(levels) and all(text.lower() in _MISSING_NUMBERS for text in texts):
+    if len(texts) < len(levels) and all(map(is_missing, texts)):
         return _renamed(levels, codes, _plain_number, order=float)
     if len(levels) > MAX_TEXT_LEVELS:
         raise InvalidDataset(

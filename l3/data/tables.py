@@ -18,6 +18,7 @@ _LOOKAHEAD = 50
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d{1,2})?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,20 @@ def as_number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-def read_table(path: Path, name: str) -> Table:
+def is_missing(text: str) -> bool:
+    """Whether a cell among numbers says that it has none."""
+    return text.lower() in _MISSING
+
+
+def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) -> Table:
     if path.suffix.lower() == ".jsonl":
         return _read_jsonl(path, name)
     rows, delimiter = read_rows(path, name)
     if not rows:
         raise InvalidDataset(f"{name} is empty. Give it a header and rows, or remove it.")
     (_, header), *body = rows
+    if numbers_may_lack_header and _is_data(header):
+        header, body = [f"column {place + 1}" for place in range(len(header))], rows
     columns: dict[str, list[str]] = {}
     table = Table(name, columns, [line for line, _ in body])
     for line, cells in body:
@@ -109,6 +117,13 @@ def open_text(path: Path, name: str) -> Iterator[TextIO]:
         raise InvalidDataset(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InvalidDataset(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Whether a first row holds numbers, other than the 0, 1, 2… that pandas names columns by."""
+    filled = list(filter(None, cells))
+    numeric = all(as_number(cell.replace(",", ".")) is not None for cell in filled)
+    return numeric and (len(filled) < 2 or filled != [str(n) for n in range(len(filled))])
 
 
 def _delimiter(lines: list[str]) -> str:
