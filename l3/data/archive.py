@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
-from l3.data.images import is_junk
+from l3.data.files import is_junk
 from l3.errors import InvalidDataset
 
 MAX_ENTRIES = 5_000_000
@@ -23,14 +23,16 @@ MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 * 2**20
 """Up to this size, an archive may expand by any factor."""
 
+_MAX_HEADER_BYTES = 2**20
 _DAMAGED = (
     zipfile.BadZipFile,
     tarfile.TarError,
     zlib.error,
     lzma.LZMAError,
     EOFError,
+    OSError,
+    RecursionError,
     NotImplementedError,
-    UnicodeError,
 )
 
 
@@ -59,32 +61,18 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    packed = archive.stat().st_size
-    allowed = min(MAX_UNPACKED_BYTES, max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION))
-    unpacked = files = 0
+    files = 0
     try:
-        for count, entry in enumerate(_entries(archive) if packed else (), 1):
-            unpacked += entry.size
-            if count > MAX_ENTRIES:
-                raise InvalidDataset(f"The archive has over {MAX_ENTRIES:,} entries. Split it.")
-            if unpacked > allowed:
-                raise InvalidDataset(
-                    f"The archive unpacks to more than {allowed >> 20:,} MiB. The limit is "
-                    f"{MAX_EXPANSION} times its own size, and {MAX_UNPACKED_BYTES >> 30} GiB. "
-                    "Split it, or pack it without compression."
-                )
-            parts = _safe_parts(entry.name)
-            if entry.is_folder or not parts or any(map(is_junk, parts)):
-                continue
-            if not entry.is_file:
-                raise InvalidDataset(
-                    f"The archive's {entry.name!r} is a link or a special file. Pack the files "
-                    "themselves, as `tar --dereference --hard-dereference` does."
-                )
+        for parts, entry in _files(archive):
             with entry.open() as source:
                 _write(source, folder.joinpath(*parts), entry.name)
             files += 1
-    except (*_DAMAGED, OSError) as error:
+    except UnicodeError:
+        raise InvalidDataset(
+            "The archive has a file name that is not UTF-8. Pack it with UTF-8 names, or use "
+            "only ASCII in them."
+        ) from None
+    except _DAMAGED as error:
         # gzip and bz2 report bad data as an OSError with no number; a full disk has one.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
@@ -93,36 +81,77 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise InvalidDataset("The archive is empty. Pack a folder of images as a zip or a tar.")
 
 
-def _entries(archive: Path) -> Iterator[_Entry]:
+def _files(archive: Path) -> Iterator[tuple[tuple[str, ...], _Entry]]:
+    packed = archive.stat().st_size
     # Tar is tried first: one that ends with a zip file also passes for a zip.
-    if tarfile.is_tarfile(archive):
-        return _tar_entries(archive)
-    if zipfile.is_zipfile(archive):
-        return _zip_entries(archive)
-    raise InvalidDataset("The file is not a zip or tar archive, or it is cut short.")
+    if tar := _open_tar(archive):
+        with tar:
+            yield from _checked(_tar_entries(tar), packed)
+    elif zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive, metadata_encoding="utf-8") as file:
+            # A zip lists its entries up front, so all are checked before one is written.
+            yield from list(_checked(_zip_entries(file), packed))
+    elif packed:
+        raise InvalidDataset("The file is not a zip or tar archive, or it is cut short.")
 
 
-def _zip_entries(archive: Path) -> Iterator[_Entry]:
-    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as file:
-        for info in file.infolist():
-            if info.flag_bits & 1:
-                raise InvalidDataset("The archive is encrypted. Pack it without a password.")
-            is_folder = info.filename.endswith(("/", "\\"))
-            is_file = stat.S_IFMT(info.external_attr >> 16) in (0, stat.S_IFREG)
-            yield _Entry(
-                info.filename, info.file_size, is_folder, is_file, partial(file.open, info)
+def _checked(entries: Iterator[_Entry], packed: int) -> Iterator[tuple[tuple[str, ...], _Entry]]:
+    allowed = min(MAX_UNPACKED_BYTES, max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION))
+    unpacked = 0
+    for count, entry in enumerate(entries, 1):
+        unpacked += max(entry.size, 0)
+        if count > MAX_ENTRIES:
+            raise InvalidDataset(f"The archive has over {MAX_ENTRIES:,} entries. Split it.")
+        if unpacked > allowed:
+            raise InvalidDataset(
+                f"The archive unpacks to more than {allowed >> 20:,} MiB. The limit is "
+                f"{MAX_EXPANSION} times its own size, and {MAX_UNPACKED_BYTES >> 30} GiB. "
+                "Split it, or pack it without compression."
             )
+        parts = _safe_parts(entry.name)
+        if entry.is_folder or not parts or any(map(is_junk, parts)):
+            continue
+        if not entry.is_file:
+            raise InvalidDataset(
+                f"The archive's {entry.name!r} is a link or a special file. Pack the files "
+                "themselves, as `tar --dereference --hard-dereference` does."
+            )
+        yield parts, entry
 
 
-def _tar_entries(archive: Path) -> Iterator[_Entry]:
-    with tarfile.open(archive) as file:
-        for info in file:
-            opener = partial(file.extractfile, info)
-            yield _Entry(info.name, info.size, info.isdir(), info.isreg(), opener)
-        # tarfile stops silently at a cut or broken header, so look for the end marker.
-        file.fileobj.seek(file.offset)
-        if file.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("it has no end marker")
+def _zip_entries(file: zipfile.ZipFile) -> Iterator[_Entry]:
+    for info in file.infolist():
+        if info.flag_bits & 1:
+            raise InvalidDataset("The archive is encrypted. Pack it without a password.")
+        is_folder = info.filename.endswith(("/", "\\"))
+        is_file = stat.S_IFMT(info.external_attr >> 16) in (0, stat.S_IFREG)
+        yield _Entry(info.filename, info.file_size, is_folder, is_file, partial(file.open, info))
+
+
+class _BoundedTarInfo(tarfile.TarInfo):
+    """tarfile reads long names and pax headers into memory, whatever size they claim."""
+
+    def _proc_member(self, file: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.type in b"LKxXg" and not 0 <= self.size <= _MAX_HEADER_BYTES:
+            raise InvalidDataset("The archive has a header of over 1 MiB. Pack it again.")
+        return super()._proc_member(file)  # type: ignore[misc]
+
+
+def _open_tar(archive: Path) -> tarfile.TarFile | None:
+    try:
+        return tarfile.open(archive, tarinfo=_BoundedTarInfo, encoding="utf-8", errors="strict")
+    except tarfile.ReadError:
+        return None
+
+
+def _tar_entries(file: tarfile.TarFile) -> Iterator[_Entry]:
+    for info in file:
+        opener = partial(file.extractfile, info)
+        yield _Entry(info.name, info.size, info.isdir(), info.isreg(), opener)
+    # tarfile stops silently at a cut or broken header. Reading on also checks gzip's checksum.
+    file.fileobj.seek(file.offset)
+    if not file.fileobj.read(_MAX_HEADER_BYTES).startswith(bytes(tarfile.BLOCKSIZE)):
+        raise EOFError("it has no end marker")
 
 
 def _safe_parts(name: str) -> tuple[str, ...]:

@@ -1,32 +1,42 @@
 """The one place where bytes become pixels, and where a folder's images are found."""
 
 import io
-import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from l3.data.files import FORMATS
+from l3.data.layout import Layout
 from l3.errors import InvalidDataset, InvalidImage
 
 MAX_PIXELS = 80_000_000
 MAX_IMAGE_BYTES = 512 * 2**20
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
-# HEIC cannot be read. It is listed so that a phone's photographs are refused, not passed over.
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
-    | {".ppm", ".pgm", ".avif", ".heic", ".heif"}
-)
-TRUE_MASKS = "true-masks"
-_JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def read_image(data: bytes, name: str) -> Image.Image:
     """The upright 8-bit RGB image. Transparency is laid over white."""
     with opened(data, name) as image:
         return _as_rgb(image)
+
+
+def checked_size(data: bytes, name: str) -> tuple[int, int]:
+    """The upright width and height. It fails as `read_image` does, in less memory."""
+    with opened(data, name) as image:
+        _as_rgb(image.crop((0, 0, 1, 1)))
+        return image.size
 
 
 @contextmanager
@@ -37,8 +47,7 @@ def opened(data: bytes, name: str) -> Iterator[Image.Image]:
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        yield image
+        yield _upright(image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InvalidImage(
             f"{name} has more than {MAX_PIXELS // 10**6} megapixels. Scale it down."
@@ -67,40 +76,17 @@ def read_file(path: Path, name: str) -> bytes:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Every image file under a folder, sorted by name."""
-    return [folder / name for name in list_files(folder) if is_image(name)]
+    """A folder's images in order of name, as a dataset has them: no masks and no junk."""
+    return [folder / name for name in Layout(folder).images]
 
 
-def is_image(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in SUFFIXES
-
-
-def is_junk(name: str) -> bool:
-    """Whether a file or folder of this name is an operating system's or an editor's own."""
-    return name.startswith((".", "~$")) or name.lower() in _JUNK
-
-
-def list_files(folder: Path) -> list[str]:
-    """Sorted relative names with `/`, without junk and `true-masks/`. Links are followed."""
-
-    def walk(path: PurePath, prefix: str, above: frozenset[str]) -> Iterator[str]:
-        real = os.path.realpath(path)
-        if real in above:
-            return
-        with os.scandir(path) as entries:
-            found = [(entry.name, entry.is_dir()) for entry in entries if not is_junk(entry.name)]
-        for name, is_folder in found:
-            if not is_folder:
-                yield prefix + name
-            elif name.lower() != TRUE_MASKS:
-                yield from walk(path / name, f"{prefix}{name}/", above | {real})
-
+def _upright(image: Image.Image) -> Image.Image:
+    # ImageOps.exif_transpose also rewrites the EXIF block, and fails on many cameras' odd tags.
     try:
-        return sorted(walk(folder, "", frozenset()))
-    except OSError as error:
-        raise InvalidDataset(
-            f"{error.filename} cannot be read as a folder: {error.strerror}."
-        ) from None
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):
+        turn = None  # the pixels are sound, and viewers show them unturned
+    return image if turn is None else image.transpose(turn)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -113,4 +99,6 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    rgb = image.convert("RGB")
+    rgb.info.clear()  # so that nothing downstream applies the orientation again
+    return rgb

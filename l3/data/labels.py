@@ -1,7 +1,8 @@
 """A dataset's labels as a task reads them. Labels that it cannot use are refused here."""
 
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Protocol, Self
@@ -18,6 +19,8 @@ from l3.errors import InvalidDataset
 MIN_PAIRS = 2
 MAX_IMAGES_PER_DERIVED_PAIR = 20
 MAX_TEXT_LEVELS = 256
+ID_COLUMNS = frozenset({"id", "image_id", "index", "unnamed:_0"})
+_FEW_LEVELS = 20
 _PARTNERS = 4
 _MAX_DERIVED_PAIRS = 4_000_000
 _LISTED = 40
@@ -63,7 +66,9 @@ class Labels:
         return np.array([*lookup, BLANK], np.int64)[self.column(name)]
 
     def check_comparable(self, source: dict[str, list[str]]) -> None:
-        """Refuse classes of which a model with the source's levels could name none."""
+        """Refuse classes of which a model with the source's `levels` could name none."""
+        if not list(self.levels) == list(source) == [LABEL]:
+            return
         ours, theirs = self.levels[LABEL], source[LABEL]
         if set(ours).isdisjoint(theirs):
             raise InvalidDataset(
@@ -86,6 +91,7 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
     levels, codes = _column(dataset, LABEL)
     if not dataset.index.labelled_by_folders:
         _refuse_other_than_classes(levels)
+        _refuse_two_spellings(LABEL, levels)
         levels, codes = _renamed(
             levels, codes, lambda level: re.sub(r"^(-?\d+)\.0+$", r"\1", level)
         )
@@ -101,9 +107,8 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
 
 
 def read_factors(dataset: Dataset, *, training: bool) -> Labels:
-    """Every column of the metadata is a factor. Training needs pairs, and scoring factors."""
-    names = [n for n in dataset.columns if n != LABEL or not dataset.index.labelled_by_folders]
-    factors = {name: _factor(dataset, name) for name in names}
+    """Training needs pairs, and scoring needs factor columns."""
+    factors = {name: _factor(dataset, name) for name in _factor_columns(dataset)}
     if training:
         factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
     levels = {name: factor[0] for name, factor in factors.items()}
@@ -157,11 +162,52 @@ def _refuse_other_than_classes(levels: list[str]) -> None:
         )
 
 
+def _refuse_two_spellings(column: str, levels: list[str]) -> None:
+    """`Cat` beside `cat` is a slip more often than a class. Single letters are let through."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        folded = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+        if len(level) > 1 and seen.setdefault(folded, level) != level:
+            raise InvalidDataset(
+                f"The column {column!r} has both {seen[folded]!r} and {level!r}. Use one "
+                "spelling, or names that differ more."
+            )
+
+
+def _factor_columns(dataset: Dataset) -> list[str]:
+    """The metadata's columns, but for ids, captions and notes."""
+    filled = dict(zip(dataset.columns, (dataset.index.codes != BLANK).sum(axis=0), strict=True))
+    if dataset.index.labelled_by_folders:
+        del filled[LABEL]
+    filled = {name: count for name, count in filled.items() if name not in ID_COLUMNS}
+    return [
+        name
+        for name, count in filled.items()
+        if 2 * count > max(filled.values()) and not is_free_text(dataset.index.levels[name], count)
+    ]
+
+
+def is_free_text(levels: Collection[str], rows: int) -> bool:
+    """Whether a column's values are words that hardly repeat."""
+    return len(levels) > max(_FEW_LEVELS, rows // 2) and not mostly_numbers(levels)
+
+
+def mostly_numbers(levels: Collection[str]) -> bool:
+    """Whether any word among a column's values would be a slip, and not a level."""
+    given = [level for level in levels if not is_missing(level)]
+    return 2 * sum(as_number(level) is not None for level in given) > len(given)
+
+
 def _factor(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
     levels, codes = _column(dataset, name)
-    texts = [level for level in levels if as_number(level) is None]
-    if len(texts) < len(levels) and all(map(is_missing, texts)):
+    texts = [level for level in levels if as_number(level) is None and not is_missing(level)]
+    if mostly_numbers(levels):
+        if texts:
+            raise InvalidDataset(
+                f"The column {name!r} holds numbers, and also {texts[0]!r}. Correct that value."
+            )
         return _renamed(levels, codes, _plain_number, order=float)
+    _refuse_two_spellings(name, levels)
     if len(levels) > MAX_TEXT_LEVELS:
         raise InvalidDataset(
             f"The column {name!r} has {len(levels):,} different values, such as {texts[0]!r}, and "

@@ -5,9 +5,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path, PureWindowsPath
 
-from l3.data.images import is_image, list_files
+from PIL import Image
+
+from l3.data.files import FORMATS, is_image, list_files
 from l3.errors import InvalidDataset
 
 MASKS = "masks"
@@ -20,21 +23,26 @@ class Layout:
     def __init__(self, root: Path) -> None:
         self.root = root
         names = list_files(root)
-        pictures = [name for name in names if is_image(name)]
-        self._others = [name for name in names if not is_image(name)]
+        self.others = [name for name in names if not is_image(name)]
+        written_by_l3 = {
+            posixpath.join(posixpath.dirname(name), "preview.png")
+            for name in self.files_named("masks.jsonl")
+        }
+        pictures = [name for name in names if is_image(name) and name not in written_by_l3]
         for name in pictures:
             if name.encode(errors="replace").decode() != name:
                 raise InvalidDataset(f"The file name {name!a} is not UTF-8. Rename it.")
-        self.mask_pictures = _match_mask_pictures(pictures)
+        self.mask_pictures = _match_mask_pictures(root, pictures)
         """The label picture of each image that has one."""
         masks = set(self.mask_pictures.values())
         self.images = [name for name in pictures if name not in masks]
-        if not self.images:
-            example = f" It holds files such as {self._others[0]!r}." if self._others else ""
-            raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")
 
     def files_named(self, *wanted: str) -> list[str]:
-        return [name for name in self._others if posixpath.basename(name).lower() in wanted]
+        return [name for name in self.others if posixpath.basename(name).lower() in wanted]
+
+    def is_beside_images(self, name: str) -> bool:
+        """Whether a file's folder holds images, at any depth."""
+        return posixpath.dirname(name) in self._holders
 
     def row_of(self, written: str, table: str, place: str) -> int:
         """The image that a table names. Only listed images match, so no name can escape."""
@@ -55,7 +63,8 @@ class Layout:
                 break
         else:
             rows = self._rows_by_base_name.get(_folded(name), [])
-            rows = [row for row in rows if self.images[row].startswith(folder and f"{folder}/")]
+            if folder and self.is_beside_images(table):
+                rows = [row for row in rows if self.images[row].startswith(f"{folder}/")]
         if len(rows) > 1:
             raise InvalidDataset(
                 f"{place} names {written!r}, which may be {self.images[rows[0]]!r} or "
@@ -71,18 +80,33 @@ class Layout:
     def folder_classes(self) -> list[str]:
         """Each image's class: the outermost folder that holds images itself, or `""`."""
         folders = {posixpath.dirname(name) for name in self.images}
-        wrapper = posixpath.commonpath(list(folders))
+        parents = {posixpath.dirname(folder) for folder in self._holders - {""}}
+        wrapper = posixpath.commonpath(list(folders - parents))
+        # `train` is a split beside `test`, and a class beside `truck`.
+        parents_of_classes = {
+            posixpath.dirname(folder)
+            for folder in self._holders - {""}
+            if posixpath.basename(folder).lower() not in NOT_CLASSES
+        }
 
         def class_of(folder: str) -> str:
-            parts = folder[len(wrapper) :].strip("/").split("/")
-            for depth in range(1, len(parts) + 1):
-                named = [part for part in parts[:depth] if part.lower() not in NOT_CLASSES]
-                if named and posixpath.join(wrapper, *parts[:depth]) in folders:
-                    return named[-1].strip()
-            return ""
+            named = ""
+            for step in _lineage(folder):
+                if len(step) <= len(wrapper):
+                    continue
+                if posixpath.dirname(step) in parents_of_classes:
+                    named = posixpath.basename(step).strip()
+                if named and step in folders:
+                    break
+            return named
 
         classes = {folder: class_of(folder) for folder in folders}
         return [classes[posixpath.dirname(name)] for name in self.images]
+
+    @cached_property
+    def _holders(self) -> set[str]:
+        folders = {posixpath.dirname(name) for name in self.images}
+        return {step for folder in folders for step in ["", *_lineage(folder)]}
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -95,6 +119,11 @@ class Layout:
     @cached_property
     def _rows_by_base_name(self) -> dict[str, list[int]]:
         return _positions(self.images, lambda name: _folded(posixpath.basename(name)))
+
+
+def _lineage(folder: str) -> list[str]:
+    """`a`, `a/b` and `a/b/c` for the last."""
+    return list(accumulate(folder.split("/"), posixpath.join))
 
 
 def _folded(name: str) -> str:
@@ -113,7 +142,7 @@ def _stem(name: str) -> str:
     return _folded(name.rpartition(".")[0])
 
 
-def _match_mask_pictures(pictures: list[str]) -> dict[str, str]:
+def _match_mask_pictures(root: Path, pictures: list[str]) -> dict[str, str]:
     """A `masks/` folder holds masks if it mirrors the images beside it, and else is a class."""
     by_parent: dict[str, list[str]] = defaultdict(list)
     others = []
@@ -143,6 +172,7 @@ def _match_mask_pictures(pictures: list[str]) -> dict[str, str]:
             if name.startswith(parent)
         }
         if not any(twins.values()) and beside != {"images"}:
+            _refuse_misplaced_masks(root, masks, others)
             continue
         for mask, rows in twins.items():
             if not rows:
@@ -156,3 +186,23 @@ def _match_mask_pictures(pictures: list[str]) -> dict[str, str]:
                         f"{others[row]} has two masks: {matched[others[row]]} and {mask}. Keep one."
                     )
     return matched
+
+
+def _refuse_misplaced_masks(root: Path, masks: list[str], others: list[str]) -> None:
+    """Label pictures that lack their images' folders would pass for a class of photographs."""
+    by_base = {_stem(posixpath.basename(name)): name for name in others}
+    twins = [by_base.get(_stem(posixpath.basename(mask)), "") for mask in masks]
+    if not all(twins):
+        return
+    try:
+        with Image.open(root / masks[0], formats=["PNG"]) as mask:
+            one_channel = len(mask.getbands()) == 1
+        with Image.open(root / twins[0], formats=FORMATS) as twin:
+            unlike = (twin.format, twin.mode) != (mask.format, mask.mode)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return  # not a PNG, or a fault that reading the images will name
+    if one_channel and unlike:
+        raise InvalidDataset(
+            f"{masks[0]} looks like the mask of {twins[0]}, but masks/ does not repeat the "
+            "images' folders. Make it do so; or, if it is a class, give it another name."
+        )

@@ -29,7 +29,9 @@ Run = dict[str, Any]
 
 def read_own_masks(layout: Layout, sizes: NDArray[np.int32]) -> Iterator[tuple[int, Masks]]:
     """The row and masks of each image that has an entry. `sizes` is (N, 2): width, height."""
-    files = layout.files_named("masks.json", "masks.jsonl")
+    # A masks.jsonl in a folder of its own is some run's output, maybe of a sample only.
+    files = layout.files_named("masks.json")
+    files += filter(layout.is_beside_images, layout.files_named("masks.jsonl"))
     sources = [("masks/", _from_pictures(layout, sizes))] + [
         (name, (_from_lines if name.lower().endswith("l") else _from_coco)(layout, name, sizes))
         for name in files

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.images import is_image, read_file, read_image
+from l3.data.files import is_image
+from l3.data.images import checked_size, read_file
 from l3.data.index import BLANK, Index
 from l3.data.layout import Layout
 from l3.data.own_masks import read_own_masks
@@ -29,6 +30,9 @@ _NAMED_FAILURES = 5
 
 def scan(root: Path, progress: Progress) -> Index:
     layout = Layout(root)
+    if not layout.images:
+        example = f" It holds files such as {layout.others[0]!r}." if layout.others else ""
+        raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")
     # Tables come first: their faults show in a moment, and reading the images takes long.
     columns = _read_metadata(layout)
     pairs = _read_pairs(layout)
@@ -67,7 +71,7 @@ def scan(root: Path, progress: Progress) -> Index:
         levels=levels,
         labelled_by_folders=labelled_by_folders,
         has_pairs=bool(layout.files_named("pairs.csv")),
-        has_own_masks=bool(len(masks)),
+        has_own_masks=bool(len(mask_spans)),
         names=np.frombuffer(b"".join(names), np.uint8),
         name_spans=np.stack([ends[:-1], ends[1:]], axis=1),
         digests=digests,
@@ -91,7 +95,7 @@ def _read_images(layout: Layout, progress: Progress) -> tuple[NDArray[np.uint8],
             name = layout.images[row]
             try:
                 data = read_file(layout.root / name, name)
-                sizes[row] = read_image(data, name).size
+                sizes[row] = checked_size(data, name)
                 digests[row] = np.frombuffer(hashlib.sha256(data).digest(), np.uint8)
             except InvalidImage as error:
                 failures[row] = str(error)
@@ -113,7 +117,7 @@ def _read_metadata(layout: Layout) -> dict[str, list[str]]:
     """A cell for every image in each column that is not wholly blank."""
     columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(layout.images))
     for name in layout.files_named("metadata.csv", "metadata.jsonl"):
-        table = read_table(layout.root / name, name)
+        table = read_table(layout.root / name, name, key="file_name")
         if "file_name" not in table.columns:
             raise InvalidDataset(
                 f"{name} has no file_name column. Its columns are: {', '.join(table.columns)}."
@@ -173,10 +177,11 @@ def _pack_masks(
     """Of an image's copies, the first that has masks gives them to all."""
     records = bytearray()
     spans = np.zeros((content.max() + 1, 2), np.int64)
+    done = 0
     for done, (row, masks) in enumerate(read_own_masks(layout, sizes), 1):
         progress("reading masks", done, len(content))
         if masks and not spans[content[row], 1]:
             start = len(records)
             records += masks.to_bytes()
             spans[content[row]] = start, len(records)
-    return np.frombuffer(records, np.uint8), spans if records else spans[:0]
+    return np.frombuffer(records, np.uint8), spans if done else spans[:0]

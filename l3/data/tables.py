@@ -15,9 +15,11 @@ from l3.errors import InvalidDataset
 
 _DELIMITERS = ",;\t|"
 _LOOKAHEAD = 50
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
-_COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d{1,2})?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_LARGEST = 1e100
+_COMMA_NUMBER = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([., '\xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 
 
@@ -40,7 +42,8 @@ def column_name(header: str) -> str:
 
 
 def as_number(text: str) -> float | None:
-    return float(text) if _NUMBER.fullmatch(text) else None
+    number = float(text) if _NUMBER.fullmatch(text) else _LARGEST
+    return number if abs(number) < _LARGEST else None
 
 
 def is_missing(text: str) -> bool:
@@ -48,13 +51,17 @@ def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
 
 
-def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) -> Table:
+def read_table(
+    path: Path, name: str, *, key: str = "", numbers_may_lack_header: bool = False
+) -> Table:
+    """A CSV's header is its first row, or the first that has the `key` column."""
     if path.suffix.lower() == ".jsonl":
         return _read_jsonl(path, name)
     rows, delimiter = read_rows(path, name)
     if not rows:
         raise InvalidDataset(f"{name} is empty. Give it a header and rows, or remove it.")
-    (_, header), *body = rows
+    keyed = (key and key in map(column_name, cells) for _, cells in rows[:_LOOKAHEAD])
+    (_, header), *body = rows[next((index for index, has in enumerate(keyed) if has), 0) :]
     if numbers_may_lack_header and _is_data(header):
         header, body = [f"column {place + 1}" for place in range(len(header))], rows
     columns: dict[str, list[str]] = {}
@@ -70,7 +77,7 @@ def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) 
             raise InvalidDataset(f"{name} has two columns named {column!r}. Rename one.")
         if column:  # pandas writes its row numbers under no name
             columns[column] = [cells[index] if index < len(cells) else "" for _, cells in body]
-            _use_decimal_points(table, column, delimiter)
+    _use_decimal_points(table, delimiter)
     return table
 
 
@@ -79,7 +86,7 @@ def read_rows(path: Path, name: str) -> tuple[list[tuple[int, list[str]]], str]:
     with open_text(path, name) as file:
         delimiter = _delimiter(list(islice(filter(str.strip, file), _LOOKAHEAD)))
         file.seek(0)
-        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
         rows = []
         try:
             for raw in reader:
@@ -87,7 +94,9 @@ def read_rows(path: Path, name: str) -> tuple[list[tuple[int, list[str]]], str]:
                 if any(cells):
                     rows.append((reader.line_num, cells))
         except csv.Error as error:
-            raise InvalidDataset(f"{name}, line {reader.line_num} is not CSV: {error}.") from None
+            raise InvalidDataset(
+                f"{name} is not CSV after line {rows[-1][0] if rows else 0}: {error}. Check its quotes."
+            ) from None
     # A title, a comment or Excel's `sep=;` fills one cell, where a header fills several.
     filled = (sum(map(bool, cells)) > 1 and cells[0][:1] != "#" for _, cells in rows[:_LOOKAHEAD])
     return rows[next((index for index, wide in enumerate(filled) if wide), 0) :], delimiter
@@ -140,19 +149,43 @@ def _delimiter(lines: list[str]) -> str:
     return best if agreement(best)[0] else ","
 
 
-def _use_decimal_points(table: Table, column: str, delimiter: str) -> None:
-    cells = table.columns[column]
-    distinct = set(cells) - {""}
-    with_comma = {cell for cell in distinct if _COMMA_NUMBER.fullmatch(cell)}
-    if not with_comma or any(as_number(cell) is None for cell in distinct - with_comma):
-        return
-    if delimiter != ";" and all(map(_MAYBE_THOUSANDS.fullmatch, with_comma)):
-        row = next(row for row, cell in enumerate(cells) if cell in with_comma)
-        raise InvalidDataset(
-            f"{table.place(row)}: the comma in {column} {cells[row]!r} may mark decimals or "
-            "thousands. Write numbers with a decimal point and no separator."
-        )
-    cells[:] = [cell.replace(",", ".") for cell in cells]
+def _use_decimal_points(table: Table, delimiter: str) -> None:
+    """Rewrite 0,5 and 1.234,5 in columns of numbers, and refuse what can be read two ways."""
+    numeric = {}
+    for column, cells in table.columns.items():
+        values = {cell for cell in set(cells) if not is_missing(cell)}
+        forms = (_NUMBER, _COMMA_NUMBER, _THOUSANDS)
+        if all(any(form.fullmatch(value) for form in forms) for value in values):
+            numeric[column] = values
+    # A mark is known to be decimal from a number where it cannot be one of thousands.
+    clear = [v for values in numeric.values() for v in values if not _MAYBE_THOUSANDS.fullmatch(v)]
+    commas = any(map(_COMMA_NUMBER.fullmatch, clear))
+    points = any("." in value and _NUMBER.fullmatch(value) for value in clear)
+    commas = commas or (delimiter == ";" and not points)
+
+    for column, values in numeric.items():
+        cells, plain = table.columns[column], {}
+        for value in sorted(values):
+            if _MAYBE_THOUSANDS.fullmatch(value) and (
+                points or not commas if "," in value else commas and not points
+            ):
+                raise InvalidDataset(
+                    f"{table.place(cells.index(value))}: the mark in {column} {value!r} may be of "
+                    "decimals or of thousands. Write numbers with no thousands separator, and "
+                    "save the table with commas between cells and decimal points."
+                )
+            if not _NUMBER.fullmatch(value):
+                plain[value] = _with_decimal_point(value)
+        if plain:
+            cells[:] = [plain.get(cell, cell) for cell in cells]
+
+
+def _with_decimal_point(number: str) -> str:
+    """The last mark is the decimal one, unless it repeats."""
+    number = re.sub(r"[\s']", "", number)
+    last = max(",.", key=number.rfind)
+    decimal = last if number.count(last) == 1 else ""
+    return re.sub("[.,]", lambda mark: "." if mark[0] == decimal else "", number)
 
 
 def _read_jsonl(path: Path, name: str) -> Table:

@@ -153,9 +153,7 @@ def _importances(
     if model == "reference":
         trees = GradientBoostingClassifier(random_state=seed)
     else:
-        trees = RandomForestClassifier(
-            10, criterion="entropy", max_features=None, min_samples_leaf=5, random_state=seed
-        )
+        trees = RandomForestClassifier(10, max_features=None, min_samples_leaf=5, random_state=seed)
     return np.abs(np.nan_to_num(trees.fit(latents, factor).feature_importances_))
 
 

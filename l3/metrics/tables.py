@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.tables import Table, as_number, is_missing, read_table
+from l3.data.labels import ID_COLUMNS, MAX_TEXT_LEVELS, is_free_text, mostly_numbers
+from l3.data.tables import Table, as_number, read_table
 from l3.errors import InvalidDataset
 from l3.metrics.disentanglement import MIN_SAMPLES, DciModel, disentanglement_scores
 
 _KEY = "file_name"
-_MAX_TEXT_LEVELS = 256
 
 
 def score_tables(
@@ -20,7 +20,7 @@ def score_tables(
 ) -> tuple[dict[str, float], int]:
     """The scores, and how many rows they are of.
 
-    Rows are matched by `file_name` if both tables have it, and otherwise by position.
+    Rows are matched by `file_name` or an id column that both tables have, or else by position.
     """
     latents, factors = (
         read_table(path, path.name, numbers_may_lack_header=True)
@@ -41,23 +41,25 @@ def score_tables(
 
 def _matching_rows(latents: Table, factors: Table) -> list[int]:
     """For each row of latents, its row of factors."""
-    if _KEY not in latents.columns or _KEY not in factors.columns:
+    shared = latents.columns.keys() & factors.columns.keys()
+    key = next((name for name in (_KEY, *sorted(ID_COLUMNS)) if name in shared), None)
+    if key is None:
         if len(latents.lines) != len(factors.lines):
             raise InvalidDataset(
                 f"{latents.name} has {len(latents.lines)} rows and {factors.name} has "
                 f"{len(factors.lines)}. Give both the same rows, or a {_KEY} column."
             )
         return list(range(len(latents.lines)))
-    rows = {name: row for row, name in enumerate(_keys(factors))}
-    wanted = _keys(latents)
+    rows = {name: row for row, name in enumerate(_keys(factors, key))}
+    wanted = _keys(latents, key)
     for row, name in enumerate(wanted):
         if name not in rows:
             raise InvalidDataset(f"{latents.place(row)}: {factors.name} has no row for {name!r}.")
     return [rows[name] for name in wanted]
 
 
-def _keys(table: Table) -> list[str]:
-    keys = [name.replace("\\", "/") for name in table.columns[_KEY]]
+def _keys(table: Table, column: str) -> list[str]:
+    keys = [name.replace("\\", "/") for name in table.columns[column]]
     for name, count in Counter(keys).most_common(1):
         if count > 1:
             raise InvalidDataset(f"{table.name} has {count} rows for {name!r}. Keep one.")
@@ -65,7 +67,7 @@ def _keys(table: Table) -> list[str]:
 
 
 def _measured(table: Table) -> list[str]:
-    names = [name for name in table.columns if name not in (_KEY, "group")]
+    names = [name for name in table.columns if name not in {_KEY, "group", *ID_COLUMNS}]
     if not names:
         raise InvalidDataset(f"{table.name} has no column of values.")
     return names
@@ -85,13 +87,11 @@ def _numbers(table: Table, column: str) -> NDArray[np.float64]:
 def _factor(table: Table, column: str) -> NDArray[Any]:
     cells = table.columns[column]
     levels = set(cells)
-    numbers = sum(as_number(level) is not None for level in levels)
-    # A stray word or gap among numbers is a mistake, not a level.
-    if 2 * numbers > len(levels) or (numbers and any(map(is_missing, levels))):
+    if mostly_numbers(levels):
         return _numbers(table, column)
     if "" in levels:
         raise InvalidDataset(f"{table.place(cells.index(''))}: {column} is blank. Fill it in.")
-    if len(levels) > _MAX_TEXT_LEVELS or len(levels) == len(cells):
+    if len(levels) > MAX_TEXT_LEVELS or is_free_text(levels, len(cells)):
         raise InvalidDataset(
             f"{table.name}: {column} has {len(levels):,} different names in {len(cells):,} rows, "
             f"so it is not a factor. Remove it, or call it {_KEY} in both tables."

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from l3.data.index import BLANK
 from l3.data.labels import Labels, numbers_of
+from l3.data.tables import as_number
 
 MIN_GRADED_LEVELS = 16
 TOLERANCE = 2 / 39
@@ -86,7 +87,7 @@ class Probe(nn.Module):
         with torch.no_grad():
             self.mean.copy_(latents.mean(dim=0))
             spread = latents.std(dim=0, correction=0)
-            self.spread.copy_(torch.where(spread > 1e-6, spread, torch.inf))
+            self.spread.copy_(torch.where(spread > 1e-6, spread, 1))
             for weight, bias in zip(self.weights, self.biases, strict=True):
                 weight.normal_(0, 0.5 * weight.shape[1] ** -0.5, generator=random)
                 bias.zero_()
@@ -126,8 +127,8 @@ class Probe(nn.Module):
         for name, read in self._read(latents).items():
             if name not in labels.levels:
                 continue
-            numbers = numbers_of(labels.levels[name])
-            if (scale := self._scales[name]) and numbers is not None:
+            if scale := self._scales[name]:
+                numbers = np.array([as_number(level) for level in labels.levels[name]], np.float64)
                 right = scale.is_near(read, numbers[labels.column(name)])
             else:
                 right = read == labels.matched(name, self.levels[name])
