@@ -1,0 +1,35 @@
+"""The database's history. `l3 serve` and `l3 worker` apply it as they start."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, func, select
+
+_LOCK = 0x6C33
+
+
+class UnknownRevision(Exception):
+    """The database was last used by a later release."""
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    return config
+
+
+def upgrade(connection: Connection) -> None:
+    """Apply what is missing, inside the caller's transaction. Processes may start together."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+    config = alembic_config(connection)
+    current = MigrationContext.configure(connection).get_current_revision()
+    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+    if current not in (None, *known):
+        raise UnknownRevision(
+            f"The database is at revision {current}, which this release does not know. Upgrade l3."
+        )
+    command.upgrade(config, "head")

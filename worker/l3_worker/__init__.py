@@ -1,0 +1,1 @@
+"""Claims jobs, runs the engine on them and records the results."""

@@ -1,0 +1,31 @@
+import os
+
+from fastapi import APIRouter
+from sqlalchemy import select
+
+from l3.service.errors import Unavailable
+from l3.service.tables import Project
+from l3_api.dependencies import TheBackend
+
+router = APIRouter(tags=["health"])
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+def ready(backend: TheBackend) -> dict[str, str]:
+    """Whether the database, the store and the broker can be used."""
+    try:
+        with backend.database.read() as session:
+            session.scalar(select(Project.id).limit(1))
+    except Unavailable:
+        # The cause names hosts and users, and this route takes no key.
+        raise Unavailable("The database cannot be reached.") from None
+    if not os.access(backend.settings.store_folder, os.W_OK):
+        raise Unavailable("The store's folder cannot be written to.")
+    if not backend.broker.reachable():
+        raise Unavailable("The broker cannot be reached.")
+    return {"status": "ok"}

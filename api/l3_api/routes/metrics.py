@@ -1,0 +1,50 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from l3.service import lookup
+from l3.service.specs import MAX_SEED, Domain
+from l3.service.tables import JobRow, MetricRow
+from l3.service.views import MetricView, Page
+from l3_api.dependencies import Filter, Paging, Project, TheBackend
+from l3_api.presenting import family, metric_view
+
+router = APIRouter(prefix="/v1/metrics", tags=["metrics"])
+
+
+@router.get("")
+def list_metrics(
+    backend: TheBackend,
+    project: Project,
+    paging: Paging,
+    job: Filter = None,
+    checkpoint: Filter = None,
+    task: Filter = None,
+    method: Filter = None,
+    name: Filter = None,
+    source: Filter = None,
+    target: Filter = None,
+    domain: Domain | None = None,
+    seed: Annotated[int | None, Query(ge=0, le=MAX_SEED)] = None,
+    headline: bool | None = None,
+) -> Page[MetricView]:
+    """`job` takes in an experiment's steps. Headline rows are those with no condition."""
+    query = lookup.matching(
+        MetricRow,
+        project,
+        checkpoint_id=checkpoint,
+        task=task,
+        method=method,
+        name=name,
+        source_id=source,
+        target_id=target,
+        domain=domain,
+        seed=seed,
+    )
+    if job is not None:
+        query = query.join(JobRow).where(family(job))
+    if headline is not None:
+        plain = MetricRow.condition.is_(None)
+        query = query.where(plain if headline else ~plain)
+    with backend.database.read() as session:
+        return paging.page(session, MetricRow, query, metric_view)

@@ -1,0 +1,3 @@
+from l3.cli.main import main
+
+main()

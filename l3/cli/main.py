@@ -1,0 +1,286 @@
+"""The commands. Each imports what it needs, so that help and refusals come at once."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import l3
+from l3.cli import options as of
+from l3.cli.output import Bars, print_json, print_predictions, print_scores, print_table, say
+from l3.errors import InvalidDataset, L3Error
+from l3.service.errors import describe
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(l3.__version__)
+        raise typer.Exit
+
+
+@app.callback(help=l3.__doc__)
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    method: of.Methods = None,
+    seed: of.Seeds = None,
+    count: Annotated[int | None, Option(min=1, help="Scenes to render for each domain.")] = None,
+    sets: of.Sets = None,
+    out: of.OutFolder = Path("l3-demo"),
+    as_json: of.Json = False,
+) -> None:
+    """Render two domains, then train, adapt and evaluate on them."""
+    from l3.cli import experiments
+
+    experiments.demo(method, seed or [0], of.read_settings(sets), count, out, as_json)
+
+
+@app.command()
+def run(
+    task: of.Task,
+    source: Annotated[Path, Option(help="A labelled folder, zip or tar.")],
+    target: Annotated[Path, Option(help="The same for the new domain. Labels only score.")],
+    method: of.Methods = None,
+    seed: of.Seeds = None,
+    backbone: of.Backbone = None,
+    sets: of.Sets = None,
+    out: of.OutFolder = Path("l3-run"),
+    as_json: of.Json = False,
+) -> None:
+    """Train, adapt and evaluate, by default with l3, and always beside source-only."""
+    from l3.cli import experiments
+
+    settings = of.read_settings(sets, backbone=backbone)
+    experiments.run(task, method or ["l3"], source, target, seed or [0], settings, out, as_json)
+
+
+@app.command()
+def train(
+    folder: of.Folder,
+    task: of.Task,
+    out: of.OutFile,
+    method: Annotated[str, Option(help="l3, l3-paper or source-only.")] = "l3",
+    target: Annotated[Path | None, Option(help="No method uses this yet.")] = None,
+    seed: of.Seed = 0,
+    backbone: of.Backbone = None,
+    sets: of.Sets = None,
+    as_json: of.Json = False,
+) -> None:
+    """Train on a labelled source."""
+    from l3 import catalog
+    from l3.service.checks import refuse_unused, with_local_paths
+
+    refuse_unused(target=target)
+    settings = with_local_paths(of.read_settings(sets, backbone=backbone))
+    catalog.train_settings(task, method, settings)
+    of.check_out(out, file=True)
+
+    from l3.cli import direct
+
+    _report_checkpoint(direct.train(folder, task, method, settings, seed, out), out, as_json)
+
+
+@app.command()
+def adapt(
+    checkpoint: of.CheckpointFile,
+    folder: of.Folder,
+    out: of.OutFile,
+    method: Annotated[str | None, Option(help="By default the checkpoint's.")] = None,
+    source: Annotated[Path | None, Option(help="No method uses this yet.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=of.MAX_SEED, help="By default the checkpoint's.")
+    ] = None,
+    backbone: of.Backbone = None,
+    sets: of.Sets = None,
+    as_json: of.Json = False,
+) -> None:
+    """Adapt a checkpoint to a target. No labels and no source images are read."""
+    from l3 import catalog
+    from l3.manifest import read_manifest
+    from l3.service.checks import refuse_unused, with_local_paths
+
+    refuse_unused(source=source)
+    manifest = read_manifest(checkpoint)
+    settings = with_local_paths(of.read_settings(sets, backbone=backbone))
+    catalog.adapt_settings(manifest, method, settings)
+    of.check_out(out, file=True)
+
+    from l3.cli import direct
+
+    seed = manifest.seed if seed is None else seed
+    _report_checkpoint(direct.adapt(checkpoint, folder, settings, seed, out), out, as_json)
+
+
+@app.command()
+def evaluate(
+    checkpoint: of.CheckpointFile,
+    folder: of.Folder,
+    standard_split: Annotated[
+        bool, Option("--standard-split", help="Score the same images as `l3 run` does.")
+    ] = False,
+    as_json: of.Json = False,
+) -> None:
+    """Score a checkpoint on a labelled dataset."""
+    from l3.manifest import read_manifest
+
+    read_manifest(checkpoint)
+
+    from l3.cli import direct
+
+    metrics = direct.evaluate(checkpoint, folder, standard_split)
+    if as_json:
+        print_json({"metrics": metrics})
+    else:
+        print_scores(metrics)
+
+
+@app.command()
+def predict(
+    checkpoint: of.CheckpointFile,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    question: Annotated[str | None, Option(help="No task uses this yet.")] = None,
+    as_json: of.Json = False,
+) -> None:
+    """Latents or classes for images."""
+    from l3.manifest import read_manifest
+    from l3.service.checks import refuse_unused
+
+    refuse_unused(question=question)
+    read_manifest(checkpoint)
+    for path in paths:
+        if not path.exists():
+            raise InvalidDataset(f"There is no image or folder at {path}.")
+
+    from l3.cli import direct
+
+    predictions = direct.predict(checkpoint, paths)
+    if as_json:
+        print_json({"predictions": predictions})
+    else:
+        print_predictions(predictions)
+
+
+@app.command()
+def masks(
+    folder: of.Folder,
+    out: of.OutFolder,
+    preset: Annotated[str | None, Option(help="auto, fast, distilled, reference or own.")] = None,
+    segmenter: Annotated[str | None, Option(help="Such as sam2.1-tiny or sam-vit-b.")] = None,
+    weights: Annotated[str | None, Option(help="A path to the segmenter's weights.")] = None,
+    max_masks: Annotated[int | None, Option(help="For each image. By default 100.")] = None,
+    sample: Annotated[int | None, Option(min=1, help="Only this many images, to preview.")] = None,
+    sets: of.Sets = None,
+    as_json: of.Json = False,
+) -> None:
+    """Write a folder's masks to masks.jsonl, with a preview picture."""
+    from l3.service.checks import with_local_paths
+    from l3.settings import MaskSettings
+
+    given = of.read_settings(
+        sets, preset=preset, segmenter=segmenter, segmenter_weights=weights, max_masks=max_masks
+    )
+    settings = MaskSettings.parse({"max_masks": 100, **with_local_paths(given)})
+    of.check_out(out, folder)
+
+    from l3.cli import direct
+
+    report = direct.masks(folder, settings, out, sample)
+    files = {"masks": str(out / "masks.jsonl"), "preview": str(out / "preview.png")}
+    if as_json:
+        print_json(report.model_dump(mode="json") | files)
+    if audit := report.segmenter.audit:
+        say(
+            f"A student agreed {audit.agreement:.2f} with SAM, and needs {audit.required}."
+        )
+    say(
+        f"Wrote {' and '.join(files.values())}: {report.images} images, {report.computed} of them "
+        f"newly segmented, with the preset {report.segmenter.preset!r}."
+    )
+
+
+@app.command()
+def scenes(
+    kind: Annotated[str, Argument(help="What to render: arm.")],
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    look: Annotated[str, Option(help="toy, realistic or real.")] = "toy",
+    count: Annotated[int, Option(min=1)] = 1000,
+    seed: of.Seed = 0,
+    as_json: of.Json = False,
+) -> None:
+    """Render a labelled dataset."""
+    from l3.scenes import write_scenes
+
+    of.check_out(out)
+    with Bars() as bars:
+        write_scenes(kind, look, count, seed, out, bars)
+    if as_json:
+        print_json({"out": str(out), "kind": kind, "look": look, "count": count, "seed": seed})
+    say(f"Wrote {count} scenes to {out}.")
+
+
+@app.command()
+def score(
+    latents: Annotated[Path, Option(help="A CSV with a row of latents for each sample.")],
+    factors: Annotated[Path, Option(help="A CSV with the same samples' true factors.")],
+    seed: of.Seed = 0,
+    as_json: of.Json = False,
+) -> None:
+    """MIG, DCI and FactorVAE score of anyone's latents."""
+    from l3.metrics.tables import score_tables
+
+    scores, samples = score_tables(latents, factors, seed)
+    row = {"method": "external", "domain": "source", "seed": seed, "samples": samples}
+    if as_json:
+        print_json({"metrics": [row | {"name": n, "value": v} for n, v in scores.items()]})
+    else:
+        print_table([*scores, "rows"], [[*(f"{v:.3f}" for v in scores.values()), str(samples)]])
+
+
+@app.command()
+def serve(
+    host: Annotated[str, Option(help="Any but loopback needs L3_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    no_worker: Annotated[bool, Option("--no-worker", help="Leave jobs to `l3 worker`.")] = False,
+) -> None:
+    """Run the REST API, a worker and inference."""
+    from l3.cli import serving
+
+    serving.serve(host, port, worker=not no_worker)
+
+
+@app.command()
+def worker() -> None:
+    """Run jobs on one device, which CUDA_VISIBLE_DEVICES picks."""
+    from l3.cli import serving
+
+    serving.work()
+
+
+def _report_checkpoint(manifest: object, out: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"checkpoint": str(out), "manifest": manifest})
+    say(f"Wrote {out}.")
+
+
+def main() -> None:
+    # Being told to stop is Ctrl-C by another name: jobs are cancelled and nothing is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(of.spread_lists(sys.argv[1:]), prog_name="l3")
+    except Exception as error:
+        if os.environ.get("L3_DEBUG"):
+            raise
+        expected = isinstance(error, L3Error | OSError)
+        say(f"Error: {describe(error)}" + ("" if expected else " (L3_DEBUG=1 shows where.)"))
+        sys.exit(1)

@@ -1,0 +1,89 @@
+"""Options that several commands take, and how their values are read."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from l3.errors import InvalidSettings
+
+MAX_SEED = 2**32 - 1
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
+Task = Annotated[str, Option(help="What labels mean: disentangle or classify.")]
+Methods = Annotated[
+    list[str] | None,
+    Option("--method", help="l3, l3-paper or source-only. Repeat it, or list several."),
+]
+Seed = Annotated[int, Option(min=0, max=MAX_SEED)]
+Seeds = Annotated[
+    list[int] | None, Option("--seed", min=0, max=MAX_SEED, help="Repeat it, or list several.")
+]
+Backbone = Annotated[str | None, Option(help="A pretrained model on the Hugging Face hub.")]
+Sets = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")
+]
+CheckpointFile = Annotated[Path, Argument(metavar="CHECKPOINT", help="A .safetensors file.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A folder of images.")]
+OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
+OutFolder = Annotated[Path, Option(help="The folder to write to.")]
+
+_LISTS = ("--method", "--seed", "--set")
+
+
+def spread_lists(arguments: list[str]) -> list[str]:
+    """`--method a b` as `--method a --method b`, for commands that take no other arguments."""
+    if arguments[:1] not in (["run"], ["demo"]):
+        return arguments
+    spread: list[str] = []
+    option = None
+    for argument in arguments:
+        if argument.startswith("-"):
+            option = argument.partition("=")[0]
+        elif option in _LISTS and spread[-1] != option:
+            spread.append(option)
+        spread.append(argument)
+    return spread
+
+
+def read_settings(pairs: list[str] | None, **named: object) -> dict[str, Any]:
+    """`--set` pairs, with the options that are short for a setting."""
+    settings = {name: value for name, value in named.items() if value is not None}
+    for pair in pairs or []:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise InvalidSettings(f"--set takes KEY=VALUE, such as steps=500, and not {pair!r}.")
+        value = _value(text)
+        if settings.setdefault(name, value) != value:
+            raise InvalidSettings(
+                f"Setting {name!r} is given twice, as {settings[name]!r} and {value!r}. Give one."
+            )
+    return settings
+
+
+def check_out(out: Path, *datasets: Path, file: bool = False) -> None:
+    """Refuse now an `--out` that could not be written after hours of work."""
+    resolved = out.resolve()
+    if out.exists() and out.is_dir() == file:
+        kind = "a folder. Give a file's name" if file else "a file. Give a folder"
+        raise InvalidSettings(f"--out {out} is {kind}.")
+    nearest = next(p for p in (resolved, *resolved.parents)[file:] if p.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InvalidSettings(f"--out {out} cannot be written: {nearest} is not a writable folder.")
+    for dataset in datasets:
+        if resolved.is_relative_to(dataset.resolve()):
+            raise InvalidSettings(
+                f"--out {out} is inside the dataset {dataset}, and its pictures would become "
+                "part of it. Give a folder outside."
+            )
+
+
+def _value(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    return text if isinstance(value, float) and not math.isfinite(value) else value

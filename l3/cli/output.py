@@ -1,0 +1,135 @@
+"""Results go to standard output; progress and messages to standard error."""
+
+import statistics
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from l3.service.jsontext import to_json
+
+_LOG_SECONDS = 15
+
+
+def printable(text: str) -> str:
+    """A file's name may hold anything, and must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(document: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(to_json(document, indent=2) + b"\n")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Plain columns, which are never cut to fit a terminal or a pipe."""
+    table = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
+    """A line for each method, domain and condition; over several seeds, mean ± deviation."""
+    names = list(dict.fromkeys(row["name"] for row in metrics))
+    lines: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    images = {}
+    for row in metrics:
+        domain = ", ".join([row["domain"], *map(str, row.get("condition", {}).values())])
+        values = lines[row["method"], domain][row["name"]]
+        values += [] if row["value"] is None else [row["value"]]
+        images[row["method"], domain] = str(row["samples"])
+    print_table(
+        ["method", "domain", *names, "images"],
+        (
+            [*key, *(_mean(line[name]) for name in names), images[key]]
+            for key, line in lines.items()
+        ),
+    )
+
+
+def print_predictions(predictions: Sequence[Mapping[str, Any]]) -> None:
+    columns = list(predictions[0])
+    print_table(columns, ([_cell(row[column]) for column in columns] for row in predictions))
+
+
+def _cell(value: object) -> str:
+    match value:
+        case float():
+            return f"{value:.3f}"
+        case list():
+            return " ".join(map(_cell, value))
+        case dict():
+            return " ".join(f"{name}={_cell(item)}" for name, item in value.items())
+    return str(value)
+
+
+def _mean(values: list[float]) -> str:
+    if not values:
+        return "-"
+    spread = f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.3f}{spread}"
+
+
+class Bars:
+    """A `Progress` that draws bars on a terminal, and elsewhere logs a line now and then."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            disable=not console.is_terminal,
+        )
+        self._lines: dict[int, tuple[str, TaskID]] = {}
+        self._logged = 0.0
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._bars.stop()
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        self._show(1, stage, done, total)
+
+    def overall(self, stage: str, done: int, total: int) -> None:
+        """The bar above, for work that has steps. A new step clears the bar below."""
+        if 1 in self._lines and self._lines.get(0, ("",))[0] != stage:
+            self._bars.remove_task(self._lines.pop(1)[1])
+        self._show(0, stage, done, total)
+
+    def _show(self, line: int, stage: str, done: int, total: int) -> None:
+        new = line not in self._lines or self._lines[line][0] != stage
+        if new:
+            if line in self._lines:
+                self._bars.remove_task(self._lines[line][1])
+            self._lines[line] = stage, self._bars.add_task(printable(stage), total=total)
+        self._bars.update(self._lines[line][1], completed=done, total=total)
+        if self._bars.disable and (
+            new or (line and time.monotonic() - self._logged > _LOG_SECONDS)
+        ):
+            self._logged = time.monotonic()
+            say(f"{stage}: {done}/{total}" if line else f"[{done + 1}/{total}] {stage}")

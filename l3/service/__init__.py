@@ -1,0 +1,1 @@
+"""What the API and the worker share. Free of torch."""

@@ -1,0 +1,105 @@
+"""Refusals that the API and the command line share. All come before any work."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from l3 import catalog
+from l3.data.dataset import Dataset
+from l3.errors import InvalidDataset, InvalidSettings
+from l3.manifest import Manifest
+from l3.service.errors import Forbidden
+from l3.service.specs import Domain, ExperimentSpec, Variant
+from l3.settings import MaskSettings, Settings
+
+_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?", re.ASCII)
+_UNUSED = {
+    "target": "No method reads target images while it trains. Leave `target` out, and adapt "
+    "the checkpoint afterwards.",
+    "source": "No method reads source images while it adapts: the checkpoint holds all that it "
+    "needs. Leave `source` out.",
+    "question": "No task answers questions in this release. Leave `question` out.",
+}
+
+
+def refuse_unused(**options: object) -> None:
+    """Options of the interface that no method reads yet must not be silently ignored."""
+    for name, value in options.items():
+        if value is not None:
+            raise InvalidSettings(_UNUSED[name])
+
+
+def paths_in(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that name something on this machine's disk."""
+    paths = {}
+    if isinstance(weights := settings.get("segmenter_weights"), str):
+        paths["segmenter_weights"] = weights
+    backbone = settings.get("backbone")
+    if isinstance(backbone, str) and (
+        not _HUB_NAME.fullmatch(backbone) or len(backbone) > 200 or Path(backbone).exists()
+    ):
+        paths["backbone"] = backbone
+    return paths
+
+
+def allowed_path(what: str, given: str, allowed: Path | None) -> Path:
+    """An existing path under `allowed`. Outside it, the answer does not tell what exists."""
+    try:
+        path = Path(given).expanduser().resolve()
+    except (OSError, ValueError, RuntimeError):
+        raise InvalidSettings(f"{what} {given!r} is not a usable path.") from None
+    if allowed is None or not path.is_relative_to(allowed):
+        raise Forbidden(
+            f"{what} {given!r} is a path on the server, outside the folder that its operator "
+            "opens with L3_ALLOWED_FOLDER."
+        )
+    try:
+        path.stat()
+    except OSError as error:
+        raise InvalidSettings(f"{what} {given!r} cannot be read: {error.strerror}.") from None
+    return path
+
+
+def with_allowed_paths(settings: Mapping[str, Any], allowed: Path | None) -> dict[str, Any]:
+    """The settings with their paths checked and absolute, so that every process reads the same."""
+    paths = paths_in(settings).items()
+    return {**settings, **{name: str(allowed_path(name, path, allowed)) for name, path in paths}}
+
+
+def with_local_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for the command line, whose user may name any path."""
+    return with_allowed_paths(settings, Path("/"))
+
+
+def experiment_variants(spec: ExperimentSpec) -> list[Variant]:
+    """Everything that an experiment compares, baseline first, each with all its settings."""
+    methods = list(dict.fromkeys([catalog.BASELINE, *spec.methods]))
+    every_method = methods + [variant.method for variant in spec.variants]
+    shares = catalog.share_settings(spec.task, every_method, spec.all_settings)
+    variants = [Variant(name=method, method=method, settings=shares[method]) for method in methods]
+    for variant in spec.variants:
+        if variant.name in [*catalog.find_task(spec.task).methods, *(v.name for v in variants)]:
+            raise InvalidSettings(f"The name {variant.name!r} is taken. Give the variant another.")
+        settings = shares[variant.method] | variant.settings
+        catalog.train_settings(spec.task, variant.method, settings)
+        variants.append(variant.model_copy(update={"settings": settings}))
+    return variants
+
+
+def takes_own_masks(settings: Settings, dataset: Dataset) -> bool:
+    if not (isinstance(settings, MaskSettings) and settings.needs_masks):
+        return False
+    return settings.preset == "own" or (settings.preset == "auto" and dataset.has_own_masks)
+
+
+def check_masks(settings: Settings, dataset: Dataset) -> None:
+    if takes_own_masks(settings, dataset) and not dataset.has_own_masks:
+        raise InvalidDataset(
+            "The preset 'own' needs a dataset that brings its masks, and this one has none. "
+            "Add them, or set preset=auto."
+        )
+
+
+def domain_of(manifest: Manifest, dataset: Dataset) -> Domain:
+    return "source" if dataset.images_digest == manifest.source_digest else "target"

@@ -1,0 +1,216 @@
+"""Checks a request, and expands it into the steps that workers run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from l3 import catalog
+from l3.data.dataset import Dataset
+from l3.errors import InvalidDataset, InvalidSettings
+from l3.manifest import Manifest
+from l3.segment.spec import worthwhile_parts
+from l3.service import checks, lookup
+from l3.service.backend import Backend
+from l3.service.specs import (
+    AdaptSpec,
+    Direction,
+    Domain,
+    EvaluateSpec,
+    ExperimentSpec,
+    ExtractSpec,
+    JobSpec,
+    PredictSpec,
+    Role,
+    TrainSpec,
+    Variant,
+)
+from l3.service.tables import CheckpointRow, new_id
+from l3.settings import MaskSettings
+
+MAX_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class Step:
+    spec: JobSpec
+    role: Role
+    needs: tuple[str, ...] = ()
+    id: str = field(default_factory=new_id)
+
+
+class Plan:
+    """A job, the steps that it waits for, and the datasets that they read."""
+
+    def __init__(self, backend: Backend, project: str, spec: JobSpec) -> None:
+        self._backend = backend
+        self._project = project
+        self._names: dict[str, str] = {}
+        self._trained: dict[tuple[str, str, int], str] = {}
+        self.datasets: dict[str, Dataset] = {}
+        self.steps: list[Step] = []
+        role = Role(title=spec.kind)
+        match spec:
+            case ExtractSpec():
+                spec = self._extract(spec)
+            case TrainSpec():
+                spec = self._train(spec)
+            case AdaptSpec():
+                spec = self._adapt(spec)
+            case EvaluateSpec():
+                role.domain = self._evaluate(spec)
+            case PredictSpec():
+                checks.refuse_unused(question=spec.question)
+                self._check_carried_masks(self._manifest(spec.checkpoint), spec.dataset)
+            case ExperimentSpec():
+                role.pictured = self._experiment(spec)
+        self.job = Step(spec, role, tuple(step.id for step in self.steps))
+
+    def _extract(self, spec: ExtractSpec) -> ExtractSpec:
+        settings = MaskSettings.parse(spec.settings)
+        spec = spec.model_copy(update={"settings": self._allowed(spec.settings)})
+        with self._checking(spec.dataset) as dataset:
+            checks.check_masks(settings, dataset)
+        whole = spec.sample is None and not checks.takes_own_masks(settings, dataset)
+        if whole and (parts := worthwhile_parts(len(dataset))) > 1:
+            for part in range(parts):
+                self._add(spec, Role(title=f"part {part + 1} of {parts}", part=(part, parts)))
+        return spec
+
+    def _train(self, spec: TrainSpec) -> TrainSpec:
+        checks.refuse_unused(target=spec.target)
+        settings = catalog.train_settings(spec.task, spec.method, spec.all_settings)
+        allowed = self._allowed(spec.all_settings)
+        with self._checking(spec.dataset) as dataset:
+            catalog.training_labels(spec.task, dataset)
+            checks.check_masks(settings, dataset)
+        return spec.model_copy(update={"settings": allowed, "backbone": None})
+
+    def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
+        checks.refuse_unused(source=spec.source)
+        manifest = self._manifest(spec.checkpoint)
+        settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
+        allowed = self._allowed(spec.settings)
+        with self._checking(spec.dataset) as dataset:
+            catalog.adaptation_rows(manifest.task, dataset)
+            checks.check_masks(settings, dataset)
+        return spec.model_copy(update={"settings": allowed})
+
+    def _evaluate(self, spec: EvaluateSpec) -> Domain:
+        manifest = self._manifest(spec.checkpoint)
+        self._check_carried_masks(manifest, spec.dataset)
+        with self._checking(spec.dataset) as dataset:
+            catalog.scoring_labels(manifest.task, dataset)
+        return checks.domain_of(manifest, dataset)
+
+    def _experiment(self, spec: ExperimentSpec) -> dict[str, tuple[str, str]]:
+        variants = [
+            variant.model_copy(update={"settings": self._allowed(variant.settings)})
+            for variant in checks.experiment_variants(spec)
+        ]
+        seeds = list(dict.fromkeys(spec.seeds))
+        runs = list(product(spec.all_directions, seeds, variants))
+        if len(runs) > MAX_RUNS:
+            raise InvalidSettings(
+                f"Directions, seeds and methods make {len(runs)} runs, and an experiment takes "
+                f"at most {MAX_RUNS}. Split it."
+            )
+        for direction in spec.all_directions:
+            self._check_direction(spec.task, direction, variants)
+        pictured: dict[str, tuple[str, str]] = {}
+        for direction, seed, variant in runs:
+            pictured.setdefault(variant.name, self._run(spec.task, direction, seed, variant))
+        return pictured
+
+    def _check_direction(self, task: str, direction: Direction, variants: list[Variant]) -> None:
+        """Whatever would fail a later step is refused now, before hours of training."""
+        settings = [catalog.train_settings(task, v.method, v.settings) for v in variants]
+        with self._checking(direction.source) as source:
+            catalog.training_labels(task, source)
+            _check_scorable(task, source, held_out=True)
+            for chosen in settings:
+                checks.check_masks(chosen, source)
+        with self._checking(direction.target) as target:
+            if target.labelled:
+                every_image = catalog.find_task(task).scores_adapted_images
+                _check_scorable(task, target, held_out=None if every_image else True)
+            if any(catalog.find_method(task, variant.method).adapts for variant in variants):
+                catalog.adaptation_rows(task, target)
+            for chosen in settings:
+                checks.check_masks(chosen, target)
+
+    def _run(self, task: str, direction: Direction, seed: int, variant: Variant) -> tuple[str, str]:
+        """One method on one direction with one seed. Gives its trained and final checkpoints."""
+        title = f"{variant.name}, seed {seed}"
+        source, target = self.datasets[direction.source], self.datasets[direction.target]
+
+        def score(checkpoint: str, dataset: str, role: Role, *after: str) -> None:
+            spec = EvaluateSpec(checkpoint=checkpoint, dataset=dataset, standard_split=True)
+            self._add(spec, role, checkpoint, *after)
+
+        # Directions that start from one source share its training.
+        key = (direction.source, variant.name, seed)
+        if key not in self._trained:
+            train = TrainSpec(
+                task=task,
+                method=variant.method,
+                dataset=direction.source,
+                settings=variant.settings,
+                seed=seed,
+            )
+            self._trained[key] = self._add(train, Role(title=f"{title}: train", name=variant.name))
+            role = Role(title=f"{title}: score source", domain="source")
+            score(self._trained[key], direction.source, role)
+        trained = final = self._trained[key]
+        if catalog.find_method(task, variant.method).adapts:
+            adapt = AdaptSpec(checkpoint=trained, dataset=direction.target, seed=seed)
+            final = self._add(adapt, Role(title=f"{title}: adapt"), trained)
+        if target.labelled:
+            score(final, direction.target, Role(title=f"{title}: score target", domain="target"))
+            settings = catalog.train_settings(task, variant.method, variant.settings)
+            lacks_masks = checks.takes_own_masks(settings, source) and not target.has_own_masks
+            if final != trained and not lacks_masks:
+                # After adaptation, which has cached the target's masks.
+                unadapted = Role(
+                    title=f"{title}: score unadapted",
+                    domain="target",
+                    condition={"stage": "unadapted"},
+                )
+                score(trained, direction.target, unadapted, final)
+        return trained, final
+
+    def _add(self, spec: JobSpec, role: Role, *needs: str) -> str:
+        self.steps.append(Step(spec, role, needs))
+        return self.steps[-1].id
+
+    def _allowed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return checks.with_allowed_paths(settings, self._backend.settings.allowed_folder)
+
+    def _manifest(self, checkpoint: str) -> Manifest:
+        with self._backend.database.read() as session:
+            row = lookup.find(session, CheckpointRow, self._project, checkpoint)
+        return Manifest.model_validate(row.manifest)
+
+    def _check_carried_masks(self, manifest: Manifest, id: str) -> None:
+        with self._checking(id) as dataset:
+            if manifest.segmenter and manifest.segmenter.preset == "own":
+                checks.check_masks(MaskSettings(preset="own"), dataset)
+
+    @contextmanager
+    def _checking(self, id: str) -> Iterator[Dataset]:
+        """Opens a dataset, and puts its name on whatever is found wrong with it."""
+        if id not in self.datasets:
+            with self._backend.database.read() as session:
+                row = lookup.ready_dataset(session, self._project, id)
+            self._names[id] = row.name
+            self.datasets[id] = self._backend.store.dataset(row).open()
+        try:
+            yield self.datasets[id]
+        except InvalidDataset as error:
+            raise InvalidDataset(f"Dataset {self._names[id]!r}: {error}") from None
+
+
+def _check_scorable(task: str, dataset: Dataset, held_out: bool | None) -> None:
+    if not dataset.by_content(catalog.scoring_labels(task, dataset).rows, held_out=held_out):
+        raise InvalidDataset("None of its labelled images is held out for scoring. Give more.")

@@ -1,0 +1,29 @@
+"""Imported once by the fork server, so that no job pays for these imports again.
+
+Nothing here may touch CUDA or start a thread pool: neither survives a fork.
+"""
+
+import contextlib
+import gc
+import importlib
+
+from l3 import catalog
+
+_SLOW_TO_IMPORT = [
+    "l3_worker.runs",
+    "l3_worker.inference",
+    "l3.service.attempt",
+    "l3.service.processes",
+    "torch._dynamo",  # by the first optimiser
+    "transformers.models.sam2.modeling_sam2",
+    *(task.module for task in catalog.TASKS.values()),
+    *(method.model for task in catalog.TASKS.values() for method in task.methods.values()),
+]
+
+for _name in _SLOW_TO_IMPORT:
+    # A job that needs a broken module imports it again, and fails with the cause.
+    with contextlib.suppress(Exception):
+        importlib.import_module(_name.partition(":")[0])
+
+# Otherwise each child's first collection walks, and so copies, all these objects.
+gc.freeze()

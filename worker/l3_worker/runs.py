@@ -1,0 +1,114 @@
+"""What each kind of job asks of the engine. Runs in the attempt's own process."""
+
+from dataclasses import asdict
+from typing import Any
+
+from l3.pictures import draw_results
+from l3.segment.export import write_masks
+from l3.segment.extraction import extract
+
+from l3 import engine
+from l3.checkpoint import Checkpoint
+from l3.progress import Progress
+from l3.service.errors import describe
+from l3.service.jsontext import json_ready, to_json
+from l3.service.specs import (
+    AdaptSpec,
+    EvaluateSpec,
+    ExperimentSpec,
+    ExtractSpec,
+    PredictSpec,
+    TrainSpec,
+)
+from l3.service.store import CHECKPOINT_FILE
+from l3.settings import MaskSettings
+from l3.workspace import Workspace
+from l3_worker.work import Work
+
+Result = dict[str, Any]
+
+
+def run(work: Work, progress: Progress) -> Result:
+    workspace = Workspace(cache=work.cache, progress=progress)
+    match spec := work.spec:
+        case ExtractSpec():
+            return _extract(spec, work, workspace)
+        case TrainSpec():
+            return _train(spec, work, workspace)
+        case AdaptSpec():
+            return _adapt(spec, work, workspace)
+        case EvaluateSpec():
+            return _evaluate(spec, work, workspace)
+        case PredictSpec():
+            return _predict(spec, work, workspace)
+        case ExperimentSpec():
+            return _draw(spec, work, workspace)
+
+
+def _extract(spec: ExtractSpec, work: Work, workspace: Workspace) -> Result:
+    dataset, settings = work.datasets[spec.dataset].open(), MaskSettings.parse(spec.settings)
+    if work.role.part:
+        report = extract(dataset, settings, workspace, work.role.part)
+        return {"report": report.model_dump(mode="json")}
+    report = write_masks(dataset, settings, workspace, work.out, spec.sample)
+    return {"report": report.model_dump(mode="json"), "files": ["masks.jsonl", "preview.png"]}
+
+
+def _train(spec: TrainSpec, work: Work, workspace: Workspace) -> Result:
+    dataset = work.datasets[spec.dataset].open()
+    trained = engine.train(
+        dataset, spec.task, spec.method, spec.all_settings, seed=spec.seed, workspace=workspace
+    )
+    trained.save(work.out / CHECKPOINT_FILE)
+    return {}
+
+
+def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
+    checkpoint = Checkpoint.load(work.checkpoints[spec.checkpoint])
+    adapted = engine.adapt(
+        checkpoint,
+        work.datasets[spec.dataset].open(),
+        spec.settings,
+        method=spec.method,
+        seed=checkpoint.manifest.seed if spec.seed is None else spec.seed,
+        workspace=workspace,
+    )
+    adapted.save(work.out / CHECKPOINT_FILE)
+    return {}
+
+
+def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
+    scores = engine.evaluate(
+        Checkpoint.load(work.checkpoints[spec.checkpoint]),
+        work.datasets[spec.dataset].open(),
+        standard_split=spec.standard_split,
+        workspace=workspace,
+    )
+    return {"scores": json_ready([asdict(score) for score in scores])}
+
+
+def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
+    predictor = engine.Predictor(Checkpoint.load(work.checkpoints[spec.checkpoint]), workspace)
+    predictions = predictor.predict_dataset(work.datasets[spec.dataset].open())
+    (work.out / "predictions.json").write_bytes(to_json({"predictions": predictions}))
+    return {"files": ["predictions.json"]}
+
+
+def _draw(spec: ExperimentSpec, work: Work, workspace: Workspace) -> Result:
+    """An experiment's steps have done its work, and what is left is the picture."""
+    direction = spec.all_directions[0]
+    try:
+        draw_results(
+            {
+                name: (Checkpoint.load(work.checkpoints[a]), Checkpoint.load(work.checkpoints[b]))
+                for name, (a, b) in work.role.pictured.items()
+            },
+            work.datasets[direction.source].open(),
+            work.datasets[direction.target].open(),
+            work.out / "results.png",
+            workspace,
+        )
+    except Exception as error:
+        # The scores and checkpoints are sound, and must not be reported as failed.
+        return {"warnings": [f"The picture could not be drawn: {describe(error)}"]}
+    return {"files": ["results.png"]}

@@ -1,0 +1,17 @@
+"""A job as its process gets it: a spec, and the paths behind the ids that it names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from l3.service.specs import JobSpec, Role
+from l3.service.store import DatasetFiles
+
+
+@dataclass(frozen=True)
+class Work:
+    spec: JobSpec
+    role: Role
+    datasets: dict[str, DatasetFiles]
+    checkpoints: dict[str, Path]
+    cache: Path
+    out: Path
