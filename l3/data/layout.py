@@ -88,14 +88,20 @@ class Layout:
             for folder in self._holders - {""}
             if posixpath.basename(folder).lower() not in NOT_CLASSES
         }
+        class_names = {
+            posixpath.basename(folder)
+            for folder in folders - parents
+            if posixpath.dirname(folder) in parents_of_classes
+        }
 
         def class_of(folder: str) -> str:
             named = ""
             for step in _lineage(folder):
                 if len(step) <= len(wrapper):
                     continue
-                if posixpath.dirname(step) in parents_of_classes:
-                    named = posixpath.basename(step).strip()
+                parent, name = posixpath.split(step)
+                if parent in parents_of_classes or name in class_names:
+                    named = name.strip()
                 if named and step in folders:
                     break
             return named
@@ -158,7 +164,7 @@ def _match_mask_pictures(root: Path, pictures: list[str]) -> dict[str, str]:
 
     by_stem = _positions(others, _stem)
     by_name = _positions(others, _folded)
-    matched = {}
+    matched: dict[str, str] = {}
     for parent, masks in by_parent.items():
         twins = {}
         for mask in masks:

@@ -172,7 +172,7 @@ def _from_polygons(polygons: list[Any], drawn_at: Size, grid: Size) -> Run:
         points = np.array(polygon, float).reshape(-1, 2) / drawn_at
         # pycocotools allocates for every step along an edge, however long it is.
         if not (np.abs(points - 0.5) <= 1.5).all():
-            raise ValueError("a polygon or box lies far outside the image")
+            raise ValueError("a polygon or box is far outside the image, or not finite")
         if len(points) >= 3:
             outlines.append((points * grid).ravel().tolist())
     if not outlines:

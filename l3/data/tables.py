@@ -20,6 +20,7 @@ _LARGEST = 1e100
 _COMMA_NUMBER = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([., '\xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_NOT_TEXT = re.compile(r"[\0\x1b\ud800-\udfff]")
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 
 
@@ -56,7 +57,16 @@ def read_table(
 ) -> Table:
     """A CSV's header is its first row, or the first that has the `key` column."""
     if path.suffix.lower() == ".jsonl":
-        return _read_jsonl(path, name)
+        table = _read_jsonl(path, name)
+    else:
+        table = _read_csv(path, name, key, numbers_may_lack_header)
+    for column, cells in table.columns.items():
+        for text in filter(_NOT_TEXT.search, {column, *cells}):
+            raise InvalidDataset(f"{name} holds {text!a}, which is not plain text. Correct it.")
+    return table
+
+
+def _read_csv(path: Path, name: str, key: str, numbers_may_lack_header: bool) -> Table:
     rows, delimiter = read_rows(path, name)
     if not rows:
         raise InvalidDataset(f"{name} is empty. Give it a header and rows, or remove it.")
@@ -94,8 +104,9 @@ def read_rows(path: Path, name: str) -> tuple[list[tuple[int, list[str]]], str]:
                 if any(cells):
                     rows.append((reader.line_num, cells))
         except csv.Error as error:
+            line = rows[-1][0] + 1 if rows else 1
             raise InvalidDataset(
-                f"{name} is not CSV after line {rows[-1][0] if rows else 0}: {error}. Check its quotes."
+                f"{name} is not CSV from line {line}: {error}. Check its quotes."
             ) from None
     # A title, a comment or Excel's `sep=;` fills one cell, where a header fills several.
     filled = (sum(map(bool, cells)) > 1 and cells[0][:1] != "#" for _, cells in rows[:_LOOKAHEAD])

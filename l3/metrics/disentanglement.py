@@ -5,6 +5,7 @@ of disentanglement_lib (Locatello et al. 2019). `latents` is (N, dims), and `fac
 (N, factors), each column numbered 0, 1, … with at least two values.
 """
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -154,7 +155,11 @@ def _importances(
         trees = GradientBoostingClassifier(random_state=seed)
     else:
         trees = RandomForestClassifier(10, max_features=None, min_samples_leaf=5, random_state=seed)
-    return np.abs(np.nan_to_num(trees.fit(latents, factor).feature_importances_))
+    with warnings.catch_warnings():
+        # In a small sample, a factor with 40 levels has few rows of each.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        trees.fit(latents, factor)
+    return np.abs(np.nan_to_num(trees.feature_importances_))
 
 
 def _binned(values: NDArray[Any]) -> Codes:

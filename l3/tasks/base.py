@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from l3.data.labels import Labels
+from l3.errors import TrainingDiverged
 from l3.settings import Settings
 
 
@@ -39,3 +40,11 @@ class TaskModule(nn.Module, ABC):
     @abstractmethod
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         """One JSON object for each row of outputs."""
+
+
+def finite(outputs: Tensor) -> Tensor:
+    if not outputs.isfinite().all():
+        raise TrainingDiverged(
+            "The model's outputs are not finite numbers. Train again with a lower learning_rate."
+        )
+    return outputs.detach()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from l3.data.labels import LABEL, Labels
-from l3.tasks.base import TaskModule
+from l3.tasks.base import TaskModule, finite
 
 
 class Classify(TaskModule):
@@ -23,14 +23,14 @@ class Classify(TaskModule):
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         """An image of a class that the source lacks counts as wrong."""
         labels.check_comparable(self.levels)
-        right = outputs.argmax(dim=1).numpy() == labels.matched(LABEL, self.levels[LABEL])
+        right = finite(outputs).argmax(dim=1).numpy() == labels.matched(LABEL, self.levels[LABEL])
         _, classes = np.unique(labels.column(LABEL), return_inverse=True)
         recalls = np.bincount(classes, right) / np.bincount(classes)
         return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         names = self.levels[LABEL]
-        best = outputs.argmax(dim=1).tolist()
+        best = finite(outputs).argmax(dim=1).tolist()
         return [
             {
                 "label": names[place],

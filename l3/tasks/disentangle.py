@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from l3.data.labels import Labels, numbers_of
-from l3.errors import TrainingDiverged
 from l3.methods.settings import AdaGvae
 from l3.metrics.disentanglement import disentanglement_scores
-from l3.tasks.base import TaskModule
+from l3.tasks.base import TaskModule, finite
 from l3.tasks.probe import Probe
 
 
@@ -27,7 +26,7 @@ class Disentangle(TaskModule):
 
     def fit(self, outputs: Callable[[], Tensor], labels: Labels) -> None:
         if self.probe:
-            self.probe.fit(_finite(outputs()), labels)
+            self.probe.fit(finite(outputs()), labels)
 
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         factors = []
@@ -35,7 +34,7 @@ class Disentangle(TaskModule):
             numbers = numbers_of(labels.levels[name])
             values = np.array(labels.levels[name]) if numbers is None else numbers
             factors.append(values[labels.column(name)])
-        scores = disentanglement_scores(_finite(outputs).numpy(), factors, seed)
+        scores = disentanglement_scores(finite(outputs).numpy(), factors, seed)
         if self.probe and (accuracies := self.probe.accuracies(outputs, labels)):
             # A mean over only some of the source's factors would not compare with the source's.
             if len(accuracies) == len(self.levels):
@@ -44,16 +43,8 @@ class Disentangle(TaskModule):
         return scores
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
-        read = self.probe.read(_finite(outputs)) if self.probe else {}
+        read = self.probe.read(finite(outputs)) if self.probe else {}
         return [
             {"latents": latents, "factors": {name: values[row] for name, values in read.items()}}
-            for row, latents in enumerate(_finite(outputs).tolist())
+            for row, latents in enumerate(finite(outputs).tolist())
         ]
-
-
-def _finite(outputs: Tensor) -> Tensor:
-    if not outputs.isfinite().all():
-        raise TrainingDiverged(
-            "The model's latents are not finite numbers. Train again with a lower learning_rate."
-        )
-    return outputs.detach()

@@ -111,7 +111,7 @@ class Probe(nn.Module):
 
     def read(self, latents: Tensor) -> dict[str, list[str] | list[float]]:
         """Each factor's values: numbers for a numeric factor, and otherwise names."""
-        values = {}
+        values: dict[str, list[str] | list[float]] = {}
         for name, read in self._read(latents).items():
             numbers = read if self._scales[name] else numbers_of(self.levels[name])
             if numbers is None:
