@@ -11,7 +11,7 @@ from typing import IO, Any, Self, TypeVar
 
 import httpx
 
-from l3.data.images import list_files
+from l3.data.files import list_files
 from l3.errors import InvalidDataset, L3Error
 from l3.folders import filling
 from l3.progress import Progress, silent

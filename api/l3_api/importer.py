@@ -13,6 +13,6 @@ class Importer(Supervisor):
 
     def work(self, session: Session, job: JobRow) -> Ingest:
         store = self.backend.store
-        row = DatasetRow(job=job, folder=session.get_one(DatasetRow, job.id).folder)
-        files = store.dataset(row)
+        row = session.get_one(DatasetRow, job.id)
+        files = store.dataset(row, job)
         return Ingest(None if row.folder else store.upload(job), files.root, files.index)

@@ -18,7 +18,7 @@ from l3.service.checks import experiment_variants, with_local_paths
 from l3.service.jsontext import to_json
 from l3.service.settings import ServiceSettings
 from l3.service.specs import ExperimentSpec
-from l3.service.views import JobView
+from l3.service.views import DatasetView, JobView
 
 _PICTURE = "results.png"
 
@@ -109,12 +109,12 @@ def _experiment(
     as_json: bool,
 ) -> None:
     try:
-        with Bars() as bars, ExitStack() as datasets:
-            source_id, target_id = (
-                datasets.enter_context(_dataset(client, path, in_place, bars))
+        with Bars() as bars, ExitStack() as stack:
+            datasets = [
+                stack.enter_context(_dataset(client, path, in_place, bars))
                 for path in (source, target)
-            )
-            job = client.submit("experiment", source=source_id, target=target_id, **spec)
+            ]
+            job = client.submit("experiment", source=datasets[0].id, target=datasets[1].id, **spec)
             job = _follow(client, job.id, bars)
     except JobFailed as failure:
         if failure.job.checkpoints:
@@ -128,24 +128,26 @@ def _experiment(
         print_scores(document["metrics"])
     for warning in job.warnings:
         say(warning)
-    if all(metric.domain == "source" for metric in job.metrics):
-        say("The target has no labels, so only the source is scored.")
+    for domain, dataset in zip(("source", "target"), datasets, strict=True):
+        if all(metric.domain != domain for metric in job.metrics):
+            lack = "too few held-out images" if dataset.labelled else "no labels"
+            say(f"The {domain} is not scored: it has {lack}.")
     say(f"Wrote {', '.join(['metrics.json', 'checkpoints/', *job.files])} to {out}.")
 
 
 @contextmanager
-def _dataset(client: Client, path: Path, in_place: bool, bars: Bars) -> Iterator[str]:
+def _dataset(client: Client, path: Path, in_place: bool, bars: Bars) -> Iterator[DatasetView]:
     name = printable(str(path)).replace("\n", " ")[-200:]
     if in_place and path.is_dir():
-        id = client.add_folder(path.resolve(), name, bars).id
+        dataset = client.add_folder(path.resolve(), name, bars)
     else:
-        id = client.upload(path, name, bars).id
+        dataset = client.upload(path, name, bars)
     try:
-        yield id
+        yield dataset
     finally:
         # Each run uploads its own copy, which would otherwise pile up on the server.
         with suppress(ServiceError):
-            client.delete_dataset(id)
+            client.delete_dataset(dataset.id)
 
 
 def _follow(client: Client, id: str, bars: Bars) -> JobView:

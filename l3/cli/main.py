@@ -143,6 +143,8 @@ def evaluate(
         print_json({"metrics": metrics})
     else:
         print_scores(metrics)
+    if not metrics:
+        say("The dataset has too few unseen images to score.")
 
 
 @app.command()
@@ -200,9 +202,7 @@ def masks(
     if as_json:
         print_json(report.model_dump(mode="json") | files)
     if audit := report.segmenter.audit:
-        say(
-            f"A student agreed {audit.agreement:.2f} with SAM, and needs {audit.required}."
-        )
+        say(f"A student agreed {audit.agreement:.2f} with SAM, and needs {audit.required}.")
     say(
         f"Wrote {' and '.join(files.values())}: {report.images} images, {report.computed} of them "
         f"newly segmented, with the preset {report.segmenter.preset!r}."

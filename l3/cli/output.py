@@ -46,7 +46,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
     """A line for each method, domain and condition; over several seeds, mean ± deviation."""
-    names = list(dict.fromkeys(row["name"] for row in metrics))
+    # Breakdowns such as `probe/shape` are left to the JSON.
+    names = list(dict.fromkeys(row["name"] for row in metrics if "/" not in row["name"]))
     lines: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     images = {}
     for row in metrics:
@@ -64,7 +65,7 @@ def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_predictions(predictions: Sequence[Mapping[str, Any]]) -> None:
-    columns = list(predictions[0])
+    columns = [name for name in predictions[0] if name != "probabilities"]
     print_table(columns, ([_cell(row[column]) for column in columns] for row in predictions))
 
 

@@ -20,12 +20,19 @@ class Backbone(Training):
     backbone: str = Field("facebook/dinov2-small", description="A pretrained model on the hub.")
 
 
+class Paper(Training, MaskSettings):
+    ADAPTABLE = MaskSettings.ADAPTABLE | {"adapt_steps", "adapt_learning_rate", "batch_size"}
+
+    adapt_steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the target.")
+    adapt_learning_rate: float = Field(5e-4, gt=0, le=1)
+
+
 class PixelVae(AdaGvae):
-    pass
+    batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step.")
 
 
-class PaperVae(AdaGvae, MaskSettings):
-    pass
+class PaperVae(AdaGvae, Paper):
+    batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step, or target images.")
 
 
 class TokenVae(AdaGvae, MaskSettings):
@@ -36,8 +43,8 @@ class GlobalClassifier(Backbone):
     pass
 
 
-class PaperClassifier(Backbone, MaskSettings):
-    pass
+class PaperClassifier(Backbone, Paper):
+    steps: int = Field(1000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
 
 
 class TokenClassifier(Backbone, MaskSettings):

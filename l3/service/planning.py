@@ -101,7 +101,7 @@ class Plan:
         manifest = self._manifest(spec.checkpoint)
         self._check_carried_masks(manifest, spec.dataset)
         with self._checking(spec.dataset) as dataset:
-            catalog.scoring_labels(manifest.task, dataset)
+            catalog.scoring_labels(manifest.task, dataset).check_comparable(manifest.labels)
         return checks.domain_of(manifest, dataset)
 
     def _experiment(self, spec: ExperimentSpec) -> dict[str, tuple[str, str]]:
@@ -127,14 +127,15 @@ class Plan:
         """Whatever would fail a later step is refused now, before hours of training."""
         settings = [catalog.train_settings(task, v.method, v.settings) for v in variants]
         with self._checking(direction.source) as source:
-            catalog.training_labels(task, source)
-            _check_scorable(task, source, held_out=True)
+            levels = catalog.training_labels(task, source).levels
+            if source.labelled:
+                _check_scorable(task, source, levels, held_out=True)
             for chosen in settings:
                 checks.check_masks(chosen, source)
         with self._checking(direction.target) as target:
             if target.labelled:
                 every_image = catalog.find_task(task).scores_adapted_images
-                _check_scorable(task, target, held_out=None if every_image else True)
+                _check_scorable(task, target, levels, held_out=None if every_image else True)
             if any(catalog.find_method(task, variant.method).adapts for variant in variants):
                 catalog.adaptation_rows(task, target)
             for chosen in settings:
@@ -160,8 +161,9 @@ class Plan:
                 seed=seed,
             )
             self._trained[key] = self._add(train, Role(title=f"{title}: train", name=variant.name))
-            role = Role(title=f"{title}: score source", domain="source")
-            score(self._trained[key], direction.source, role)
+            if source.labelled:  # Pairs alone are enough to train on.
+                role = Role(title=f"{title}: score source", domain="source")
+                score(self._trained[key], direction.source, role)
         trained = final = self._trained[key]
         if catalog.find_method(task, variant.method).adapts:
             adapt = AdaptSpec(checkpoint=trained, dataset=direction.target, seed=seed)
@@ -211,6 +213,10 @@ class Plan:
             raise InvalidDataset(f"Dataset {self._names[id]!r}: {error}") from None
 
 
-def _check_scorable(task: str, dataset: Dataset, held_out: bool | None) -> None:
-    if not dataset.by_content(catalog.scoring_labels(task, dataset).rows, held_out=held_out):
+def _check_scorable(
+    task: str, dataset: Dataset, levels: dict[str, list[str]], held_out: bool | None
+) -> None:
+    labels = catalog.scoring_labels(task, dataset)
+    labels.check_comparable(levels)
+    if not dataset.by_content(labels.rows, held_out=held_out):
         raise InvalidDataset("None of its labelled images is held out for scoring. Give more.")

@@ -30,8 +30,8 @@ class Store:
         """The folder of the row's attempt: for a job that succeeded, the attempt that counted."""
         return self._folder(job) / str(job.attempt)
 
-    def dataset(self, row: DatasetRow) -> DatasetFiles:
-        output = self.output(row.job)
+    def dataset(self, row: DatasetRow, attempt: JobRow | None = None) -> DatasetFiles:
+        output = self.output(attempt or row.job)
         return DatasetFiles(Path(row.folder) if row.folder else output / "files", output / "index")
 
     def checkpoint(self, row: CheckpointRow) -> Path:

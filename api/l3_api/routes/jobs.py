@@ -41,7 +41,7 @@ def list_jobs(
     """The jobs that were submitted or, with `parent`, the steps of one."""
     query = lookup.matching(JobRow, project, kind=kind).where(JobRow.parent_id == parent)
     if status:
-        query = query.where(status == SHOWN_STATUS)
+        query = query.where(SHOWN_STATUS.in_([status]))
     with backend.database.read() as session:
         return paging.page(session, JobRow, query, partial(job_view, session))
 

@@ -1,0 +1,212 @@
+"""`l3-paper`: Look, Learn and Leverage as its section 3 and appendix A.2 describe it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.methods import settings as of
+from l3.methods.backboned import BackboneModel
+from l3.methods.base import Inputs, Model
+from l3.methods.loop import optimise
+from l3.methods.rows import Row, Table, frames, map_batches
+from l3.nets.ada_gvae import Gaussian, average_shared, kl, pair_rows, prior_kl
+from l3.nets.conv import IMAGE_SIZE, ImageDecoder, ImageEncoder, pixel_loss, unit_pixels
+from l3.nets.look import CELLS, FUSED, MASK_SIZE, WIDTH, Look, Seen, mlp
+from l3.nets.precision import fast_precision
+from l3.workspace import Workspace
+
+
+class PaperVae(Model[of.PaperVae]):
+    """Ada-GVAE as the task module. Distances are summed over an image, as in Ada-GVAE."""
+
+    input_size = IMAGE_SIZE
+
+    def __init__(
+        self, settings: of.PaperVae, classes: int, built_with: dict[str, Any] | None
+    ) -> None:
+        super().__init__(settings, classes, built_with)
+        self.look = Look(settings.max_masks, ImageEncoder(), ImageDecoder(), ImageDecoder())
+        self.to_latents = mlp(FUSED, 2 * settings.latents)
+        self.from_latents = mlp(settings.latents, FUSED)
+        self.visual_to_latents = nn.Linear(FUSED, 2 * settings.latents)
+
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        table = Table(self._rows(source, workspace), len(source), workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            with fast_precision(workspace.device):
+                pixels, seen, posterior = self._see(*table[pair_rows(supervision[batch])])
+                shared = average_shared(posterior)
+                restored = self.from_latents(shared.sample())
+                return (
+                    self._leverage_loss(pixels, seen)
+                    + self.look.mask_errors(seen, restored).sum() / len(pixels)
+                    + pixel_loss(self.look.x_vis_dec(restored), pixels)
+                    + self.settings.beta * prior_kl(shared)
+                    + self._latent_gap(posterior, seen.visual.detach())
+                )
+
+        _learn(self, loss, len(supervision), self.settings, workspace)
+
+    def adapt(self, target: Inputs, workspace: Workspace) -> None:
+        table = Table(self._rows(target, workspace), len(target), workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            with fast_precision(workspace.device):
+                pixels, seen, posterior = self._see(*table[batch])
+                return self._leverage_loss(pixels, seen) + self._latent_gap(posterior, seen.visual)
+
+        _leverage(self.look, loss, len(target), self.settings, workspace)
+
+    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        return map_batches(self._means, self._rows(inputs, workspace), workspace)
+
+    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        def decode(*row: Tensor) -> Tensor:
+            return self.look.x_vis_dec(self.from_latents(self._means(*row))).sigmoid()
+
+        return map_batches(decode, self._rows(inputs, workspace), workspace)
+
+    def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
+        return _with_masks(frames(inputs, IMAGE_SIZE, workspace), inputs, self.settings.max_masks)
+
+    def _see(self, images: Tensor, planes: Tensor, counts: Tensor) -> tuple[Tensor, Seen, Gaussian]:
+        pixels = unit_pixels(images)
+        seen = self.look(pixels, planes, counts)
+        return pixels, seen, Gaussian.from_head(self.to_latents(seen.final))
+
+    def _means(self, *row: Tensor) -> Tensor:
+        return self._see(*row)[2].mean
+
+    def _leverage_loss(self, pixels: Tensor, seen: Seen) -> Tensor:
+        """Equation 11, which is also two of the three terms of equation 7."""
+        anchor = self.look.anchor_errors(seen).sum() / len(pixels)
+        return anchor + pixel_loss(self.look.vis_dec(seen.visual), pixels)
+
+    def _latent_gap(self, posterior: Gaussian, visual: Tensor) -> Tensor:
+        """Appendix A.2.1: the KL divergence from z, the anchor, to a linear map of v."""
+        anchor = Gaussian(posterior.mean.detach(), posterior.log_variance.detach())
+        mapped = Gaussian.from_head(self.visual_to_latents(visual.flatten(1)))
+        return kl(anchor, mapped).sum(1).mean()
+
+
+class PaperClassifier(BackboneModel[of.PaperClassifier]):
+    """Backbone features are the raw input, and a feed-forward network gives â, as in A.2.3.
+
+    Distances are averaged, since their sums would drown the classes' cross-entropy.
+    """
+
+    def __init__(
+        self, settings: of.PaperClassifier, classes: int, built_with: dict[str, Any] | None
+    ) -> None:
+        super().__init__(settings, classes, built_with)
+        raw = self.backbone.width + self.backbone.patch_width
+        self.look = Look(settings.max_masks, mlp(raw, WIDTH), mlp(WIDTH, raw), mlp(WIDTH, raw))
+        self.feed_forward = mlp(FUSED, FUSED)
+        self.head = nn.Linear(FUSED, classes)
+
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        table = Table(self._rows(source, workspace), len(source), workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            with fast_precision(workspace.device):
+                raw, seen = self._see(*table[batch])
+                restored = self.feed_forward(seen.final)
+                crossed = self.look.x_vis_dec(restored.view_as(seen.visual))
+                return (
+                    self._leverage_loss(raw, seen)
+                    + _mean(self.look.mask_errors(seen, restored))
+                    + F.mse_loss(crossed, raw)
+                    + F.cross_entropy(self.head(restored), supervision[batch].to(raw.device))
+                )
+
+        _learn(self, loss, len(source), self.settings, workspace)
+
+    def adapt(self, target: Inputs, workspace: Workspace) -> None:
+        table = Table(self._rows(target, workspace), len(target), workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            with fast_precision(workspace.device):
+                return self._leverage_loss(*self._see(*table[batch]))
+
+        _leverage(self.look, loss, len(target), self.settings, workspace)
+
+    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        def logits(*row: Tensor) -> Tensor:
+            return self.head(self.feed_forward(self._see(*row)[1].final))
+
+        return map_batches(logits, self._rows(inputs, workspace), workspace)
+
+    def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
+        cells = (self._cells(*features) for features in self.backbone.features(inputs, workspace))
+        return _with_masks(cells, inputs, self.settings.max_masks)
+
+    def _cells(self, pooled: Tensor, patches: Tensor) -> Tensor:
+        """A 4 by 4 map of patch features, with the global feature beside each."""
+        grid = patches.float().T.unflatten(1, (self.backbone.grid, -1))
+        cells = F.adaptive_avg_pool2d(grid, int(CELLS**0.5)).flatten(1).T
+        parts = (cells, pooled.float().expand(CELLS, -1))
+        return torch.cat([F.layer_norm(part, part.shape[1:]) for part in parts], dim=1).half()
+
+    def _see(self, cells: Tensor, planes: Tensor, counts: Tensor) -> tuple[Tensor, Seen]:
+        raw = cells.float()
+        return raw, self.look(raw, planes, counts)
+
+    def _leverage_loss(self, raw: Tensor, seen: Seen) -> Tensor:
+        anchor = _mean(self.look.anchor_errors(seen))
+        return anchor + F.mse_loss(self.look.vis_dec(seen.visual), raw)
+
+
+def _with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterator[Row]:
+    """Beside each raw input, its masks padded to `slots` planes, and how many there are."""
+    for index, visual in enumerate(visuals):
+        masks = torch.from_numpy(inputs.masks(index).coverage(MASK_SIZE, MASK_SIZE))
+        planes = torch.zeros(slots, MASK_SIZE, MASK_SIZE, dtype=torch.uint8)
+        planes[: len(masks)] = (masks * 255).round()
+        yield visual, planes, torch.tensor(len(masks))
+
+
+def _mean(errors: Tensor) -> Tensor:
+    """Zero for a batch that has no masks."""
+    return errors.sum() / max(errors.numel(), 1)
+
+
+def _learn(
+    model: nn.Module,
+    loss: Callable[[Tensor], Tensor],
+    count: int,
+    settings: of.Paper,
+    workspace: Workspace,
+) -> None:
+    optimise(
+        model.parameters(),
+        loss,
+        count,
+        steps=settings.steps,
+        batch_size=settings.batch_size,
+        learning_rate=settings.learning_rate,
+        stage="train",
+        workspace=workspace,
+    )
+
+
+def _leverage(
+    look: Look,
+    loss: Callable[[Tensor], Tensor],
+    count: int,
+    settings: of.Paper,
+    workspace: Workspace,
+) -> None:
+    optimise(
+        look.leveraged(),
+        loss,
+        count,
+        steps=settings.adapt_steps,
+        batch_size=settings.batch_size,
+        learning_rate=settings.adapt_learning_rate,
+        stage="adapt",
+        workspace=workspace,
+    )

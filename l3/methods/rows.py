@@ -1,0 +1,65 @@
+"""Per-image tensors, made once and then read by index or in batches, in bounded memory."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from l3.methods.base import Inputs
+from l3.workspace import Workspace
+
+Row = tuple[Tensor, ...]
+"""What a method keeps of one image, or of a batch of them."""
+
+LARGEST_IN_MEMORY = 256 * 2**20
+PREDICTION_BATCH = 64
+
+
+class Table:
+    """All of a dataset's rows. A large column lies in a temporary file that has no name."""
+
+    def __init__(self, rows: Iterable[Row], count: int, workspace: Workspace) -> None:
+        self._device = workspace.device
+        self.columns: list[Tensor] = []
+        for index, row in enumerate(rows):
+            self.columns = self.columns or [_column(cell, count, workspace) for cell in row]
+            for column, cell in zip(self.columns, row, strict=True):
+                column[index] = cell
+
+    def __getitem__(self, indices: Tensor) -> Row:
+        """Those rows as a batch, on the workspace's device."""
+        return tuple(column[indices].to(self._device) for column in self.columns)
+
+
+def _column(cell: Tensor, count: int, workspace: Workspace) -> Tensor:
+    shape = (count, *cell.shape)
+    if count * cell.nbytes <= LARGEST_IN_MEMORY:
+        return cell.new_empty(shape)
+    if workspace.cache:
+        workspace.cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=workspace.cache) as file:
+        return torch.from_numpy(np.memmap(file, cell.numpy().dtype, "w+", shape=shape))
+
+
+@torch.no_grad()
+def map_batches(
+    function: Callable[..., Tensor], rows: Iterable[Row], workspace: Workspace
+) -> Tensor:
+    """`function` of each batch's columns, joined on the CPU."""
+    results, remaining = [], iter(rows)
+    while batch := list(islice(remaining, PREDICTION_BATCH)):
+        columns = (torch.stack(cells).to(workspace.device) for cells in zip(*batch, strict=True))
+        results.append(function(*columns).cpu())
+    return torch.cat(results)
+
+
+def frames(inputs: Inputs, size: int, workspace: Workspace) -> Iterator[Tensor]:
+    """Each whole image as (size, size, 3) uint8."""
+    for index in range(len(inputs)):
+        image = inputs.image(index).resize((size, size), Image.Resampling.BILINEAR)
+        workspace.progress("images", index + 1, len(inputs))
+        yield torch.from_numpy(np.array(image))

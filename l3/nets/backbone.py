@@ -1,0 +1,91 @@
+"""A frozen backbone's features, cached by image content."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import torch
+from PIL import Image
+from pydantic import BaseModel
+from torch import Tensor
+from torch.nn import functional as F
+
+from l3.cache import ContentCache
+from l3.methods.base import Inputs
+from l3.nets import pretrained
+from l3.workspace import Workspace
+
+CHUNK = 32
+LARGEST_GRID = 16
+FEATURES_VERSION = 1
+"""Raised whenever the same backbone would give other features."""
+
+
+class Backbone(BaseModel, frozen=True):
+    """Names a backbone. Its weights are no part of a checkpoint, and load on a cache miss."""
+
+    name: str
+    revision: str
+    input_size: int
+    width: int
+    patch_width: int
+    grid: int
+
+    @classmethod
+    def fetch(cls, name: str) -> Self:
+        """Pin the hub's newest revision."""
+        model = pretrained.load(name, None, torch.device("cpu"))
+        pooled, patches = model.encode(torch.zeros(1, 3, model.input_size, model.input_size))
+        return cls(
+            name=name,
+            revision=model.revision,
+            input_size=model.input_size,
+            width=pooled.shape[1],
+            patch_width=patches.shape[1],
+            grid=min(patches.shape[-1], LARGEST_GRID),
+        )
+
+    def features(self, inputs: Inputs, workspace: Workspace) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each image's (width,) global and (grid², patch_width) patch features, on the CPU.
+
+        They are float16, as the cache holds them, so that a hit and a miss give the same result.
+        """
+        cache = ContentCache(workspace.cache / "features" / self._key) if workspace.cache else None
+        for start in range(0, len(inputs), CHUNK):
+            digests = inputs.digests[start : start + CHUNK]
+            absent = {
+                digest: start + offset
+                for offset, digest in enumerate(digests)
+                if cache is None or digest not in cache
+            }
+            images = (inputs.image(index) for index in absent.values())
+            computed = dict(zip(absent, self._records(images, workspace.device), strict=True))
+            if cache is not None:
+                cache.update(computed.items())
+            workspace.progress("features", start + len(digests), len(inputs))
+            for digest in digests:
+                record = computed[digest] if cache is None else cache[digest]
+                values = torch.frombuffer(bytearray(record), dtype=torch.float16)
+                yield values[: self.width].clone(), values[self.width :].view(-1, self.patch_width)
+
+    @property
+    def _key(self) -> str:
+        identity = f"{FEATURES_VERSION} {self.model_dump_json()}"
+        return hashlib.sha256(identity.encode()).hexdigest()[:24]
+
+    def _records(self, images: Iterator[Image.Image], device: torch.device) -> list[bytes]:
+        size = (self.input_size, self.input_size)
+        frames = [np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images]
+        if not frames:
+            return []
+        model = pretrained.load(self.name, self.revision, device)
+        pixels = (np.stack(frames) / np.float32(255) - model.mean) / model.std
+        records = []
+        # A CPU gains nothing from batches, and without them no image's rounding depends on another.
+        for batch in torch.from_numpy(pixels).float().split(1 if device.type == "cpu" else CHUNK):
+            pooled, patches = model.encode(batch.permute(0, 3, 1, 2).to(device))
+            patches = F.adaptive_avg_pool2d(patches, self.grid).permute(0, 2, 3, 1)
+            rows = torch.cat([pooled, patches.flatten(1)], dim=1).half().cpu()
+            records += [row.numpy().tobytes() for row in rows]
+        return records

@@ -1,0 +1,104 @@
+"""Frozen vision models from the hub, through transformers or timm. Neither loads until needed."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from huggingface_hub import hf_hub_download
+from torch import Tensor
+
+from l3.errors import WeightsUnavailable
+
+WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    revision: str
+    input_size: int
+    mean: list[float]
+    std: list[float]
+    encode: Callable[[Tensor], tuple[Tensor, Tensor]]
+    """Normalised (B, 3, S, S) pixels to (B, D) global and (B, P, G, G) patch features."""
+
+
+@lru_cache(maxsize=2)
+def load(name: str, revision: str | None, device: torch.device) -> Pretrained:
+    """The model at a hub commit, or at the newest. No pickle is read and no remote code runs."""
+    try:
+        folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+        hf_hub_download(name, WEIGHTS, revision=folder.name)
+        is_timm = "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
+        # Building a network draws random numbers, which must not shift a seeded run.
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+            model = (_from_timm if is_timm else _from_transformers)(name, folder, device)
+        with torch.no_grad():
+            model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
+    except Exception as error:  # The hub and the two libraries have no error class in common.
+        at = f" at revision {revision}" if revision else ""
+        cause = str(error).strip().partition("\n")[0]
+        raise WeightsUnavailable(
+            f"The backbone {name!r}{at} could not be loaded ({cause}). Check the connection, and "
+            f"name a transformers or timm vision model on the Hugging Face hub that has {WEIGHTS}."
+        ) from error
+    return model
+
+
+def _from_timm(name: str, folder: Path, device: torch.device) -> Pretrained:
+    import timm
+
+    network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+    network.eval().requires_grad_(False).to(device)
+    config = timm.data.resolve_model_data_config(network)
+
+    def encode(pixels: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = network.forward_features(pixels)  # type: ignore[operator]
+        pooled = network.forward_head(hidden, pre_logits=True)  # type: ignore[operator]
+        if getattr(network, "output_fmt", None) == "NHWC":
+            hidden = hidden.permute(0, 3, 1, 2)
+        return pooled, _as_grid(hidden)
+
+    size = config["input_size"][-1]
+    return Pretrained(folder.name, size, list(config["mean"]), list(config["std"]), encode)
+
+
+def _from_transformers(name: str, folder: Path, device: torch.device) -> Pretrained:
+    from transformers import AutoModel
+    from transformers.utils import logging
+
+    path = hf_hub_download(name, "preprocessor_config.json", revision=folder.name)
+    config = json.loads(Path(path).read_bytes())
+    size = config.get("crop_size") or config["size"]
+    size = max(size.values()) if isinstance(size, dict) else size
+
+    logging.disable_progress_bar()
+    network, report = AutoModel.from_pretrained(
+        folder,
+        use_safetensors=True,
+        trust_remote_code=False,
+        dtype=torch.float32,
+        output_loading_info=True,
+    )
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ValueError(f"its weights lack {missing[0]}")
+    network.eval().requires_grad_(False).to(device)
+
+    def encode(pixels: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = network(pixel_values=pixels).last_hidden_state
+        patches = _as_grid(hidden)
+        has_class_token = hidden.numel() > patches.numel()
+        return hidden[:, 0] if has_class_token else patches.mean((2, 3)), patches
+
+    return Pretrained(folder.name, size, config["image_mean"], config["image_std"], encode)
+
+
+def _as_grid(hidden: Tensor) -> Tensor:
+    """A transformer's tokens as a map, without the class and register tokens that lead them."""
+    if hidden.ndim == 4:
+        return hidden
+    side = math.isqrt(hidden.shape[1])
+    return hidden[:, -side * side :].mT.unflatten(2, (side, side))

@@ -1,0 +1,102 @@
+"""The `fast` preset: a small canvas, few prompts, and filtering at low resolution."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from l3.segment.masks import Masks
+from l3.segment.promptable import Promptable, normalise
+from l3.segment.prompts import PromptPlanner
+
+MIN_SIDE = 224
+MAGNIFICATION = 3.5
+"""SAM needs an object to span about 20 pixels, so tiny frames are enlarged."""
+ROUNDS = 3
+MIN_QUALITY = 0.6
+MIN_STABILITY = 0.7
+MAX_OVERLAP = 0.7
+PROMPTS = 0.75
+SIDES = (448, 672)
+
+
+@dataclass(frozen=True)
+class Canvas:
+    pixels: Tensor
+    """(3, H, W) uint8."""
+    grid: tuple[int, int]
+    """Height and width of the masks to give back."""
+
+
+class Fast:
+    def __init__(self, sam: Promptable, max_masks: int, device: torch.device) -> None:
+        self._sam, self._max_masks, self._device = sam, max_masks, device
+        # Both fill Hiera's 14-token windows exactly.
+        self._max_side = SIDES[0] if max_masks <= 32 else SIDES[1]
+        self._prompts = int(np.clip(PROMPTS * max_masks / ROUNDS, 4, 32))
+        # On a CPU a batch is no faster, and it would round each image differently.
+        self.batch_size = 16 if device.type == "cuda" else 1
+
+    def prepare(self, image: Image.Image) -> Canvas:
+        longest = max(image.size)
+        scale = np.clip(MAGNIFICATION * longest, MIN_SIDE, self._max_side) / longest
+        width, height = (32 * max(1, round(side * scale / 32)) for side in image.size)
+        resized = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+        grid = (image.height, image.width) if scale >= 1 else (height, width)
+        return Canvas(torch.from_numpy(np.array(resized)).permute(2, 0, 1), grid)
+
+    @torch.inference_mode()
+    def segment(self, canvases: Sequence[Canvas]) -> list[Masks]:
+        by_shape = defaultdict(list)
+        for index, canvas in enumerate(canvases):
+            by_shape[canvas.pixels.shape].append(index)
+        masks = {}
+        for indices in by_shape.values():
+            images = torch.stack([canvases[index].pixels for index in indices])
+            logits, scores = self._propose(images.to(self._device) / 255)
+            for place, index in enumerate(indices):
+                kept = _distinct(logits[place], scores[place], self._max_masks)
+                masks[index] = masks_from_logits(kept, canvases[index].grid)
+        return [masks[index] for index in range(len(canvases))]
+
+    def _propose(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, N, h, w) logits and (B, N) scores, which are 0 for masks not worth keeping."""
+        features = self._sam.encode(normalise(images))
+        planner = PromptPlanner(images)
+        all_logits, all_scores = [], []
+        for _ in range(ROUNDS):
+            logits, quality = self._sam.decode(features, planner.place(self._prompts))
+            stability = (logits > 1).sum((2, 3)) / (logits > -1).sum((2, 3)).clamp_min(1)
+            trusted = (quality >= MIN_QUALITY) & (stability >= MIN_STABILITY)
+            planner.paint(logits, trusted)
+            all_logits.append(logits)
+            all_scores.append(quality * stability * trusted)
+        return torch.cat(all_logits, dim=1), torch.cat(all_scores, dim=1)
+
+
+def _distinct(logits: Tensor, scores: Tensor, limit: int) -> Tensor:
+    """The best masks, none of which nearly repeats a better one."""
+    order = scores.argsort(descending=True, stable=True)[: int((scores > 0).sum())]
+    masks = (logits[order] > 0).flatten(1).float()
+    shared = masks @ masks.T
+    areas = shared.diagonal()
+    repeats = (shared > MAX_OVERLAP * (areas + areas[:, None] - shared)).cpu().numpy()
+    kept: list[int] = []
+    for index in range(len(order)):
+        if not repeats[index, kept].any():
+            kept.append(index)
+    return logits[order[kept[:limit]]]
+
+
+def masks_from_logits(logits: Tensor, grid: tuple[int, int]) -> Masks:
+    """(N, h, w) logits as masks on a grid of the given height and width."""
+    planes = torch.zeros((len(logits), *grid), dtype=torch.bool, device=logits.device)
+    for start in range(0, len(logits), 16):
+        chunk = logits[start : start + 16, None]
+        planes[start : start + 16] = F.interpolate(chunk, grid, mode="bilinear")[:, 0] > 0
+    return Masks.encode(planes.cpu().numpy())

@@ -1,0 +1,70 @@
+"""Where SAM's weights come from: a pinned commit on the model hub, or the user's path."""
+
+import hashlib
+from pathlib import Path
+
+from l3.errors import WeightsUnavailable
+from l3.segment.spec import SegmenterSpec
+from l3.settings import MaskSettings, SamName
+
+# Pinned, so that cached masks are found with no network and never mix two sets of weights.
+HUB: dict[SamName, tuple[str, str]] = {
+    "sam2.1-tiny": ("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
+    "sam2.1-small": ("facebook/sam2.1-hiera-small", "ee5bba1d82bb8749febdf90f45e84b687142ba03"),
+    "sam2.1-base-plus": (
+        "facebook/sam2.1-hiera-base-plus",
+        "b7320756a13354e7530a63935656d35b2f91a290",
+    ),
+    "sam2.1-large": ("facebook/sam2.1-hiera-large", "665f8e2ad61cf5f53d65644ff27c8ee525124610"),
+    "sam-vit-b": ("facebook/sam-vit-base", "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f"),
+    "sam-vit-l": ("facebook/sam-vit-large", "6851e0441005b0fb96f2cc4dfac472f3d1b14af1"),
+    "sam-vit-h": ("facebook/sam-vit-huge", "87aecf0df4ce6b30cd7de76e87673c49644bdf67"),
+}
+
+
+def sam_spec(settings: MaskSettings) -> SegmenterSpec:
+    """The SAM that these settings run, or teach a student with."""
+    reference = settings.preset == "reference"
+    model = settings.segmenter or ("sam-vit-b" if reference else "sam2.1-tiny")
+    path = Path(settings.segmenter_weights).expanduser() if settings.segmenter_weights else None
+    return SegmenterSpec(
+        preset="reference" if reference else "fast",
+        max_masks=settings.max_masks,
+        model=model,
+        revision=_file_digest(_weights_in(path)) if path else HUB[model][1],
+        weights_path=str(path.absolute()) if path else None,
+    )
+
+
+def weights_file(spec: SegmenterSpec) -> Path:
+    """The file that the spec was made from, fetched if need be."""
+    if spec.weights_path:
+        file = _weights_in(Path(spec.weights_path))
+        if _file_digest(file) != spec.revision:
+            raise WeightsUnavailable(f"{file} is not the file that these masks were made with.")
+        return file
+
+    from huggingface_hub import hf_hub_download
+
+    assert spec.model
+    repository = HUB[spec.model][0]
+    try:
+        hf_hub_download(repository, "config.json", revision=spec.revision)
+        return Path(hf_hub_download(repository, "model.safetensors", revision=spec.revision))
+    except Exception as error:  # The hub's errors share no base with those of its HTTP client.
+        raise WeightsUnavailable(
+            f"Could not fetch {repository} from the model hub ({error}). Check the network, or "
+            "give a path in the setting `segmenter_weights`."
+        ) from None
+
+
+def _weights_in(path: Path) -> Path:
+    file = path / "model.safetensors" if path.is_dir() else path
+    if not file.is_file():
+        raise WeightsUnavailable(f"There are no segmenter weights at {file}.")
+    return file
+
+
+def _file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

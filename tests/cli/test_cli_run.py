@@ -1,0 +1,78 @@
+import json
+import os
+import signal
+
+from harness import contents, eventually, has_ended, l3, l3_json, serving, started
+from PIL import Image
+
+from l3.manifest import read_manifest
+
+
+def run_arguments(shape_sets, out, target="target"):
+    folders = ["--source", shape_sets / "source", "--target", shape_sets / target]
+    return ["run", "--task", "disentangle", *folders, "--out", out]
+
+
+def test_runs_share_a_home_and_ctrl_c_cancels_only_its_own(shape_sets, tmp_path):
+    before, scratch = contents(shape_sets), tmp_path / "scratch"
+    scratch.mkdir()
+    env = {"L3_HOME": str(tmp_path)}
+    endless = [*run_arguments(shape_sets, tmp_path / "endless"), "--set", "steps=10000000"]
+    with started(*endless, env=env | {"TMPDIR": str(scratch)}, log=tmp_path / "log") as other:
+        other.says("source-only, seed 0: train")
+        arguments = run_arguments(shape_sets, tmp_path / "out")
+        document = l3_json(
+            *arguments, "--method", "l3", "--seed", 3, 4, "--set", "steps=2", env=env
+        )
+
+        children = other.descendants()
+        os.killpg(other.process.pid, signal.SIGINT)
+        assert other.process.wait(60) == 130
+        eventually(lambda: all(map(has_ended, children)))
+    assert "Cancelled job" in other.log.read_text()
+    assert "Traceback" not in other.log.read_text()
+    assert not list(scratch.glob("l3-*"))
+
+    assert document == json.loads((tmp_path / "out" / "metrics.json").read_text())
+    probes = [row for row in document["metrics"] if row["name"] == "probe"]
+    assert [(r["method"], r["domain"], r["seed"]) for r in probes if "condition" not in r] == [
+        (method, domain, seed)
+        for seed in (3, 4)
+        for method in ("source-only", "l3")
+        for domain in ("source", "target")
+    ]
+    assert [row["condition"] for row in probes if "condition" in row] == [
+        {"stage": "unadapted"}
+    ] * 2
+    adapted = read_manifest(tmp_path / "out" / "checkpoints" / "l3-seed4-adapted.safetensors")
+    assert adapted.seed == 4
+    assert adapted.parent is not None
+    assert contents(shape_sets) == before
+
+
+def test_run_through_a_server_with_an_unlabelled_target(shape_sets, tmp_path):
+    env = {"L3_HOME": str(tmp_path), "L3_API_KEY": "a-test-key"}
+    arguments = [*run_arguments(shape_sets, tmp_path / "out", "unlabelled"), "--set", "steps=2"]
+    with serving(env) as server:
+        env |= {"L3_URL": server.url, "no_proxy": "127.0.0.1"}
+        done = l3(*arguments, env=env)
+        assert done.returncode == 0, done.stderr
+        assert [job["status"] for job in server.listed("jobs")] == ["succeeded"]
+        assert server.listed("datasets") == []
+        assert "L3_API_KEY" in l3(*arguments, env=env | {"L3_API_KEY": "wrong"}).stderr
+    assert [line.split()[:2] for line in done.stdout.splitlines()] == [
+        ["method", "domain"],
+        ["source-only", "source"],
+        ["l3", "source"],
+    ]
+    assert "The target is not scored: it has no labels." in done.stderr
+    assert (tmp_path / "out" / "checkpoints" / "l3-seed0-adapted.safetensors").exists()
+
+
+def test_the_demo_runs_twice_in_one_folder(tmp_path):
+    arguments = ["demo", "--method", "source-only", "--count", 40, "--set", "steps=2"]
+    first, second = (l3_json(*arguments, cwd=tmp_path) for _ in range(2))
+    assert first == second
+    assert {row["domain"] for row in first["metrics"]} == {"source", "target"}
+    assert {"mig", "dci", "factor_vae", "probe"} <= {row["name"] for row in first["metrics"]}
+    assert Image.open(tmp_path / "l3-demo" / "results.png").format == "PNG"

@@ -1,0 +1,67 @@
+import os
+import secrets
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from harness import write_shapes
+from sqlalchemy import create_engine, make_url, text
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """No test reads the developer's own L3_… settings, or writes to their L3_HOME."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("L3_") and not name.startswith("L3_TEST_"):
+                patch.delenv(name)
+        patch.setenv("L3_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("L3_TEST_DATA"):
+        pytest.skip("L3_TEST_DATA does not name a folder of real data")
+    return Path(os.environ["L3_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def shape_sets(tmp_path_factory):
+    """Small datasets that bring their own masks: `source`, `target` and `unlabelled`."""
+    root = tmp_path_factory.mktemp("shapes")
+    write_shapes(root / "source", 48, seed=1)
+    write_shapes(root / "target", 48, seed=2, ground=200)
+    write_shapes(root / "unlabelled", 9, seed=3, ground=200, labels=False)
+    return root
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def new_backend(request):
+    """Gives the variables of an empty database and broker. See scripts/with-servers."""
+    if request.param == "postgres" and not os.environ.get("L3_TEST_DATABASE_URL"):
+        pytest.skip("L3_TEST_DATABASE_URL is unset; scripts/with-servers sets it")
+    free_redis_databases = list(range(16))
+
+    @contextmanager
+    def backend(home):
+        if request.param == "sqlite":
+            yield {"L3_HOME": str(home)}
+            return
+        url = make_url(os.environ["L3_TEST_DATABASE_URL"])
+        name, number = f"l3_test_{secrets.token_hex(6)}", free_redis_databases.pop()
+        engine = create_engine(url, isolation_level="AUTOCOMMIT")
+        with engine.connect() as admin:
+            admin.execute(text(f"CREATE DATABASE {name}"))
+            try:
+                yield {
+                    "L3_HOME": str(home),
+                    "L3_DATABASE_URL": url.set(database=name).render_as_string(False),
+                    "L3_BROKER_URL": f"{os.environ['L3_TEST_BROKER_URL']}/{number}",
+                }
+            finally:
+                admin.execute(text(f"DROP DATABASE {name} WITH (FORCE)"))
+                free_redis_databases.append(number)
+        engine.dispose()
+
+    return backend

@@ -1,0 +1,34 @@
+import pytest
+from harness import QUICK, serving
+
+
+@pytest.fixture(scope="session")
+def server(new_backend, tmp_path_factory):
+    with new_backend(tmp_path_factory.mktemp("server")) as env, serving(env) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def source(server, shape_sets):
+    return server.client.upload(shape_sets / "source", "source").id
+
+
+@pytest.fixture(scope="session")
+def target(server, shape_sets):
+    return server.client.upload(shape_sets / "target", "target").id
+
+
+@pytest.fixture(scope="session")
+def unlabelled(server, shape_sets):
+    return server.client.upload(shape_sets / "unlabelled", "unlabelled").id
+
+
+@pytest.fixture(scope="session")
+def baseline(server, source):
+    return server.client.run("train", dataset=source, **QUICK).checkpoint
+
+
+@pytest.fixture
+def backend_env(new_backend, tmp_path):
+    with new_backend(tmp_path) as env:
+        yield env

@@ -1,0 +1,184 @@
+"""Runs `l3` as users do, in processes of its own, and makes small datasets for it."""
+
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+import zipfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+from PIL import Image
+
+from l3.client import Client
+
+L3 = [sys.executable, "-m", "l3.cli"]
+PATIENCE = 600
+QUICK = {"task": "disentangle", "method": "source-only", "settings": {"steps": 2}}
+ENDLESS = {**QUICK, "settings": {"steps": 10_000_000}}
+
+
+def write_shapes(folder, count, *, seed, ground=30, labels=True, masks=True):
+    """A square on a noisy ground. Each image differs from the last in two factors."""
+    rng = np.random.default_rng(seed)
+    (folder / "images").mkdir(parents=True)
+    factors, rows = np.zeros(3, int), ["file_name,colour,x,y"]
+    for index in range(count):
+        changed = rng.permutation(3)[:2]
+        factors[changed] = (factors[changed] + rng.integers(1, 3, 2)) % 3
+        colour, x, y = factors
+        region = np.ones((32, 32), np.uint8)
+        region[2 + 9 * y : 12 + 9 * y, 2 + 9 * x : 12 + 9 * x] = 2
+        pixels = rng.integers(ground, ground + 8, (32, 32, 3), np.uint8)
+        pixels[region == 2] = np.roll([250, 40, 40], colour)
+        Image.fromarray(pixels).save(folder / "images" / f"{index:03}.png")
+        if masks:
+            (folder / "masks").mkdir(exist_ok=True)
+            Image.fromarray(region).save(folder / "masks" / f"{index:03}.png")
+        rows.append(f"images/{index:03}.png,{colour},{x},{y}")
+    if labels:
+        (folder / "metadata.csv").write_text("\n".join(rows))
+    return folder
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def eventually(look):
+    """The first true value that `look` gives."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := look()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return value
+
+
+def l3(*arguments, env=None, cwd=None):
+    return subprocess.run(
+        [*L3, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+
+
+def l3_json(*arguments, **options):
+    done = l3(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@dataclass
+class Started:
+    process: subprocess.Popen
+    log: Path
+
+    def says(self, pattern):
+        def look():
+            ended = self.process.poll() is not None
+            found = re.search(pattern, self.log.read_text())
+            assert found or not ended, self.log.read_text()
+            return found
+
+        return eventually(look)
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def engine_processes(self):
+        """Attempts and the inference process, which are the fork server's children."""
+        children = psutil.Process(self.process.pid).children()
+        return [grandchild for child in children for grandchild in child.children()]
+
+
+@contextmanager
+def started(*arguments, env, log):
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [*L3, *map(str, arguments)],
+            env={**os.environ, **env},
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield Started(process, log)
+    finally:
+        process.terminate()
+        try:
+            process.wait(60)
+        finally:
+            process.kill()
+
+
+@dataclass
+class Server:
+    url: str
+    client: Client
+    http: httpx.Client
+    started: Started
+    store: Path
+
+    def stored_files(self):
+        return {path for path in (self.store / "projects").rglob("*") if path.is_file()}
+
+    def listed(self, collection, **filters):
+        response = self.http.get(f"/v1/{collection}", params={"limit": 1000, **filters})
+        return response.raise_for_status().json()["items"]
+
+    def training(self, id, attempt=1):
+        """Waits until an attempt has reported progress."""
+
+        def look():
+            job = self.client.job(id)
+            assert job.status in ("queued", "running"), job.error
+            return job.status == "running" and job.attempt == attempt and job.progress
+
+        return eventually(look)
+
+
+@contextmanager
+def serving(env, *arguments):
+    home, key = Path(env["L3_HOME"]), env.get("L3_API_KEY")
+    with started("serve", "--port", 0, *arguments, env=env, log=home / "serve.log") as process:
+        url = process.says(r"Serving on (\S+),")[1]
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        with (
+            Client(url, key, use_proxies=False) as client,
+            httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False) as http,
+        ):
+            yield Server(url, client, http, process, home / "store")
+
+
+def detail_of(response, status):
+    """The message of a problem document with this status."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()["detail"]

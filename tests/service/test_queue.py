@@ -1,0 +1,168 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from harness import write_shapes
+from l3_api.importer import Importer
+from sqlalchemy import select, text, update
+from sqlalchemy.exc import IntegrityError
+
+from l3.service import datasets, jobs, planning
+from l3.service.backend import connect
+from l3.service.errors import Misconfigured, NotFound
+from l3.service.queue import Queue
+from l3.service.settings import ServiceSettings
+from l3.service.specs import ExtractSpec
+from l3.service.supervisor import Supervisor
+from l3.service.tables import Base, JobRow, Project
+
+
+@pytest.fixture
+def settings(backend_env):
+    values = {name.removeprefix("L3_").lower(): value for name, value in backend_env.items()}
+    return ServiceSettings(**values, max_crashes=2)
+
+
+@pytest.fixture
+def backend(settings):
+    with connect(settings, worker_here=False) as connected:
+        yield connected
+
+
+def add_job(backend, **spec):
+    with backend.database.write() as session:
+        session.add(job := JobRow(project_id="default", kind="train", spec=spec))
+    return job.id
+
+
+def stored(backend, id):
+    with backend.database.read() as session:
+        return session.get_one(JobRow, id)
+
+
+def let_leases_lapse(backend):
+    with backend.database.write() as session:
+        session.execute(update(JobRow).values(lease_until=backend.database.clock - 1))
+
+
+def test_migrations_match_the_tables(backend):
+    with backend.database.read() as session:
+        context = MigrationContext.configure(session.connection())
+        assert compare_metadata(context, Base.metadata) == []
+
+
+def test_a_later_releases_database_is_refused(backend, settings):
+    with backend.database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(Misconfigured, match="Upgrade l3"), connect(settings):
+        pass
+
+
+def test_foreign_keys_hold(backend):
+    with pytest.raises(IntegrityError), backend.database.write() as session:
+        session.add(JobRow(project_id="missing", kind="train", spec={}))
+
+
+def test_racing_workers_claim_each_job_once(backend):
+    queue, ids = Queue(backend), [add_job(backend) for _ in range(30)]
+    with ThreadPoolExecutor(4) as pool:
+        claims = pool.map(lambda _: [job.id for job in iter(queue.claim, None)], range(4))
+    assert sorted(id for claimed in claims for id in claimed) == ids
+
+
+def test_an_attempt_whose_lease_lapsed_can_write_nothing(backend):
+    queue, id = Queue(backend), add_job(backend)
+    stale = queue.claim()
+    queue.reclaim_expired()
+    assert queue.claim() is None
+
+    let_leases_lapse(backend)
+    queue.reclaim_expired()
+    current = queue.claim()
+    backend.store.output(current).mkdir(parents=True)
+    assert not queue.renew(stale, None)
+    assert not queue.succeed(stale, {"by": "stale"}, [Project(id="stale")])
+    assert not queue.fail(stale, "stale")
+    assert not queue.crash(stale, "stale")
+    assert not queue.release(stale)
+    assert backend.store.output(current).exists()
+
+    assert queue.succeed(current, {"by": "current"})
+    assert stored(backend, id).result == {"by": "current"}
+    with backend.database.read() as session:
+        assert session.scalars(select(Project.id)).all() == ["default"]
+
+
+def test_lapsed_leases_count_towards_the_crash_cap(backend):
+    queue, id = Queue(backend), add_job(backend)
+    for _ in range(2):
+        assert queue.claim().id == id
+        let_leases_lapse(backend)
+        queue.reclaim_expired()
+    assert stored(backend, id).status == "failed"
+    assert "stopped answering" in stored(backend, id).error
+
+
+def test_a_cancelled_job_cannot_succeed(backend):
+    queue, id = Queue(backend), add_job(backend)
+    job = queue.claim()
+    with pytest.raises(NotFound):
+        jobs.cancel(backend, "another project", id)
+    jobs.cancel(backend, "default", id)
+    assert not queue.succeed(job, {})
+
+
+def test_a_large_extraction_is_shared_and_then_gathered(backend, tmp_path, monkeypatch):
+    row = datasets.draft("default", "d", write_shapes(tmp_path / "d", 3, seed=1, masks=False))
+    datasets.add(backend, row)
+    Importer(backend).drain()
+    monkeypatch.setattr(planning, "worthwhile_parts", lambda images: 2)
+    whole, queue = jobs.submit(backend, "default", ExtractSpec(dataset=row.id)), Queue(backend)
+
+    parts = list(iter(queue.claim, None))
+    assert [part.role["part"] for part in parts] == [[0, 2], [1, 2]]
+    queue.succeed(parts[0], {})
+    assert queue.claim() is None
+    queue.succeed(parts[1], {})
+    assert queue.claim().id == whole
+
+
+def scripted(work, progress):
+    progress("Working", 1, 2)
+    if work["does"] == "hang":
+        time.sleep(600)
+    if work["does"] == "raise":
+        raise ValueError("a \0 \udcff name")
+    if work["does"] == "crash once" and work["attempt"] == 1:
+        os._exit(3)
+    return {"attempt": work["attempt"]}
+
+
+class Scripted(Supervisor):
+    FUNCTION = f"{__name__}:scripted"
+    INGEST = True  # For a child that does not wait for torch to load.
+
+    def __init__(self, backend):
+        super().__init__(backend)
+        self.queue = Queue(backend)
+
+    def work(self, session, job):
+        return {**job.spec, "attempt": job.attempt}
+
+
+def test_a_crash_is_tried_again_and_an_error_is_not(backend):
+    crashing, raising = add_job(backend, does="crash once"), add_job(backend, does="raise")
+    Scripted(backend).drain()
+    assert stored(backend, crashing).result == {"attempt": 2}
+    failed = stored(backend, raising)
+    assert (failed.attempt, failed.error) == (1, r"ValueError: a \0 \udcff name")
+
+
+def test_a_job_that_makes_no_progress_is_stopped(settings):
+    with connect(settings.model_copy(update={"stall_seconds": 0.5})) as backend:
+        id = add_job(backend, does="hang")
+        Scripted(backend).drain()
+        assert "no progress for 0.5 seconds" in stored(backend, id).error
