@@ -13,8 +13,10 @@ class ContentCache:
     let several workers fill one cache.
     """
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, the records last as long as this object."""
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
         self._shards: dict[str, sqlite3.Connection] = {}
 
@@ -47,9 +49,8 @@ class ContentCache:
 
     def _shard(self, digit: str) -> sqlite3.Connection:
         if digit not in self._shards:
-            shard = sqlite3.connect(
-                self._folder / f"{digit}.sqlite", timeout=600, check_same_thread=False
-            )
+            file = self._folder / f"{digit}.sqlite" if self._folder else ":memory:"
+            shard = sqlite3.connect(file, timeout=600, check_same_thread=False)
             shard.execute(
                 "CREATE TABLE IF NOT EXISTS records (digest BLOB PRIMARY KEY, value BLOB NOT NULL)"
             )

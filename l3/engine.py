@@ -16,7 +16,8 @@ from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest
 from l3.methods.base import Inputs
-from l3.segment.extraction import Look
+from l3.segment.extraction import choose_look
+from l3.segment.look import Look
 from l3.segment.masks import Masks
 from l3.settings import MaskSettings, Settings
 from l3.workspace import Workspace
@@ -176,7 +177,7 @@ def checkpoint_inputs(
 
 def _choose_look(dataset: Dataset, settings: Settings, workspace: Workspace) -> Look | None:
     if isinstance(settings, MaskSettings) and settings.needs_masks:
-        return Look.choose(dataset, settings, workspace)
+        return choose_look(dataset, settings, workspace)
     return None
 
 

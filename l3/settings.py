@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from l3.errors import InvalidSettings
 
@@ -69,6 +69,14 @@ class MaskSettings(Settings):
         None, description="A path to the segmenter's weights, in place of the model hub's."
     )
     max_masks: int = Field(16, ge=1, le=256, description="The most masks kept for an image.")
+
+    @model_validator(mode="after")
+    def _reference_runs_the_first_sam(self) -> Self:
+        if self.preset == "reference" and self.segmenter and "vit" not in self.segmenter:
+            raise ValueError(
+                f"the preset 'reference' runs sam-vit-b, -l or -h, and not {self.segmenter}"
+            )
+        return self
 
     @property
     def needs_masks(self) -> bool:

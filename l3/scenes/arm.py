@@ -165,7 +165,11 @@ class ArmRenderer:
             else:
                 surface.set_light_off()
                 surface.set_color(*colour)
-        for surface, value in ((floor, SEGMENTS["floor"]), (wall, 0), (self._ring, SEGMENTS["ring"])):
+        for surface, value in (
+            (floor, SEGMENTS["floor"]),
+            (wall, 0),
+            (self._ring, SEGMENTS["ring"]),
+        ):
             surface.reparent_to(root)
             studio.label(surface, value)
 

@@ -107,7 +107,9 @@ class Studio:
         self._rig.look_at(*aim)
         self._engine.render_frame()
         frame = np.frombuffer(self._frame.get_ram_image(), np.uint8)
-        frame = frame.reshape(self._side, 2 * self._side, -1)[::-1, :, 2::-1]  # From BGR, bottom up.
+        frame = frame.reshape(self._side, 2 * self._side, -1)[
+            ::-1, :, 2::-1
+        ]  # From BGR, bottom up.
         lit, labels = np.hsplit(frame, 2)
         return lit / np.float32(255), labels[..., 0] // self.LABEL_STEP
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional as F
 
+from l3.segment.logits import distinct, masks_from_logits
 from l3.segment.masks import Masks
 from l3.segment.promptable import Promptable, normalise
 from l3.segment.prompts import PromptPlanner
@@ -20,7 +20,6 @@ MAGNIFICATION = 3.5
 ROUNDS = 3
 MIN_QUALITY = 0.6
 MIN_STABILITY = 0.7
-MAX_OVERLAP = 0.7
 PROMPTS = 0.75
 SIDES = (448, 672)
 
@@ -60,7 +59,7 @@ class Fast:
             images = torch.stack([canvases[index].pixels for index in indices])
             logits, scores = self._propose(images.to(self._device) / 255)
             for place, index in enumerate(indices):
-                kept = _distinct(logits[place], scores[place], self._max_masks)
+                kept = distinct(logits[place], scores[place], self._max_masks)
                 masks[index] = masks_from_logits(kept, canvases[index].grid)
         return [masks[index] for index in range(len(canvases))]
 
@@ -77,26 +76,3 @@ class Fast:
             all_logits.append(logits)
             all_scores.append(quality * stability * trusted)
         return torch.cat(all_logits, dim=1), torch.cat(all_scores, dim=1)
-
-
-def _distinct(logits: Tensor, scores: Tensor, limit: int) -> Tensor:
-    """The best masks, none of which nearly repeats a better one."""
-    order = scores.argsort(descending=True, stable=True)[: int((scores > 0).sum())]
-    masks = (logits[order] > 0).flatten(1).float()
-    shared = masks @ masks.T
-    areas = shared.diagonal()
-    repeats = (shared > MAX_OVERLAP * (areas + areas[:, None] - shared)).cpu().numpy()
-    kept: list[int] = []
-    for index in range(len(order)):
-        if not repeats[index, kept].any():
-            kept.append(index)
-    return logits[order[kept[:limit]]]
-
-
-def masks_from_logits(logits: Tensor, grid: tuple[int, int]) -> Masks:
-    """(N, h, w) logits as masks on a grid of the given height and width."""
-    planes = torch.zeros((len(logits), *grid), dtype=torch.bool, device=logits.device)
-    for start in range(0, len(logits), 16):
-        chunk = logits[start : start + 16, None]
-        planes[start : start + 16] = F.interpolate(chunk, grid, mode="bilinear")[:, 0] > 0
-    return Masks.encode(planes.cpu().numpy())

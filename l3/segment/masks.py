@@ -1,11 +1,11 @@
 """One image's masks, held as COCO run-length codes."""
 
+import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import zlib
 from numpy.typing import NDArray
 from PIL import Image
 from pycocotools import mask as coco
@@ -41,6 +41,9 @@ class Masks:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def largest(self, count: int) -> Self:
+        return replace(self, codes=self.codes[:count])
 
     def runs(self) -> list[dict[str, Any]]:
         return [{"size": [self.height, self.width], "counts": code} for code in self.codes]

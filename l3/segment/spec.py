@@ -1,11 +1,15 @@
 """What identifies a segmenter, and what an extraction reports. Free of torch."""
 
 import hashlib
+import math
 from typing import Literal
 
 from pydantic import BaseModel
 
 from l3.settings import SamName
+
+IMAGES_IN_A_PART = 2000
+MAX_PARTS = 64
 
 
 class Audit(BaseModel):
@@ -36,6 +40,11 @@ class SegmenterSpec(BaseModel):
     """Raised whenever the same settings would give other masks."""
 
     @property
+    def teacher(self) -> "SegmenterSpec":
+        """The SAM behind a distilled student."""
+        return self.model_copy(update={"preset": "fast", "student": None, "audit": None})
+
+    @property
     def key(self) -> str:
         """Names this segmenter's masks in the cache."""
         identity = self.model_dump_json(exclude={"weights_path", "audit"})
@@ -47,3 +56,8 @@ class MaskReport(BaseModel):
     images: int
     computed: int
     """How many of the images were not yet cached."""
+
+
+def worthwhile_parts(images: int) -> int:
+    """Into how many jobs to split an extraction: each must repay loading its model."""
+    return min(math.ceil(images / IMAGES_IN_A_PART), MAX_PARTS)

@@ -1,0 +1,36 @@
+"""Chooses a dataset's segmenter, and fills the cache with its masks."""
+
+from l3.data.dataset import Dataset
+from l3.segment.distillation import PAYS_FROM, distil
+from l3.segment.look import Look
+from l3.segment.spec import MaskReport, SegmenterSpec
+from l3.segment.weights import sam_spec
+from l3.settings import MaskSettings
+from l3.workspace import Workspace
+
+
+def choose_look(
+    dataset: Dataset, settings: MaskSettings, workspace: Workspace, images: int | None = None
+) -> Look:
+    """The choice follows the dataset alone, never a clock or what the cache happens to hold.
+
+    `images` is how many will be segmented, if not all.
+    """
+    preset = settings.preset
+    if preset == "own" or (preset == "auto" and dataset.has_own_masks):
+        return Look(SegmenterSpec(preset="own", max_masks=settings.max_masks), workspace)
+    sam = Look(sam_spec(settings), workspace)
+    images = images or len(dataset.by_content(range(len(dataset))))
+    if preset == "distilled" or (preset == "auto" and images >= PAYS_FROM):
+        return distil(sam, dataset, workspace)
+    return sam
+
+
+def extract(
+    dataset: Dataset, settings: MaskSettings, workspace: Workspace, part: tuple[int, int] = (0, 1)
+) -> MaskReport:
+    """Cache the masks of one part of the dataset: (index, number of parts)."""
+    look = choose_look(dataset, settings, workspace)
+    rows = dataset.by_content(range(len(dataset)))[part[0] :: part[1]]
+    look.extract(dataset, rows)
+    return MaskReport(segmenter=look.spec, images=len(rows), computed=look.computed)

@@ -1,0 +1,124 @@
+"""L3's Look step: one segmenter, loaded when first needed, and the masks that it has made."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from PIL import Image
+from torch import Tensor
+
+from l3.cache import ContentCache
+from l3.data.dataset import Dataset
+from l3.errors import InvalidDataset
+from l3.segment.batches import Segmenter, segment_all
+from l3.segment.fast import Fast
+from l3.segment.masks import Masks
+from l3.segment.reference import Reference
+from l3.segment.sam1 import Sam1, load_sam
+from l3.segment.spec import SegmenterSpec
+from l3.segment.student import Student, StudentSegmenter
+from l3.segment.weights import weights_file
+from l3.workspace import Workspace
+
+SAVE_EVERY = 2.0
+"""Seconds: the most work that a kill can lose."""
+FOREIGN = b""
+"""A student's record of an image that it leaves to SAM."""
+
+
+class Look:
+    def __init__(
+        self, spec: SegmenterSpec, workspace: Workspace, student: dict[str, Tensor] | None = None
+    ) -> None:
+        self.spec, self.student_weights, self._workspace = spec, student or {}, workspace
+        self.computed = 0
+        """How many images were segmented here, rather than found in the cache."""
+
+    def extract(self, dataset: Dataset, rows: Sequence[int]) -> Callable[[int], Masks]:
+        """Segment those rows that the cache lacks. Gives a function from a row to its masks."""
+        if self.spec.preset == "own":
+            if not dataset.has_own_masks:
+                raise _lacks_own_masks("This dataset brings none")
+            return lambda row: dataset.own_masks(row).largest(self.spec.max_masks)
+
+        def digest(row: int) -> str:
+            return dataset.samples[row].digest
+
+        absent = [row for row in dataset.by_content(rows) if digest(row) not in self._cache]
+        if absent:
+            self._fill(dataset, absent)
+        from_sam = None
+        if self.spec.preset == "distilled":
+            foreign = [row for row in rows if self._cache[digest(row)] == FOREIGN]
+            from_sam = self.teacher.extract(dataset, foreign)
+
+        def masks_of(row: int) -> Masks:
+            record = self._cache[digest(row)]
+            return from_sam(row) if from_sam and record == FOREIGN else Masks.from_bytes(record)
+
+        return masks_of
+
+    def segment(self, images: Sequence[Image.Image]) -> list[Masks]:
+        """Masks of images that belong to no dataset. Nothing is cached."""
+        if self.spec.preset == "own":
+            raise _lacks_own_masks("A lone image brings none")
+        return [
+            self.teacher.segment([images[index]])[0] if masks is None else masks
+            for index, masks in self._run(range(len(images)), images.__getitem__)
+        ]
+
+    @cached_property
+    def teacher(self) -> "Look":
+        return Look(self.spec.teacher, self._workspace)
+
+    def _fill(self, dataset: Dataset, rows: list[int]) -> None:
+        stage = "Student's masks" if self.spec.preset == "distilled" else "SAM's masks"
+        self._workspace.progress(stage, 0, len(rows))
+        # Asked again at the last moment, since another worker may be on the same images.
+        absent = (row for row in rows if dataset.samples[row].digest not in self._cache)
+        unsaved: dict[str, bytes] = {}
+        saved_at = time.monotonic()
+        try:
+            for done, (row, masks) in enumerate(self._run(absent, dataset.image), 1):
+                record = FOREIGN if masks is None else masks.to_bytes()
+                unsaved[dataset.samples[row].digest] = record
+                self.computed += 1
+                if time.monotonic() - saved_at > SAVE_EVERY:
+                    self._cache.update(unsaved.items())
+                    unsaved, saved_at = {}, time.monotonic()
+                self._workspace.progress(stage, done, len(rows))
+        finally:
+            self._cache.update(unsaved.items())
+
+    def _run(
+        self, keys: Sequence[int] | Iterator[int], read: Callable[[int], Image.Image]
+    ) -> Iterator[tuple[int, Masks | None]]:
+        return segment_all(self._segmenter, keys, read, self._workspace.device)
+
+    @cached_property
+    def _cache(self) -> ContentCache:
+        root = self._workspace.cache
+        return ContentCache(root / "masks" / self.spec.key if root else None)
+
+    @cached_property
+    def _segmenter(self) -> Segmenter:
+        spec, device = self.spec, self._workspace.device
+        if spec.preset == "distilled":
+            return StudentSegmenter(Student.rebuild(self.student_weights), device)
+        assert spec.model
+        weights = weights_file(spec)
+        if spec.preset == "reference":
+            return Reference(load_sam(spec.model, weights, device), spec.max_masks)
+        if spec.model.startswith("sam-vit"):
+            return Fast(Sam1(spec.model, weights, device), spec.max_masks, device)
+
+        from l3.segment.sam2 import Sam2  # transformers takes seconds to import.
+
+        return Fast(Sam2(weights, device), spec.max_masks, device)
+
+
+def _lacks_own_masks(problem: str) -> InvalidDataset:
+    return InvalidDataset(
+        f"The preset 'own' reads the masks that a dataset brings. {problem}: give a dataset with "
+        "masks, or train or adapt with the setting preset=fast."
+    )
