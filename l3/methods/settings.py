@@ -48,4 +48,11 @@ class PaperClassifier(Backbone, Paper):
 
 
 class TokenClassifier(Backbone, MaskSettings):
-    pass
+    ADAPTABLE = MaskSettings.ADAPTABLE | {"adapt_steps"}
+
+    use_masks: bool = Field(True, description="Without masks, no segmenter runs.")
+    adapt_steps: int = Field(300, ge=1, le=10_000_000, description="Optimiser steps on the target.")
+
+    @property
+    def needs_masks(self) -> bool:
+        return self.use_masks

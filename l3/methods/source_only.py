@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from l3.methods import settings as of
+from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs, Model
 from l3.methods.loop import optimise
 from l3.methods.rows import Row, Table, frames, map_batches
@@ -74,3 +76,40 @@ class PixelVae(Model[of.PixelVae]):
 
     def _means(self, images: Tensor) -> Tensor:
         return Gaussian.from_head(self.encoder(conv.unit_pixels(images))).mean
+
+
+class GlobalClassifier(BackboneModel[of.GlobalClassifier]):
+    """A linear head on the frozen backbone's global feature."""
+
+    def __init__(
+        self, settings: of.GlobalClassifier, classes: int, built_with: dict[str, Any] | None
+    ) -> None:
+        super().__init__(settings, classes, built_with)
+        self.head = nn.Linear(self.backbone.width, classes)
+
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        table = Table(self._rows(source, workspace), len(source), workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            labels = supervision[batch].to(workspace.device)
+            return F.cross_entropy(self._logits(*table[batch]), labels)
+
+        optimise(
+            self.parameters(),
+            loss,
+            len(source),
+            steps=self.settings.steps,
+            batch_size=self.settings.batch_size,
+            learning_rate=self.settings.learning_rate,
+            stage="train",
+            workspace=workspace,
+        )
+
+    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        return map_batches(self._logits, self._rows(inputs, workspace), workspace)
+
+    def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
+        return ((pooled,) for pooled, _ in self.backbone.features(inputs, workspace))
+
+    def _logits(self, pooled: Tensor) -> Tensor:
+        return self.head(10 * F.normalize(pooled.float()))

@@ -1,0 +1,43 @@
+"""A token for each mask of a photograph, and the attention that pools an image's tokens."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+GEOMETRY = 7
+HIDDEN = 32
+
+
+def mask_tokens(coverage: Tensor, patches: Tensor) -> Tensor:
+    """(M, G, G) shares of cells and (G², P) patch features to (M, GEOMETRY + P).
+
+    The geometry is the root of the area, the centre, the spread along each axis, the mixed
+    moment and the share of the image's rim covered, which tells a background from an object.
+    """
+    side = coverage.shape[-1]
+    cells = coverage.flatten(1)
+    weights = cells / cells.sum(1, keepdim=True).clamp_min(1e-6)
+    axis = (2 * torch.arange(side) + 1) / side - 1
+    places = torch.cartesian_prod(axis, axis).view(-1, 2)
+    centre = weights @ places
+    offsets = places - centre[:, None]
+    spread = (weights[..., None] * offsets.square()).sum(1).sqrt()
+    mixed = (weights * offsets.prod(-1)).sum(1, keepdim=True)
+    rim = cells[:, places.abs().amax(1) >= axis[-1] - 1e-6].mean(1, keepdim=True)
+    size = cells.mean(1, keepdim=True).sqrt()
+    return torch.cat([size, centre, spread, mixed, rim, weights @ patches], dim=1)
+
+
+class TokenPool(nn.Module):
+    """Weighs each mask by its geometry and by how like the whole image it looks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.score = nn.Sequential(nn.Linear(GEOMETRY, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, 1))
+
+    def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
+        """(B, C, GEOMETRY + P), of which the first `counts` are real, to (B, P). None gives 0."""
+        present = torch.arange(tokens.shape[1], device=tokens.device) < counts[:, None]
+        scores = self.score(tokens[..., :GEOMETRY])[..., 0].masked_fill(~present, -1e4)
+        weights = scores.softmax(1) * present
+        return (weights[:, None] @ F.normalize(tokens[..., GEOMETRY:], dim=-1))[:, 0]
