@@ -10,13 +10,13 @@ from l3 import engine
 from l3.checkpoint import Checkpoint
 from l3.cli.output import Bars
 from l3.data.dataset import Dataset
-from l3.data.images import find_images, read_file
+from l3.data.images import find_images
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest
+from l3.progress import Progress
 from l3.segment.export import write_masks
 from l3.segment.spec import MaskReport
 from l3.service.checks import domain_of
-from l3.service.prediction import predict_files
 from l3.service.settings import DEFAULT_PROJECT, ServiceSettings
 from l3.settings import MaskSettings
 from l3.workspace import Workspace
@@ -57,32 +57,39 @@ def predict(file: Path, paths: list[Path]) -> list[dict[str, Any]]:
     """A lone folder's images are named from inside it; otherwise, as they were given."""
     checkpoint = Checkpoint.load(file)
     segmenter = checkpoint.manifest.segmenter
-    predictions: list[dict[str, Any]] = []
     with _workspace() as workspace:
+        # Every file is checked before the first is segmented, which may take hours in all.
+        images = [image for path in paths for image in _images_at(path)]
+        if segmenter and segmenter.preset == "own":
+            datasets = [_with_own_masks(path, workspace.progress) for path in paths]
+        else:
+            datasets = [Dataset.of_images(images, workspace.progress)]
         predictor = engine.Predictor(checkpoint, workspace)
-        loose: list[tuple[str, Path]] = []
+        found = {
+            dataset.root / row["file_name"]: row
+            for dataset in datasets
+            for row in predictor.predict_dataset(dataset)
+        }
+    lone = len(paths) == 1 and paths[0].is_dir()
+    return [
+        found[image] | {"file_name": str(image.relative_to(paths[0]) if lone else image)}
+        for image in images
+    ]
 
-        def predict_loose() -> None:
-            files = ((name, read_file(path, name)) for name, path in loose)
-            for done, prediction in enumerate(predict_files(predictor.predict, files), 1):
-                predictions.append(prediction)
-                workspace.progress("Predicting", done, len(loose))
-            loose.clear()
 
-        for path in paths:
-            prefix = Path() if len(paths) == 1 else path
-            if not path.is_dir():
-                loose.append((str(path), path))
-            elif segmenter and segmenter.preset == "own":
-                predict_loose()
-                for row in predictor.predict_dataset(Dataset.scan(path, workspace.progress)):
-                    predictions.append(row | {"file_name": str(prefix / row["file_name"])})
-            elif images := find_images(path):
-                loose += [(str(prefix / image.relative_to(path)), image) for image in images]
-            else:
-                raise InvalidDataset(f"{path} holds no images.")
-        predict_loose()
-    return predictions
+def _images_at(path: Path) -> list[Path]:
+    if images := find_images(path) if path.is_dir() else [path]:
+        return images
+    raise InvalidDataset(f"{path} holds no images.")
+
+
+def _with_own_masks(path: Path, progress: Progress) -> Dataset:
+    if path.is_dir() and (dataset := Dataset.scan(path, progress)).has_own_masks:
+        return dataset
+    raise InvalidDataset(
+        f"This checkpoint predicts from a dataset's own masks, and {path} brings none. Give a "
+        "folder with its masks, or first adapt the checkpoint to images without any."
+    )
 
 
 def masks(folder: Path, settings: MaskSettings, out: Path, sample: int | None) -> MaskReport:

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from l3_api.server import listen, running_api
-from l3_worker.worker import running_worker
-
 from l3.cli.output import say
 from l3.client import Client
 from l3.service.backend import connect
 from l3.service.processes import preload_engine
 from l3.service.settings import MEMORY_BROKER, ServiceSettings
+from l3_api.server import listen, running_api
+from l3_worker.worker import running_worker
 
 
 def serve(host: str, port: int, *, worker: bool) -> None:

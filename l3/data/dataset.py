@@ -1,7 +1,7 @@
 """A checked folder of images with optional labels and masks, identified by its content."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,7 @@ from PIL import Image
 
 from l3.data.images import read_file, read_image
 from l3.data.index import Index
+from l3.data.layout import Layout, LooseImages
 from l3.data.own_masks import grid_of
 from l3.data.scan import scan
 from l3.errors import InvalidDataset
@@ -63,7 +64,13 @@ class Dataset:
     @classmethod
     def scan(cls, root: Path | str, progress: Progress = silent) -> Self:
         """Read and check every file. `InvalidDataset` names what cannot be used."""
-        return cls(Path(root), scan(Path(root), progress))
+        return cls(Path(root), scan(Layout(Path(root)), progress))
+
+    @classmethod
+    def of_images(cls, paths: Iterable[Path], progress: Progress = silent) -> Self:
+        """These files alone, checked, with no labels or masks. Each is named by its path."""
+        layout = LooseImages(paths)
+        return cls(layout.root, scan(layout, progress))
 
     @classmethod
     def open(cls, root: Path, index_path: Path) -> Self:

@@ -29,9 +29,7 @@ class Layout:
             for name in self.files_named("masks.jsonl")
         }
         pictures = [name for name in names if is_image(name) and name not in written_by_l3]
-        for name in pictures:
-            if name.encode(errors="replace").decode() != name:
-                raise InvalidDataset(f"The file name {name!a} is not UTF-8. Rename it.")
+        _check_names(pictures)
         self.mask_pictures = _match_mask_pictures(root, pictures)
         """The label picture of each image that has one."""
         masks = set(self.mask_pictures.values())
@@ -125,6 +123,24 @@ class Layout:
     @cached_property
     def _rows_by_base_name(self) -> dict[str, list[int]]:
         return _positions(self.images, lambda name: _folded(posixpath.basename(name)))
+
+
+class LooseImages(Layout):
+    """Image files from anywhere, named by their paths. Nothing beside them is read."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self.root, self.others, self.mask_pictures = Path(), [], {}
+        self.images = sorted({str(path) for path in paths})
+        _check_names(self.images)
+
+    def folder_classes(self) -> list[str]:
+        return [""] * len(self.images)
+
+
+def _check_names(names: list[str]) -> None:
+    for name in names:
+        if name.encode(errors="replace").decode() != name:
+            raise InvalidDataset(f"The file name {name!a} is not UTF-8. Rename it.")
 
 
 def _lineage(folder: str) -> list[str]:

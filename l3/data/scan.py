@@ -6,7 +6,6 @@ import os
 import unicodedata
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +27,7 @@ _BATCH = 16
 _NAMED_FAILURES = 5
 
 
-def scan(root: Path, progress: Progress) -> Index:
-    layout = Layout(root)
+def scan(layout: Layout, progress: Progress) -> Index:
     if not layout.images:
         example = f" It holds files such as {layout.others[0]!r}." if layout.others else ""
         raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from l3_migrations import UnknownRevision, upgrade
-
 from l3.service.broker import Broker
 from l3.service.database import Database
 from l3.service.errors import Misconfigured
 from l3.service.settings import ServiceSettings
 from l3.service.store import Store
+from l3_migrations import UnknownRevision, upgrade
 
 
 @dataclass(frozen=True)

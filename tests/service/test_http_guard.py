@@ -1,10 +1,10 @@
 import httpx
 import pytest
 from harness import contents, detail_of, serving, write_shapes
-from l3_api.inference import Inference
 
 from l3.service.errors import Unavailable
 from l3.service.settings import ServiceSettings
+from l3_api.inference import Inference
 
 
 @pytest.fixture(scope="module")

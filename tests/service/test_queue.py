@@ -6,7 +6,6 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from harness import write_shapes
-from l3_api.importer import Importer
 from sqlalchemy import select, text, update
 from sqlalchemy.exc import IntegrityError
 
@@ -18,6 +17,7 @@ from l3.service.settings import ServiceSettings
 from l3.service.specs import ExtractSpec
 from l3.service.supervisor import Supervisor
 from l3.service.tables import Base, JobRow, Project
+from l3_api.importer import Importer
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from l3.checkpoint import Checkpoint
 from l3.engine import Predictor
 from l3.errors import L3Error
 from l3.service.errors import describe
-from l3.service.prediction import predict_files
+from l3_worker.prediction import predict_files
 
 
 def serve(pipe: Connection, kept_checkpoints: int) -> None:
