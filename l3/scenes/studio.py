@@ -94,7 +94,7 @@ class Studio:
         self.root.set_light(lamp)
 
     def add_shadows(self, lamp: Points) -> panda.NodePath:
-        """A node whose children lie flat on the floor, away from a lamp, and show only as labels."""
+        """A node whose children lie flat on the floor, away from a lamp, and show as labels."""
         x, y = -lamp[:2] / lamp[2]
         shadows = self.root.attach_new_node("shadows")
         shadows.set_mat(panda.LMatrix4f(1, 0, 0, 0, 0, 1, 0, 0, x, y, 1e-3, 0, 0, 0, 0.02, 1))

@@ -1,5 +1,6 @@
 """The small network that stands in for SAM on one domain."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Self
 
@@ -39,7 +40,7 @@ class Student(nn.Module):
         self.register_buffer("side", torch.tensor(side))
         self.register_buffer("usual", torch.zeros(STATISTICS))
         self.register_buffer("whitening", torch.zeros(STATISTICS, STATISTICS))
-        pairs = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        pairs = list(itertools.pairwise(WIDTHS))
         self.stem = _block(3, WIDTHS[0])
         self.downs = nn.ModuleList(_block(fine, coarse, 2) for fine, coarse in pairs)
         self.middle = _block(WIDTHS[-1], WIDTHS[-1])
