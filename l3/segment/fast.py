@@ -18,10 +18,11 @@ MIN_SIDE = 224
 MAGNIFICATION = 3.5
 """SAM needs an object to span about 20 pixels, so tiny frames are enlarged."""
 ROUNDS = 3
-MIN_QUALITY = 0.6
-MIN_STABILITY = 0.7
-PROMPTS = 0.75
-SIDES = (448, 672)
+MIN_QUALITY = 0.4
+MIN_STABILITY = 0.5
+"""Far below the reference's 0.88 and 0.95, which drop most floors, walls and skies."""
+PIXELS_PER_PROMPT = 28
+"""Along the canvas's longer side. It caps a round's prompts: small frames hold few things."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Fast:
     def __init__(self, sam: Promptable, max_masks: int, device: torch.device) -> None:
         self._sam, self._max_masks, self._device = sam, max_masks, device
         # Both fill Hiera's 14-token windows exactly.
-        self._max_side = SIDES[0] if max_masks <= 32 else SIDES[1]
-        self._prompts = int(np.clip(PROMPTS * max_masks / ROUNDS, 4, 32))
+        self._max_side = 448 if max_masks <= 32 else 672
+        self._prompts = max(4, max_masks // 4)
         # On a CPU a batch is no faster, and it would round each image differently.
         self.batch_size = 16 if device.type == "cuda" else 1
 
@@ -67,9 +68,10 @@ class Fast:
         """(B, N, h, w) logits and (B, N) scores, which are 0 for masks not worth keeping."""
         features = self._sam.encode(normalise(images))
         planner = PromptPlanner(images)
+        count = min(self._prompts, max(images.shape[2:]) // PIXELS_PER_PROMPT)
         all_logits, all_scores = [], []
         for _ in range(ROUNDS):
-            logits, quality = self._sam.decode(features, planner.place(self._prompts))
+            logits, quality = self._sam.decode(features, planner.place(count))
             stability = (logits > 1).sum((2, 3)) / (logits > -1).sum((2, 3)).clamp_min(1)
             trusted = (quality >= MIN_QUALITY) & (stability >= MIN_STABILITY)
             planner.paint(logits, trusted)

@@ -6,11 +6,11 @@ from torch.nn import functional as F
 
 GRID = 64
 """Cells along the image's longer side."""
-UNCOVERED = 0.5
-CONTRAST = 1.0
 NEAR = 0.04
 FAR = 0.25
+"""Shares of the image: no prompt goes near an earlier one, and few as far on its colour."""
 SIMILAR = 0.6
+"""In units of the image's contrast."""
 
 
 class PromptPlanner:
@@ -44,7 +44,7 @@ class PromptPlanner:
         """The next (B, count, 2) points, as x and y in pixels."""
         error = self._blur(self._colours - self._painted).square().sum(1).sqrt()
         bare = self._blur(self._painter_area.isinf().float()[:, None])[:, 0]
-        need = self._blur((error / CONTRAST)[:, None].log1p())[:, 0] + UNCOVERED * bare**2
+        need = self._blur(error[:, None].log1p())[:, 0] + bare**2
         chosen = []
         for _ in range(count):
             cell = (need * self._fresh).argmax(1)

@@ -21,7 +21,10 @@ class Sam2:
         model = _load(weights).to(device)
         self._trunk = model.vision_encoder.backbone
         self._prompts, self._decoder = model.prompt_encoder, model.mask_decoder
-        self._dtype = torch.bfloat16 if fast_precision(device)._enabled else torch.float32
+        with fast_precision(device):
+            lower = torch.is_autocast_enabled(device.type)
+        # Converted once: autocast would convert every weight again for each image.
+        self._dtype = torch.bfloat16 if lower else torch.float32
         with torch.no_grad():
             self._patch_codes = self._trunk._get_pos_embed((NATIVE_SIDE // 4,) * 2).to(self._dtype)
             self._image_codes = model.get_image_wide_positional_embeddings().to(self._dtype)
