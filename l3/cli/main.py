@@ -276,6 +276,7 @@ def _report_checkpoint(manifest: object, out: Path, as_json: bool) -> None:
 def main() -> None:
     # Being told to stop is Ctrl-C by another name: jobs are cancelled and nothing is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(of.spread_lists(sys.argv[1:]), prog_name="l3")
     except Exception as error:

@@ -108,7 +108,8 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
 
 def read_factors(dataset: Dataset, *, training: bool) -> Labels:
     """Training needs pairs, and scoring needs factor columns."""
-    factors = {name: _factor(dataset, name) for name in _factor_columns(dataset)}
+    # In order of name, so that the order of a table's columns changes no result.
+    factors = {name: _factor(dataset, name) for name in sorted(_factor_columns(dataset))}
     if training:
         factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
     levels = {name: factor[0] for name, factor in factors.items()}

@@ -16,7 +16,8 @@ class Broker:
     def __init__(self, url: str, *, worker_here: bool) -> None:
         # Messages in memory reach no other process: there, the worker's ticker does it all.
         self._heard = worker_here or url != MEMORY_BROKER
-        self.celery = Celery("l3", broker=url, set_as_current=False)
+        address = f"{url}localhost" if url == MEMORY_BROKER else url  # With no host, kombu warns.
+        self.celery = Celery("l3", broker=address, set_as_current=False)
         self.celery.conf.update(
             task_default_queue="l3",
             task_ignore_result=True,

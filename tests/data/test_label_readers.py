@@ -121,3 +121,11 @@ def test_a_pair_survives_through_another_copy_of_its_image(write):
 def test_too_few_pairs(tabled, header, rows, files, message):
     with pytest.raises(InvalidDataset, match=message):
         read_factors(tabled(header, rows, **files), training=True)
+
+
+def test_the_order_of_columns_changes_nothing(tabled):
+    forward = for_training(tabled("a;b;c;d", GRID))
+    backward = for_training(tabled("d;c;b;a", [row[::-1] for row in GRID]))
+    assert list(forward.levels.items()) == list(backward.levels.items())
+    assert np.array_equal(forward.codes, backward.codes)
+    assert np.array_equal(forward.pairs, backward.pairs)

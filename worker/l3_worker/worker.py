@@ -21,6 +21,7 @@ def running_worker(backend: Backend) -> Iterator[None]:
     preload_engine()
     jobs = EngineJobs(backend)
     celery = backend.broker.celery
+    celery.set_default()  # The pool's thread looks tasks up in the default app.
 
     @celery.task(name=WAKE, shared=False)
     def wake() -> None:
