@@ -36,7 +36,9 @@ class PaperVae(AdaGvae, Paper):
 
 
 class TokenVae(AdaGvae, MaskSettings):
-    pass
+    steps: int = Field(8000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    roles: int = Field(8, ge=1, le=64, description="The most parts that a scene is read as.")
 
 
 class GlobalClassifier(Backbone):

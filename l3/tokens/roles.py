@@ -1,0 +1,109 @@
+"""Roles are the parts that recur in a domain. Matching masks to them makes their order moot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from l3.tokens.moments import APPEARANCE, GEOMETRY, RESOLUTION, WIDTH, Floats
+
+SHAPED = np.r_[GEOMETRY]
+MATCHED = np.r_[GEOMETRY, APPEARANCE]
+"""The numbers of a token that say which role it has, before and after the looks are known."""
+
+ABSENT = -1
+TAILS = 6.0
+"""Degrees of freedom of each role's Student t, so that one odd number does not lose a mask."""
+STRAY_COST = 3.2
+"""Nats for each number: what it costs to describe a mask that has no role."""
+ROUNDS = 8
+STARTS = 6
+MIN_SHARE = 0.6
+"""Of the images, for a role to be kept. Rarer ones are the segmenter's whims."""
+_NOISE = np.diag(RESOLUTION**2)
+
+
+@dataclass(frozen=True)
+class Roles:
+    mean: Floats
+    """(roles, WIDTH)."""
+    covariance: Floats
+    share: Floats
+    """Of the images that have each role. One with a share of 0 is never matched."""
+
+    @classmethod
+    def discover(cls, scenes: Sequence[Floats], limit: int) -> Self:
+        """Grow roles from the masks of a few scenes, and keep the set that explains most."""
+        fullest = sorted(scenes[:100], key=len, reverse=True)
+        candidates = []
+        for start in fullest[: len(fullest) // 2 + 1][:: max(1, len(fullest) // (2 * STARTS))]:
+            wide = np.tile(8**2 * _NOISE, (len(start), 1, 1))
+            roles = cls(start, wide, np.ones(len(start))).refined(scenes[:300], MATCHED, ROUNDS)
+            candidates.append(roles._commonest(limit))
+        best = max(candidates, key=lambda roles: roles._saving(scenes[:300]))
+        # A role may have settled on only some of its part's colours. Geometry frees it.
+        return best.refound(scenes).refound(scenes)
+
+    def refound(self, scenes: Sequence[Floats]) -> Self:
+        """The same roles in another domain: found by geometry, then with their new looks."""
+        found = self.refined(scenes, SHAPED, 1).refined(scenes, MATCHED, ROUNDS // 2)
+        # What is left of a role that this domain lacks are stray masks.
+        return replace(found, share=found.share * (found.share >= self.share / 2))
+
+    def refined(self, scenes: Sequence[Floats], numbers: NDArray[np.int64], rounds: int) -> Self:
+        roles = self
+        for _ in range(rounds):
+            roles = roles._estimated(scenes, roles.match(scenes, numbers))
+        return roles
+
+    def match(
+        self, scenes: Sequence[Floats], numbers: NDArray[np.int64] = MATCHED
+    ) -> NDArray[np.int64]:
+        """(scenes, roles): the mask that has each role, or ABSENT."""
+        matches = np.full((len(scenes), len(self.mean)), ABSENT)
+        for scene, savings in enumerate(self._savings(scenes, numbers)):
+            masks, roles = linear_sum_assignment(savings, maximize=True)
+            worthwhile = savings[masks, roles] > 0
+            matches[scene, roles[worthwhile]] = masks[worthwhile]
+        return matches
+
+    def _savings(self, scenes: Sequence[Floats], numbers: NDArray[np.int64]) -> list[Floats]:
+        """For each scene, (masks, roles) nats saved by giving a mask a role, or 0."""
+        unit = RESOLUTION[numbers]
+        covariance = self.covariance[:, numbers][:, :, numbers] / np.outer(unit, unit)
+        offsets = (np.concatenate(scenes)[None, :, numbers] - self.mean[:, None, numbers]) / unit
+        distance = (offsets @ np.linalg.inv(covariance) * offsets).sum(2).T
+        cost = (TAILS + len(numbers)) / 2 * np.log1p(distance / TAILS)
+        cost += np.linalg.slogdet(covariance)[1] / 2 - np.log(self.share.clip(1e-9))
+        savings = (STRAY_COST * len(numbers) - cost).clip(0) * (self.share > 0)
+        return np.split(savings, np.cumsum([len(scene) for scene in scenes[:-1]], dtype=int))
+
+    def _saving(self, scenes: Sequence[Floats]) -> float:
+        each = self._savings(scenes, MATCHED)
+        return sum(part[linear_sum_assignment(part, maximize=True)].sum() for part in each)
+
+    def _estimated(self, scenes: Sequence[Floats], matches: NDArray[np.int64]) -> Self:
+        tokens, present = arranged(scenes, matches)
+        mean, covariance = self.mean.copy(), self.covariance.copy()
+        for role in np.flatnonzero(present.any(0)):
+            own = tokens[present[:, role], role]
+            mean[role] = own.mean(0)
+            covariance[role] = np.cov(own.T, bias=True) + _NOISE
+        return type(self)(mean, covariance, present.mean(0))
+
+    def _commonest(self, limit: int) -> Self:
+        order = np.argsort(-self.share, kind="stable")[:limit]
+        kept = order[self.share[order] >= MIN_SHARE * self.share.max(initial=0)]
+        return type(self)(self.mean[kept], self.covariance[kept], self.share[kept])
+
+
+def arranged(
+    scenes: Sequence[Floats], matches: NDArray[np.int64]
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """(scenes, roles, WIDTH) tokens, zero where a role is absent, and where it is present."""
+    blank = np.zeros((1, WIDTH))
+    tokens = [np.concatenate([s, blank])[match] for s, match in zip(scenes, matches, strict=True)]
+    return np.stack(tokens), matches != ABSENT
