@@ -36,8 +36,9 @@ class PaperVae(AdaGvae, Paper):
 
 
 class TokenVae(AdaGvae, MaskSettings):
-    steps: int = Field(8000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: int = Field(5000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     learning_rate: float = Field(2e-3, gt=0, le=1)
+    beta: float = Field(2.0, ge=0, description="Weight of the KL term.")
     roles: int = Field(8, ge=1, le=64, description="The most parts that a scene is read as.")
 
 

@@ -16,7 +16,7 @@ from l3.methods.rows import Row, Table, map_batches
 from l3.nets.ada_gvae import Gaussian, average_shared, pair_rows, prior_kl
 from l3.tokens.moments import APPEARANCE, RESOLUTION, SIDE, WIDTH, Floats, tokens_of
 from l3.tokens.painting import paint, silhouette
-from l3.tokens.roles import ABSENT, Roles, arranged
+from l3.tokens.roles import ABSENT, Planes, Roles, arranged
 from l3.tokens.transport import transport_map
 from l3.workspace import Workspace
 
@@ -28,8 +28,9 @@ FEWEST_TRACED = 10
 """The mean of fewer masks would show one image's."""
 CHUNK = 256
 NOISE = 0.5
+"""In units of each number's resolution."""
 DROPOUT = 0.1
-TAILS = 3.0
+TAILS = 20.0
 
 
 class StoredRoles(nn.Module):
@@ -70,10 +71,12 @@ class TokenVae(Model[of.TokenVae]):
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         scenes = _studied(source, workspace)
+        planes = [source.masks(row).coverage(SIDE, SIDE) for row in range(len(scenes[:TRACED]))]
         roles = Roles.discover(scenes, self.settings.roles)
+        roles = roles.without_compounds(scenes[:TRACED], planes)
         self.source_roles.write(roles)
         self.roles.write(roles)
-        self._trace(source, scenes[:TRACED])
+        self._trace(scenes[:TRACED], planes)
         table = Table(self._rows(source, workspace), len(source), workspace)
         resolution = torch.from_numpy(RESOLUTION / self._spread()).float().to(workspace.device)
 
@@ -143,11 +146,11 @@ class TokenVae(Model[of.TokenVae]):
             columns = (offsets / spread, present[..., None])
             yield from zip(*(torch.from_numpy(part).float() for part in columns), strict=True)
 
-    def _trace(self, source: Inputs, scenes: list[Floats]) -> None:
+    def _trace(self, scenes: list[Floats], planes: list[Planes]) -> None:
         """Keep each role's mean outline, for `reconstruct`."""
         for role, matches in enumerate(self.roles.read().match(scenes).T):
             outlines = [
-                silhouette(source.masks(index).coverage(SIDE, SIDE)[mask], scenes[index][mask])
+                silhouette(planes[index][mask], scenes[index][mask])
                 for index, mask in enumerate(matches)
                 if mask != ABSENT
             ]

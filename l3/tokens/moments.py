@@ -18,7 +18,7 @@ OUTLINE = slice(6, 12)
 COLOUR = slice(12, 15)
 APPEARANCE = slice(12, 16)
 """Colour, and how much it varies inside the mask."""
-RESOLUTION = np.array([0.01] * 2 + [0.04] * 3 + [0.06] + [0.08] * 6 + [0.02] * 4)
+RESOLUTION = np.array([0.01] * 2 + [0.04] * 3 + [0.06] + [0.08] * 6 + [0.01] * 3 + [0.02])
 """For each number of a token, the change that a segmenter's or a camera's noise could make."""
 WIDTH = len(RESOLUTION)
 

@@ -1,6 +1,6 @@
 """Roles are the parts that recur in a domain. Matching masks to them makes their order moot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +14,9 @@ SHAPED = np.r_[GEOMETRY]
 MATCHED = np.r_[GEOMETRY, APPEARANCE]
 """The numbers of a token that say which role it has, before and after the looks are known."""
 
+Planes = NDArray[np.float32]
+"""One scene's (masks, height, width) coverage, largest first."""
+
 ABSENT = -1
 TAILS = 6.0
 """Degrees of freedom of each role's Student t, so that one odd number does not lose a mask."""
@@ -23,6 +26,7 @@ ROUNDS = 8
 STARTS = 6
 MIN_SHARE = 0.6
 """Of the images, for a role to be kept. Rarer ones are the segmenter's whims."""
+MAX_REPEATED = 0.6
 _NOISE = np.diag(RESOLUTION**2)
 
 
@@ -46,6 +50,18 @@ class Roles:
         best = max(candidates, key=lambda roles: roles._saving(scenes[:300]))
         # A role may have settled on only some of its part's colours. Geometry frees it.
         return best.refound(scenes).refound(scenes)
+
+    def without_compounds(self, scenes: Sequence[Floats], planes: Iterable[Planes]) -> Self:
+        """Drop the roles that only repeat smaller ones, such as an arm with the thing it holds."""
+        repeated: list[list[float]] = [[] for _ in self.share]
+        for match, masks in zip(self.match(scenes), planes, strict=True):
+            covered = np.zeros(masks.shape[1:], np.float32)
+            for role in sorted(np.flatnonzero(match != ABSENT), key=lambda role: -match[role]):
+                mask = masks[match[role]]
+                repeated[role].append((mask * covered).sum() / max(mask.sum(), 1e-6))
+                covered = np.maximum(covered, mask)
+        simple = [bool(shares) and np.median(shares) < MAX_REPEATED for shares in repeated]
+        return replace(self, share=self.share * simple)
 
     def refound(self, scenes: Sequence[Floats]) -> Self:
         """The same roles in another domain: found by geometry, then with their new looks."""
