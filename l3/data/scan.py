@@ -101,13 +101,13 @@ def _read_images(layout: Layout, progress: Progress) -> tuple[NDArray[np.uint8],
     stride = _BATCH * _THREADS
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, count, stride):
-            progress("reading images", start, count)
+            progress("Reading images", start, count)
             list(pool.map(read_batch, range(start, min(start + stride, count), _BATCH)))
             if len(failures) >= _NAMED_FAILURES:
                 break
     if failures:
         raise InvalidImage("\n".join(failures[row] for row in sorted(failures)[:_NAMED_FAILURES]))
-    progress("reading images", count, count)
+    progress("Reading images", count, count)
     return digests, sizes
 
 
@@ -177,7 +177,7 @@ def _pack_masks(
     spans = np.zeros((content.max() + 1, 2), np.int64)
     done = 0
     for done, (row, masks) in enumerate(read_own_masks(layout, sizes), 1):
-        progress("reading masks", done, len(content))
+        progress("Reading masks", done, len(content))
         if masks and not spans[content[row], 1]:
             start = len(records)
             records += masks.to_bytes()

@@ -27,7 +27,7 @@ from l3.service.specs import (
     Variant,
 )
 from l3.service.tables import CheckpointRow, new_id
-from l3.settings import MaskSettings
+from l3.settings import MaskSettings, Settings
 
 MAX_RUNS = 1000
 
@@ -48,6 +48,7 @@ class Plan:
         self._project = project
         self._names: dict[str, str] = {}
         self._trained: dict[tuple[str, str, int], str] = {}
+        self._extracted: dict[tuple[str, MaskSettings], list[str]] = {}
         self.datasets: dict[str, Dataset] = {}
         self.steps: list[Step] = []
         role = Role(title=spec.kind)
@@ -72,11 +73,25 @@ class Plan:
         spec = spec.model_copy(update={"settings": self._allowed(spec.settings)})
         with self._checking(spec.dataset) as dataset:
             checks.check_masks(settings, dataset)
-        whole = spec.sample is None and not checks.takes_own_masks(settings, dataset)
-        if whole and (parts := worthwhile_parts(len(dataset))) > 1:
-            for part in range(parts):
-                self._add(spec, Role(title=f"part {part + 1} of {parts}", part=(part, parts)))
+        if spec.sample is None:
+            self._share_extraction(spec.dataset, MaskSettings.parse(spec.settings))
         return spec
+
+    def _share_extraction(self, id: str, settings: Settings) -> list[str]:
+        """Steps that let several workers segment a large dataset. A small one needs none."""
+        dataset = self.datasets[id]
+        parts = worthwhile_parts(len(dataset))
+        if parts < 2 or not settings.needs_masks or checks.takes_own_masks(settings, dataset):
+            return []
+        values = settings.model_dump(mode="json", include=set(MaskSettings.model_fields))
+        key = id, MaskSettings.parse(values)
+        if key not in self._extracted:
+            spec = ExtractSpec(dataset=id, settings=values)
+            self._extracted[key] = [
+                self._add(spec, Role(title=f"masks, part {n + 1} of {parts}", part=(n, parts)))
+                for n in range(parts)
+            ]
+        return self._extracted[key]
 
     def _train(self, spec: TrainSpec) -> TrainSpec:
         checks.refuse_unused(target=spec.target)
@@ -85,6 +100,9 @@ class Plan:
         with self._checking(spec.dataset) as dataset:
             catalog.training_labels(spec.task, dataset)
             checks.check_masks(settings, dataset)
+        self._share_extraction(
+            spec.dataset, catalog.train_settings(spec.task, spec.method, allowed)
+        )
         return spec.model_copy(update={"settings": allowed, "backbone": None})
 
     def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
@@ -95,6 +113,7 @@ class Plan:
         with self._checking(spec.dataset) as dataset:
             catalog.adaptation_rows(manifest.task, dataset)
             checks.check_masks(settings, dataset)
+        self._share_extraction(spec.dataset, catalog.adapt_settings(manifest, spec.method, allowed))
         return spec.model_copy(update={"settings": allowed})
 
     def _evaluate(self, spec: EvaluateSpec) -> Domain:
@@ -145,6 +164,7 @@ class Plan:
         """One method on one direction with one seed. Gives its trained and final checkpoints."""
         title = f"{variant.name}, seed {seed}"
         source, target = self.datasets[direction.source], self.datasets[direction.target]
+        settings = catalog.train_settings(task, variant.method, variant.settings)
 
         def score(checkpoint: str, dataset: str, role: Role, *after: str) -> None:
             spec = EvaluateSpec(checkpoint=checkpoint, dataset=dataset, standard_split=True)
@@ -160,17 +180,19 @@ class Plan:
                 settings=variant.settings,
                 seed=seed,
             )
-            self._trained[key] = self._add(train, Role(title=f"{title}: train", name=variant.name))
+            masks = self._share_extraction(direction.source, settings)
+            role = Role(title=f"{title}: train", name=variant.name)
+            self._trained[key] = self._add(train, role, *masks)
             if source.labelled:  # Pairs alone are enough to train on.
                 role = Role(title=f"{title}: score source", domain="source")
                 score(self._trained[key], direction.source, role)
         trained = final = self._trained[key]
         if catalog.find_method(task, variant.method).adapts:
             adapt = AdaptSpec(checkpoint=trained, dataset=direction.target, seed=seed)
-            final = self._add(adapt, Role(title=f"{title}: adapt"), trained)
+            masks = self._share_extraction(direction.target, settings)
+            final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
         if target.labelled:
             score(final, direction.target, Role(title=f"{title}: score target", domain="target"))
-            settings = catalog.train_settings(task, variant.method, variant.settings)
             lacks_masks = checks.takes_own_masks(settings, source) and not target.has_own_masks
             if final != trained and not lacks_masks:
                 # After adaptation, which has cached the target's masks.

@@ -56,6 +56,13 @@ def preload_engine() -> None:
         forkserver.ensure_running()
 
 
+def wait_for_engine() -> None:
+    """Return once the fork server has imported the engine, which on a cold disk takes a minute."""
+    child = Child("builtins:id", engine=True)
+    child.kill()
+    child.pipe.close()
+
+
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
     """Ctrl-C reaches the whole process group. Children inherit this mask, and leave it to us."""

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from l3.service.attempt import Failed, Progressed, Succeeded
 from l3.service.backend import Backend
 from l3.service.errors import Unavailable, describe
-from l3.service.processes import Child
+from l3.service.processes import Child, wait_for_engine
 from l3.service.queue import Queue
 from l3.service.specs import Role
 from l3.service.tables import JobRow, Owned
@@ -49,6 +49,8 @@ class Supervisor(ABC):
     def drain(self) -> None:
         """Run jobs until none is ready."""
         with self._busy, _surviving():
+            if not self.INGEST:
+                wait_for_engine()  # Before any claim: no lease is renewed while a child starts.
             while not self._stopping.is_set() and (job := self.queue.claim()):
                 self._attempt(job)
 

@@ -126,7 +126,7 @@ def test_a_failed_step_keeps_its_cause_and_spares_the_others(server, source, unl
     job = failure.value.job
     failed = server.listed("jobs", parent=job.id, status="failed")
     assert [step["kind"] for step in failed] == ["train", "evaluate", "adapt"]
-    assert "learning_rate" in failed[0]["error"]
+    assert "finite" in failed[0]["error"]
     assert job.error == f"Step 'wild, seed 0: train' failed: {failed[0]['error']}"
     assert {metric.method for metric in job.metrics} == {"source-only", "tame"}
     assert not [path for path in server.stored_files() if failed[0]["id"] in path.parts]

@@ -14,7 +14,7 @@ from l3.service.backend import connect
 from l3.service.errors import Misconfigured, NotFound
 from l3.service.queue import Queue
 from l3.service.settings import ServiceSettings
-from l3.service.specs import ExtractSpec
+from l3.service.specs import JOB_SPEC, ExperimentSpec
 from l3.service.supervisor import Supervisor
 from l3.service.tables import Base, JobRow, Project
 from l3_api.importer import Importer
@@ -115,12 +115,38 @@ def test_a_cancelled_job_cannot_succeed(backend):
     assert not queue.succeed(job, {})
 
 
-def test_a_large_extraction_is_shared_and_then_gathered(backend, tmp_path, monkeypatch):
-    row = datasets.draft("default", "d", write_shapes(tmp_path / "d", 3, seed=1, masks=False))
+@pytest.fixture
+def large(backend, tmp_path, monkeypatch):
+    row = datasets.draft("default", "d", write_shapes(tmp_path / "d", 30, seed=1, masks=False))
     datasets.add(backend, row)
     Importer(backend).drain()
     monkeypatch.setattr(planning, "worthwhile_parts", lambda images: 2)
-    whole, queue = jobs.submit(backend, "default", ExtractSpec(dataset=row.id)), Queue(backend)
+    return row.id
+
+
+def test_an_experiment_shares_each_extraction_once(backend, large):
+    spec = ExperimentSpec(
+        task="disentangle",
+        methods=["l3"],
+        source=large,
+        target=large,
+        seeds=[1, 2],
+        settings={"max_masks": 5},
+    )
+    steps = planning.Plan(backend, "default", spec).steps
+    parts = {step.id for step in steps if step.spec.kind == "extract"}
+    assert [step.spec.settings["max_masks"] for step in steps if step.id in parts] == [5, 5]
+    assert [step.role.title for step in steps if parts <= set(step.needs)] == [
+        f"l3, seed {seed}: {stage}" for seed in (1, 2) for stage in ("train", "adapt")
+    ]
+
+
+@pytest.mark.parametrize(
+    "spec", [{"kind": "extract"}, {"kind": "train", "task": "disentangle", "method": "l3"}]
+)
+def test_a_large_extraction_is_shared_and_then_gathered(backend, large, spec):
+    whole = jobs.submit(backend, "default", JOB_SPEC.validate_python({**spec, "dataset": large}))
+    queue = Queue(backend)
 
     parts = list(iter(queue.claim, None))
     assert [part.role["part"] for part in parts] == [[0, 2], [1, 2]]

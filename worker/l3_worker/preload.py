@@ -15,7 +15,8 @@ _SLOW_TO_IMPORT = [
     "l3.service.attempt",
     "l3.service.processes",
     "torch._dynamo",  # by the first optimiser
-    "transformers.models.sam2.modeling_sam2",
+    "sklearn.ensemble",  # by DCI
+    "l3.segment.sam2",
     *(task.module for task in catalog.TASKS.values()),
     *(method.model for task in catalog.TASKS.values() for method in task.methods.values()),
 ]
