@@ -1,0 +1,147 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from harness import write_shapes
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+import l3
+from l3.checkpoint import Checkpoint, weights_digest
+from l3.data.dataset import Dataset
+from l3.errors import InvalidCheckpoint, InvalidDataset, InvalidSettings
+from l3.pictures import draw_results
+from l3.workspace import Workspace
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return Dataset.scan(write_shapes(tmp_path_factory.mktemp("source"), 200, seed=1))
+
+
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
+    """A camera that is dim, and mixes its colours."""
+    folder = write_shapes(tmp_path_factory.mktemp("target"), 200, seed=2)
+    for file in (folder / "images").iterdir():
+        pixels = np.asarray(Image.open(file)) @ (0.2 * np.eye(3) + 0.05) + [120, 0, 20]
+        Image.fromarray(pixels.astype(np.uint8)).save(file)
+    return Dataset.scan(folder)
+
+
+@pytest.fixture(scope="module")
+def trained(source):
+    return l3.train(source, "disentangle", "l3", {"steps": 500})
+
+
+def probe(checkpoint, dataset):
+    return next(s for s in l3.evaluate(checkpoint, dataset) if s.name == "probe")
+
+
+def weights(checkpoint):
+    return weights_digest(checkpoint.model.state_dict())
+
+
+def test_adaptation_restores_what_the_latents_mean(trained, source, target):
+    before = weights(trained)
+    adapted = l3.adapt(trained, target)
+    assert probe(trained, source).value > 0.95
+    assert probe(trained, target).value < 0.8
+    assert probe(adapted, target).value > 0.95
+    assert weights(trained) == before == adapted.manifest.parent
+
+
+def test_adapting_to_the_source_or_back_to_it_does_no_harm(trained, source, target):
+    home = l3.adapt(trained, source)
+    assert probe(home, source).value > 0.95
+    assert weights(l3.adapt(l3.adapt(trained, target), source)) == weights(home)
+
+
+def test_only_unseen_images_are_scored(trained, source, target):
+    for checkpoint, dataset in ((trained, source), (l3.adapt(trained, target), target)):
+        assert probe(checkpoint, dataset).samples == sum(s.held_out for s in dataset.samples)
+
+
+def test_adaptation_depends_on_neither_labels_nor_names(trained, target, tmp_path):
+    for kind in ("images", "masks"):
+        (tmp_path / kind).mkdir()
+        for file in (target.root / kind).iterdir():
+            shutil.copy(file, tmp_path / kind / f"{999 - int(file.stem)}.png")
+    assert weights(l3.adapt(trained, Dataset.scan(tmp_path))) == weights(l3.adapt(trained, target))
+
+
+def test_a_seed_repeats(source):
+    first, again, other = (
+        weights(l3.train(source, "disentangle", "l3", {"steps": 5}, seed=s)) for s in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+def test_images_without_masks_work_unless_all_are_so(tmp_path, trained):
+    folder = write_shapes(tmp_path, 30, seed=5)
+    masks = sorted((folder / "masks").iterdir())
+    for file in masks[::3]:
+        Image.new("L", (32, 32)).save(file)
+    dataset = Dataset.scan(folder)
+    checkpoint = l3.train(dataset, "disentangle", "l3", {"steps": 9, "batch_size": 1})
+    predictions = l3.Predictor(l3.adapt(checkpoint, dataset)).predict_dataset(dataset)
+    assert np.isfinite([p["latents"] for p in predictions]).sum() == 30 * 10
+
+    for file in masks:
+        Image.new("L", (32, 32)).save(file)
+    with pytest.raises(InvalidDataset, match="mask"):
+        l3.adapt(trained, Dataset.scan(folder), {"preset": "own"})
+
+
+def test_adaptation_refuses_what_training_fixed(trained, target):
+    with pytest.raises(InvalidSettings, match="'latents' was fixed"):
+        l3.adapt(trained, target, {"latents": 5})
+
+
+def test_a_saved_checkpoint_predicts_the_same(trained, target, tmp_path):
+    adapted = l3.adapt(trained, target)
+    adapted.save(tmp_path / "model.safetensors")
+    loaded = Checkpoint.load(tmp_path / "model.safetensors")
+    assert l3.Predictor(loaded).predict_dataset(target) == l3.Predictor(adapted).predict_dataset(
+        target
+    )
+
+
+def test_files_that_are_no_checkpoint_are_named(trained, tmp_path):
+    trained.save(tmp_path / "good")
+    tensors, manifest = load_file(tmp_path / "good"), trained.manifest.model_dump(mode="json")
+    (tmp_path / "cut").write_bytes((tmp_path / "good").read_bytes()[:-9])
+    torch.save(tensors, tmp_path / "pickled")
+    save_file(tensors, tmp_path / "foreign")
+    save_file({}, tmp_path / "hollow", {"l3": json.dumps(manifest)})
+    save_file(tensors, tmp_path / "newer", {"l3": json.dumps(manifest | {"format_version": 99})})
+    for name in ("cut", "pickled", "foreign", "hollow", "newer", "absent"):
+        with pytest.raises(InvalidCheckpoint, match=name):
+            Checkpoint.load(tmp_path / name)
+
+
+def test_a_format_1_checkpoint_still_predicts_the_same(tmp_path):
+    dataset = Dataset.scan(write_shapes(tmp_path, 3, seed=9, ground=90))
+    checkpoint = Checkpoint.load(Path(__file__).with_name("format-1.safetensors"))
+    predictions = l3.Predictor(checkpoint).predict_dataset(dataset)
+    expected = json.loads(Path(__file__).with_name("format-1.json").read_bytes())
+    for found, wanted in zip(predictions, expected, strict=True):
+        assert found["latents"] == pytest.approx(wanted["latents"], abs=1e-4)
+        assert found["factors"] == wanted["factors"]
+
+
+def test_reconstructions_show_the_source_look_of_a_target_image(trained, source, target, tmp_path):
+    adapted = l3.adapt(trained, target)
+    inputs = l3.engine.checkpoint_inputs(adapted, target, range(8), Workspace())
+    clean = Dataset.scan(write_shapes(tmp_path / "clean", 8, seed=2))
+    for row, painted in enumerate(adapted.model.reconstruct(inputs, Workspace())):
+        wanted = np.asarray(clean.image(row).resize((64, 64), Image.Resampling.NEAREST)) / 255
+        assert np.abs(painted.permute(1, 2, 0).numpy() - wanted).mean() < 0.02
+
+    draw_results({"$l3_{$": (trained, adapted)}, source, target, tmp_path / "out.png", Workspace())
+    assert (
+        (np.asarray(Image.open(tmp_path / "out.png").convert("RGB")) == [250, 40, 40]).all(2).any()
+    )

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from l3.segment.masks import Masks
+from l3.tokens.moments import CENTRE, COLOUR, OUTLINE, STRETCH, frame, tokens_of
+from l3.tokens.roles import ABSENT, Roles
+from l3.tokens.transport import transport_map
+
+
+def scene(*boxes):
+    """Each box is (left, top, width, height, colour)."""
+    pixels, planes = np.zeros((64, 64, 3), np.uint8), np.zeros((len(boxes), 64, 64), bool)
+    for plane, (left, top, width, height, colour) in zip(planes, boxes, strict=True):
+        plane[top : top + height, left : left + width] = True
+        pixels[plane] = colour
+    return tokens_of(Image.fromarray(pixels), Masks.encode(planes))
+
+
+def test_a_rectangles_token_has_its_closed_form():
+    (token,) = scene((32, 8, 24, 8, (255, 51, 0)))
+    assert token[CENTRE] == pytest.approx([44 / 32 - 1, 12 / 32 - 1])
+    assert frame(token[STRETCH]) == pytest.approx(np.diag([24, 8]) / 32 / 12**0.5)
+    assert token[COLOUR] == pytest.approx([1, 0.2, 0])
+    assert token[OUTLINE][:4] == pytest.approx(0, abs=1e-9)
+
+
+def test_single_pixels_and_no_masks_give_finite_tokens():
+    assert np.isfinite(scene((0, 0, 1, 1, 9), (0, 5, 64, 1, 9))).all()
+    speck = np.zeros((1, 900, 900), bool)
+    speck[0, 5, 5] = True
+    assert np.isfinite(tokens_of(Image.new("RGB", (900, 900)), Masks.encode(speck))).all()
+    assert len(scene()) == 0
+
+
+def test_roles_follow_parts_through_shuffled_stray_and_missing_masks():
+    rng, scenes, parts = np.random.default_rng(0), [], []
+    for index in range(120):
+        floor, post = (0, 40, 64, 24, 80), (30, 10, 4, 24, 200)
+        ball = (rng.integers(20), rng.integers(30), 6, 6, rng.integers(256, size=3))
+        stray = (36 + rng.integers(6), rng.integers(30), 20, 1 + rng.integers(3), 20)
+        own = [scene(box)[0] for box in [floor, post, ball, stray][: (3, 4, 3, 2)[index % 4]]]
+        order = rng.permutation(len(own))
+        scenes.append(np.array(own)[order])
+        parts.append(np.append(order, ABSENT))
+    matches = Roles.discover(scenes, 8).match(scenes)
+    named = np.array([part[match] for part, match in zip(parts, matches, strict=True)])
+    assert sorted(named[0]) == [0, 1, 2]
+    assert ((named == named[0]) | (named == ABSENT)).all()
+    assert 30 <= (named == ABSENT).sum() <= 33
+
+
+def test_transport_gives_the_goals_covariance_and_leaves_an_equal_one_alone():
+    start, goal = (m @ m.T for m in np.random.default_rng(0).normal(size=(2, 4, 9)))
+    moved = transport_map(start, goal)
+    assert moved @ start @ moved.T == pytest.approx(goal)
+    assert moved == pytest.approx(moved.T)
+    assert transport_map(start, start) == pytest.approx(np.eye(4))

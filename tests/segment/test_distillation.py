@@ -1,0 +1,119 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from harness import write_shapes
+
+from l3 import engine
+from l3.checkpoint import Checkpoint
+from l3.data.dataset import Dataset
+from l3.segment import distillation
+from l3.segment.distillation import Lesson
+from l3.segment.extraction import choose_look, extract
+from l3.segment.masks import Masks
+from l3.segment.teaching import agreement
+from l3.settings import MaskSettings
+from l3.workspace import Workspace
+
+DISTILLED = MaskSettings(preset="distilled")
+
+
+@pytest.fixture
+def short_lessons(monkeypatch):
+    plan = Lesson.plan
+    monkeypatch.setattr(Lesson, "plan", lambda dataset: replace(plan(dataset), steps=120))
+
+
+@pytest.fixture
+def shapes(tmp_path):
+    return Dataset.scan(write_shapes(tmp_path / "shapes", 80, seed=1, masks=False))
+
+
+def test_a_distilled_source_with_a_target_too_small_to_distil(arm, tmp_path):
+    """With real SAM and default settings."""
+    (source, in_source), (target, _) = arm("toy", 900), arm("real", 80)
+    workspace = Workspace(tmp_path / "cache")
+    trained = engine.train(source, "disentangle", "l3", {"steps": 2000}, workspace=workspace)
+    spec = trained.manifest.segmenter
+    assert (spec.preset, spec.audit.passed) == ("distilled", True)
+    inputs = engine.checkpoint_inputs(trained, source, range(900), workspace)
+    assert np.mean([in_source(row, inputs.masks(row)) for row in range(900)]) > 0.8
+
+    adapted = engine.adapt(trained, target, workspace=workspace)
+    assert (adapted.manifest.segmenter.preset, adapted.student) == ("fast", {})
+
+    def probe(checkpoint):
+        scores = engine.evaluate(checkpoint, target, standard_split=True, workspace=workspace)
+        return next(score.value for score in scores if score.name == "probe")
+
+    assert probe(adapted) > max(0.6, probe(trained) + 0.1)
+
+    # The file alone predicts: with its student at home, and with SAM on the camera's frames.
+    trained.save(tmp_path / "trained.safetensors")
+    alone = engine.Predictor(Checkpoint.load(tmp_path / "trained.safetensors"))
+    for dataset, needs_sam in ((source, False), (target, True)):
+        inputs = engine.checkpoint_inputs(trained, dataset, [0], workspace)
+        expected = trained.model.predict(inputs, workspace)[0].tolist()
+        assert alone.predict([dataset.image(0)])[0]["latents"] == pytest.approx(expected, abs=1e-4)
+        assert ("teacher" in vars(alone._look)) == needs_sam
+
+
+def test_the_audit_sees_neither_taught_nor_held_out_images(shapes):
+    lesson = Lesson.plan(shapes)
+    assert lesson.audited and not set(lesson.taught) & set(lesson.audited)
+    assert not any(shapes.samples[row].held_out for row in lesson.taught + lesson.audited)
+
+
+def test_a_student_that_disagrees_is_refused(bright, short_lessons, shapes, tmp_path):
+    def whims(images):
+        squares = np.zeros((len(images), 1, 32, 32), bool)
+        for square, image in zip(squares, images, strict=True):
+            x, y = np.random.default_rng(int(image.sum())).integers(26, size=2)
+            square[0, y : y + 6, x : x + 6] = True
+        return list(map(Masks.encode, squares))
+
+    bright.segment = whims
+    look = choose_look(shapes, DISTILLED, Workspace(tmp_path / "cache"))
+    assert (look.spec.preset, look.student_weights) == ("fast", {})
+    assert look.spec.audit.agreement < 0.3
+    held_out = shapes.by_content(range(80), held_out=True)
+    masks_of = look.extract(shapes, held_out)
+    assert [masks_of(r) for r in held_out] == whims([np.asarray(shapes.image(r)) for r in held_out])
+
+
+def test_workers_share_one_student(bright, short_lessons, shapes, tmp_path, monkeypatch):
+    lessons, teach = [], distillation.teach
+    monkeypatch.setattr(distillation, "teach", lambda *a: lessons.append(1) or teach(*a))
+    workspace = Workspace(tmp_path / "cache")
+    with ThreadPoolExecutor(2) as workers:
+        reports = list(workers.map(lambda i: extract(shapes, DISTILLED, workspace, (i, 2)), (0, 1)))
+    assert lessons == [1]
+    assert reports[0].segmenter == reports[1].segmenter
+    assert reports[0].segmenter.preset == "distilled"
+    assert extract(shapes, DISTILLED, workspace).computed == 0
+
+
+def test_teaching_is_repeatable_and_leaves_the_callers_seed(bright, short_lessons, shapes):
+    students = []
+    for seed in (1, 2):
+        before = torch.manual_seed(seed).get_state()
+        students.append(choose_look(shapes, DISTILLED, Workspace()).spec.student)
+        assert torch.equal(torch.get_rng_state(), before)
+    assert students[0] == students[1] is not None
+
+
+def test_too_few_images_go_to_sam(bright, tmp_path):
+    few = Dataset.scan(write_shapes(tmp_path, 10, seed=1, masks=False))
+    spec = extract(few, DISTILLED, Workspace()).segmenter
+    assert (spec.preset, spec.audit, len(bright.seen)) == ("fast", None, 10)
+
+
+def test_a_lost_small_object_costs_as_much_as_a_lost_floor():
+    planes = np.zeros((2, 32, 32), bool)
+    planes[0, 4:], planes[1, :2, :2] = True, True
+    both, nothing = Masks.encode(planes), Masks.encode(planes[:0])
+    assert agreement(both, both) == agreement(nothing, nothing) == 1
+    assert agreement(both, Masks.encode(planes[:1])) == 0.5
+    assert agreement(both, nothing) == agreement(nothing, both) == 0
