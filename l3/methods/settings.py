@@ -43,7 +43,10 @@ class TokenVae(AdaGvae, MaskSettings):
 
 
 class GlobalClassifier(Backbone):
-    pass
+    steps: int = Field(1000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    batch_size: int = Field(256, ge=1, le=4096)
+    learning_rate: float = Field(3e-3, gt=0, le=1)
+    penalty: float = Field(1.0, ge=0, description="Weight of the L2 penalty, against summed loss.")
 
 
 class PaperClassifier(Backbone, Paper):
@@ -51,10 +54,18 @@ class PaperClassifier(Backbone, Paper):
 
 
 class TokenClassifier(Backbone, MaskSettings):
-    ADAPTABLE = MaskSettings.ADAPTABLE | {"adapt_steps"}
+    ADAPTABLE = MaskSettings.ADAPTABLE | {"self_training"}
 
+    steps: int = Field(300, ge=1, le=10_000_000, description="Steps of the attention over masks.")
+    learning_rate: float = Field(1e-2, gt=0, le=1)
     use_masks: bool = Field(True, description="Without masks, no segmenter runs.")
-    adapt_steps: int = Field(300, ge=1, le=10_000_000, description="Optimiser steps on the target.")
+    self_training: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="How far classes follow the target's images. By default it is chosen from "
+        "how well the source's classes cluster and how clearly the target differs.",
+    )
 
     @property
     def needs_masks(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,6 +16,9 @@ from l3.nets import conv
 from l3.nets.ada_gvae import Gaussian, average_shared, pair_rows, prior_kl
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
+
+HEAD_GAIN = 10
+"""The length of a linear head's input, at which it trains in a few hundred steps."""
 
 
 class PixelVae(Model[of.PixelVae]):
@@ -79,20 +83,34 @@ class PixelVae(Model[of.PixelVae]):
 
 
 class GlobalClassifier(BackboneModel[of.GlobalClassifier]):
-    """A linear head on the frozen backbone's global feature."""
+    """Logistic regression on the frozen backbone's global feature, with classes weighted alike."""
+
+    centre: Tensor
+    spread: Tensor
 
     def __init__(
         self, settings: of.GlobalClassifier, classes: int, built_with: dict[str, Any] | None
     ) -> None:
         super().__init__(settings, classes, built_with)
+        self.register_buffer("centre", torch.zeros(self.backbone.width))
+        self.register_buffer("spread", torch.ones(()))
         self.head = nn.Linear(self.backbone.width, classes)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         table = Table(self._rows(source, workspace), len(source), workspace)
+        variances, centre = torch.var_mean(table.columns[0], dim=0, correction=0)
+        self.centre.copy_(centre)
+        self.spread.copy_(variances.sum().sqrt().clamp_min(1e-6))
+        counts = supervision.bincount()
+        weights = len(source) / (counts.count_nonzero() * counts[supervision])
+        # As a prior on the weights, the penalty gives way to a larger source.
+        penalty = self.settings.penalty * HEAD_GAIN**2 / (2 * len(source))
 
         def loss(batch: Tensor) -> Tensor:
-            labels = supervision[batch].to(workspace.device)
-            return F.cross_entropy(self._logits(*table[batch]), labels)
+            logits = self._logits(*table[batch])
+            errors = F.cross_entropy(logits, supervision[batch].to(logits.device), reduction="none")
+            fit = (errors * weights[batch].to(logits.device)).mean()
+            return fit + penalty * self.head.weight.square().sum()
 
         optimise(
             self.parameters(),
@@ -109,7 +127,8 @@ class GlobalClassifier(BackboneModel[of.GlobalClassifier]):
         return map_batches(self._logits, self._rows(inputs, workspace), workspace)
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
-        return ((pooled,) for pooled, _ in self.backbone.features(inputs, workspace))
+        features = self.backbone.features(inputs, workspace)
+        return ((F.normalize(pooled.float(), dim=0),) for pooled, _ in features)
 
-    def _logits(self, pooled: Tensor) -> Tensor:
-        return self.head(10 * F.normalize(pooled.float()))
+    def _logits(self, features: Tensor) -> Tensor:
+        return self.head(HEAD_GAIN * (features - self.centre) / self.spread)

@@ -1,4 +1,4 @@
-"""`l3` for `classify`: a token for each mask beside the global feature, and self-training."""
+"""`l3` for `classify`: a token for each mask beside the global feature, and class prototypes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,56 +11,78 @@ from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs
 from l3.methods.loop import optimise
-from l3.methods.rows import Row, Table, map_batches
+from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
+from l3.methods.source_only import HEAD_GAIN
+from l3.nets.prototypes import Prototypes
 from l3.nets.tokens import GEOMETRY, TokenPool, mask_tokens
 from l3.workspace import Workspace
 
+TOKEN_WEIGHT = 0.5
+"""The pooled tokens' length beside the global feature's."""
+
 
 class TokenClassifier(BackboneModel[of.TokenClassifier]):
+    """Without masks, the whole image is the only token."""
+
     def __init__(
         self, settings: of.TokenClassifier, classes: int, built_with: dict[str, Any] | None
     ) -> None:
         super().__init__(settings, classes, built_with)
-        self.pool = TokenPool()
-        self.head = nn.Linear(self.backbone.width + self.backbone.patch_width, classes)
+        self.pool = TokenPool(self.backbone.patch_width)
+        self.prototypes = Prototypes(self.backbone.width + self.backbone.patch_width, classes)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         table = Table(self._rows(source, workspace), len(source), workspace)
-        self._train(table, supervision, self.settings.steps, "train", workspace)
+        labels = supervision.to(workspace.device)
+        if self.settings.use_masks:
+            self._learn_pool(table, labels, workspace)
+        with torch.no_grad():
+            batches = torch.arange(len(source)).split(PREDICTION_BATCH)
+            self.prototypes.fit(torch.cat([self._embed(*table[b]) for b in batches]), labels)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        table = Table(self._rows(target, workspace), len(target), workspace)
-        guesses = self.predict(target, workspace).argmax(1)
-        self._train(table, guesses, self.settings.adapt_steps, "adapt", workspace)
+        features = map_batches(self._embed, self._rows(target, workspace), workspace)
+        self.prototypes.adapt(features.to(workspace.device), self.settings.self_training)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        return map_batches(self._logits, self._rows(inputs, workspace), workspace)
+        def logits(*row: Tensor) -> Tensor:
+            return self.prototypes(self._embed(*row))
 
-    def _train(
-        self, table: Table, labels: Tensor, steps: int, stage: str, workspace: Workspace
-    ) -> None:
+        return map_batches(logits, self._rows(inputs, workspace), workspace)
+
+    def _learn_pool(self, table: Table, labels: Tensor, workspace: Workspace) -> None:
+        """Through a head that sees only the tokens, or the global feature would leave no error."""
+        head = nn.Linear(self.backbone.patch_width, len(self.prototypes.means)).to(labels.device)
+
         def loss(batch: Tensor) -> Tensor:
-            return F.cross_entropy(self._logits(*table[batch]), labels[batch].to(workspace.device))
+            _, tokens, counts = table[batch]
+            logits = head(HEAD_GAIN * self.pool(tokens.float(), counts))
+            return F.cross_entropy(logits, labels[batch])
 
         optimise(
-            self.parameters(),
+            [*self.pool.parameters(), *head.parameters()],
             loss,
             len(labels),
-            steps=steps,
+            steps=self.settings.steps,
             batch_size=self.settings.batch_size,
             learning_rate=self.settings.learning_rate,
-            stage=stage,
+            stage="train",
             workspace=workspace,
+            weight_decay=1.0,
         )
 
-    def _logits(self, pooled: Tensor, tokens: Tensor, counts: Tensor) -> Tensor:
-        parts = [F.normalize(pooled.float()), self.pool(tokens.float(), counts)]
-        return self.head(10 * torch.cat(parts, dim=1))
+    def _embed(self, pooled: Tensor, tokens: Tensor, counts: Tensor) -> Tensor:
+        parts = [F.normalize(pooled.float()), TOKEN_WEIGHT * self.pool(tokens.float(), counts)]
+        return torch.cat(parts, dim=1)
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
-        grid, slots = self.backbone.grid, self.settings.max_masks
+        grid = self.backbone.grid
+        slots = 1 + (self.settings.max_masks if self.settings.use_masks else 0)
         for index, (pooled, patches) in enumerate(self.backbone.features(inputs, workspace)):
-            coverage = torch.from_numpy(inputs.masks(index).coverage(grid, grid))
+            coverage = torch.ones(1, grid, grid)
+            if self.settings.use_masks:
+                masks = torch.from_numpy(inputs.masks(index).coverage(grid, grid))
+                coverage = torch.cat([coverage, masks])
             tokens = torch.zeros(slots, GEOMETRY + self.backbone.patch_width, dtype=torch.half)
             tokens[: len(coverage)] = mask_tokens(coverage, patches.float())
             yield pooled, tokens, torch.tensor(len(coverage))

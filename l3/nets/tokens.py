@@ -29,15 +29,23 @@ def mask_tokens(coverage: Tensor, patches: Tensor) -> Tensor:
 
 
 class TokenPool(nn.Module):
-    """Weighs each mask by its geometry and by how like the whole image it looks."""
+    """Weighs each mask by its geometry, its features and their likeness to the whole image's."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.score = nn.Sequential(nn.Linear(GEOMETRY, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, 1))
+        self.by_place = nn.Sequential(
+            nn.Linear(GEOMETRY + 1, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, 1, bias=False)
+        )
+        self.by_looks = nn.Parameter(torch.zeros(width))
 
     def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
-        """(B, C, GEOMETRY + P), of which the first `counts` are real, to (B, P). None gives 0."""
-        present = torch.arange(tokens.shape[1], device=tokens.device) < counts[:, None]
-        scores = self.score(tokens[..., :GEOMETRY])[..., 0].masked_fill(~present, -1e4)
-        weights = scores.softmax(1) * present
-        return (weights[:, None] @ F.normalize(tokens[..., GEOMETRY:], dim=-1))[:, 0]
+        """(B, C, GEOMETRY + P), of which the first `counts` are real, to unit (B, P).
+
+        The first token is the whole image's, so that there is always one.
+        """
+        looks = F.normalize(tokens[..., GEOMETRY:], dim=-1)
+        likeness = looks @ looks[:, 0, :, None]
+        scores = self.by_place(torch.cat([tokens[..., :GEOMETRY], likeness], dim=-1))[..., 0]
+        absent = torch.arange(tokens.shape[1], device=tokens.device) >= counts[:, None]
+        weights = (scores + looks @ self.by_looks).masked_fill(absent, -torch.inf).softmax(1)
+        return F.normalize((weights[:, None] @ looks)[:, 0])
