@@ -6,8 +6,16 @@ from sqlalchemy import ColumnElement, case, or_, select
 from sqlalchemy.orm import Session
 
 from l3.service import lookup
+from l3.service.supervisor import cause_from
 from l3.service.tables import CheckpointRow, DatasetRow, JobRow, MetricRow
-from l3.service.views import CheckpointView, DatasetView, JobView, MetricView, ProgressView
+from l3.service.views import (
+    UNFINISHED,
+    CheckpointView,
+    DatasetView,
+    JobView,
+    MetricView,
+    ProgressView,
+)
 
 SHOWN_STATUS: ColumnElement[str] = case(
     (
@@ -78,6 +86,10 @@ def job_view(session: Session, job: JobRow) -> JobView:
     if report := result.get("report"):
         computed = sum(row.result["report"]["computed"] for row in (job, *steps) if row.result)
         report = {**report, "computed": computed}
+    warnings = result.get("warnings", [])
+    if job.status in UNFINISHED:
+        # The other steps go on, perhaps for hours: the caller may prefer to cancel.
+        warnings = [cause_from(step) for step in steps if step.status == "failed"][:1]
     waits_for_steps = job.status == "queued" and job.attempt == 0 and job.started_at is not None
     return JobView(
         id=job.id,
@@ -93,7 +105,7 @@ def job_view(session: Session, job: JobRow) -> JobView:
         metrics=[metric_view(row) for row in session.scalars(metrics)],
         report=report,
         files=result.get("files", []),
-        warnings=result.get("warnings", []),
+        warnings=warnings,
         created_at=job.created_at,
         started_at=job.started_at,
         finished_at=job.finished_at,

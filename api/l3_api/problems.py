@@ -41,7 +41,10 @@ def add_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     def http(request: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, error.detail, error.headers)
+        detail = error.detail
+        if error.status_code in (404, 405):
+            detail = f"There is no {request.method} {request.url.path}. See /openapi.json."
+        return problem(error.status_code, detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
     def cut_short(request: Request, error: ClientDisconnect) -> Response:
@@ -58,6 +61,8 @@ def _explain(error: Mapping[str, Any]) -> str:
         return f"The body is not valid JSON: {error.get('ctx', {}).get('error', reason)}."
     if isinstance(value, bytes) and tuple(error["loc"]) == ("body",):
         return "Send the body with Content-Type: application/json."
+    if error["type"] == "union_tag_not_found":
+        return 'The job has no `kind`. Give one, such as "kind": "train".'
     where = ".".join(map(str, error["loc"]))
     if error["type"] == "missing" or isinstance(value, dict):
         return f"{where}: {reason}."

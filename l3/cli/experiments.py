@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from l3 import catalog
+from l3.cli.inputs import check_exists
 from l3.cli.options import check_out
 from l3.cli.output import Bars, print_json, print_scores, printable, say
 from l3.cli.serving import embedded
 from l3.client import Client, JobFailed, ServiceError
-from l3.errors import InvalidDataset
 from l3.folders import filling
 from l3.scenes import demo as recipe
 from l3.scenes import write_scenes
@@ -36,8 +36,7 @@ def run(
     service = ServiceSettings.from_environment()
     spec = _checked(service, task, methods, seeds, settings)
     for path in (source, target):
-        if not path.exists():
-            raise InvalidDataset(f"There is no folder at {path}.")
+        check_exists(path)
     check_out(out, source, target)
     with _connected(service) as client:
         _experiment(client, service.url is None, spec, source, target, out, as_json)
@@ -126,8 +125,6 @@ def _experiment(
         print_json(document)
     else:
         print_scores(document["metrics"])
-    for warning in job.warnings:
-        say(warning)
     for domain, dataset in zip(("source", "target"), datasets, strict=True):
         if all(metric.domain != domain for metric in job.metrics):
             lack = "too few held-out images" if dataset.labelled else "no labels"
@@ -151,7 +148,12 @@ def _dataset(client: Client, path: Path, in_place: bool, bars: Bars) -> Iterator
 
 
 def _follow(client: Client, id: str, bars: Bars) -> JobView:
+    said: set[str] = set()
+
     def show(job: JobView) -> None:
+        for warning in set(job.warnings) - said:
+            said.add(warning)
+            say(warning)
         if (progress := job.progress) and progress.done < progress.total:
             if progress.step or progress.stage != job.kind:
                 bars.overall(progress.stage, progress.done, progress.total)

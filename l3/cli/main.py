@@ -12,7 +12,7 @@ from typer import Argument, Option
 import l3
 from l3.cli import options as of
 from l3.cli.output import Bars, print_json, print_predictions, print_scores, print_table, say
-from l3.errors import InvalidDataset, L3Error
+from l3.errors import L3Error
 from l3.service.errors import describe
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -79,16 +79,19 @@ def train(
 ) -> None:
     """Train on a labelled source."""
     from l3 import catalog
+    from l3.cli.inputs import dataset_at
     from l3.service.checks import refuse_unused, with_local_paths
 
     refuse_unused(target=target)
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     catalog.train_settings(task, method, settings)
     of.check_out(out, file=True)
+    with dataset_at(folder) as dataset:
+        catalog.training_labels(task, dataset)
 
-    from l3.cli import direct
+        from l3.cli import direct
 
-    _report_checkpoint(direct.train(folder, task, method, settings, seed, out), out, as_json)
+        _report_checkpoint(direct.train(dataset, task, method, settings, seed, out), out, as_json)
 
 
 @app.command()
@@ -107,6 +110,7 @@ def adapt(
 ) -> None:
     """Adapt a checkpoint to a target. No labels and no source images are read."""
     from l3 import catalog
+    from l3.cli.inputs import dataset_at
     from l3.manifest import read_manifest
     from l3.service.checks import refuse_unused, with_local_paths
 
@@ -115,11 +119,11 @@ def adapt(
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     catalog.adapt_settings(manifest, method, settings)
     of.check_out(out, file=True)
-
-    from l3.cli import direct
-
     seed = manifest.seed if seed is None else seed
-    _report_checkpoint(direct.adapt(checkpoint, folder, settings, seed, out), out, as_json)
+    with dataset_at(folder) as dataset:
+        from l3.cli import direct
+
+        _report_checkpoint(direct.adapt(checkpoint, dataset, settings, seed, out), out, as_json)
 
 
 @app.command()
@@ -132,13 +136,17 @@ def evaluate(
     as_json: of.Json = False,
 ) -> None:
     """Score a checkpoint on a labelled dataset."""
+    from l3 import catalog
+    from l3.cli.inputs import dataset_at
     from l3.manifest import read_manifest
 
-    read_manifest(checkpoint)
+    manifest = read_manifest(checkpoint)
+    with dataset_at(folder) as dataset:
+        catalog.scoring_labels(manifest.task, dataset).check_comparable(manifest.labels)
 
-    from l3.cli import direct
+        from l3.cli import direct
 
-    metrics = direct.evaluate(checkpoint, folder, standard_split)
+        metrics = direct.evaluate(checkpoint, dataset, standard_split)
     if as_json:
         print_json({"metrics": metrics})
     else:
@@ -155,18 +163,24 @@ def predict(
     as_json: of.Json = False,
 ) -> None:
     """Latents or classes for images."""
+    from l3.cli.inputs import images_at, to_predict
     from l3.manifest import read_manifest
     from l3.service.checks import refuse_unused
 
     refuse_unused(question=question)
-    read_manifest(checkpoint)
-    for path in paths:
-        if not path.exists():
-            raise InvalidDataset(f"There is no image or folder at {path}.")
+    manifest = read_manifest(checkpoint)
+    images = [image for path in paths for image in images_at(path)]
+    datasets = to_predict(manifest, paths, images)
 
     from l3.cli import direct
 
-    predictions = direct.predict(checkpoint, paths)
+    found = direct.predict(checkpoint, datasets)
+    # A lone folder's images are named from inside it, as its metadata names them.
+    lone = len(paths) == 1 and paths[0].is_dir()
+    predictions = [
+        found[image] | {"file_name": str(image.relative_to(paths[0]) if lone else image)}
+        for image in images
+    ]
     if as_json:
         print_json({"predictions": predictions})
     else:
@@ -186,6 +200,7 @@ def masks(
     as_json: of.Json = False,
 ) -> None:
     """Write a folder's masks to masks.jsonl, with a preview picture."""
+    from l3.cli.inputs import dataset_at
     from l3.service.checks import with_local_paths
     from l3.settings import MaskSettings
 
@@ -194,10 +209,10 @@ def masks(
     )
     settings = MaskSettings.parse({"max_masks": 100, **with_local_paths(given)})
     of.check_out(out, folder)
+    with dataset_at(folder) as dataset:
+        from l3.cli import direct
 
-    from l3.cli import direct
-
-    report = direct.masks(folder, settings, out, sample)
+        report = direct.masks(dataset, settings, out, sample)
     files = {"masks": str(out / "masks.jsonl"), "preview": str(out / "preview.png")}
     if as_json:
         print_json(report.model_dump(mode="json") | files)

@@ -27,7 +27,7 @@ Sets = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")
 ]
 CheckpointFile = Annotated[Path, Argument(metavar="CHECKPOINT", help="A .safetensors file.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A folder of images.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A folder of images, or a zip or tar.")]
 OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write to.")]
 

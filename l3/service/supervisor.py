@@ -84,7 +84,7 @@ class Supervisor(ABC):
     def _attempt(self, job: JobRow) -> None:
         log.info("Job %s (%s): attempt %d", job.id, job.kind, job.attempt)
         if need := self.queue.unmet_need(job):
-            self.queue.fail(job, _cause_from(need))
+            self.queue.fail(job, cause_from(need))
             return
         try:
             self._run(job)
@@ -166,7 +166,8 @@ def _surviving() -> Iterator[None]:
         log.exception("The queue could not be served")
 
 
-def _cause_from(need: JobRow) -> str:
+def cause_from(need: JobRow) -> str:
+    """Why a step did not succeed, as the jobs that wait for it report it."""
     title = Role.model_validate(need.role).title
     if need.status == "cancelled":
         return f"Step {title!r} was cancelled."

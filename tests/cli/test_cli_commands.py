@@ -1,6 +1,7 @@
 """Commands that need no service, called in this process to spare each the import of torch."""
 
 import json
+import shutil
 import signal
 import socket
 import subprocess
@@ -54,6 +55,8 @@ def test_train_adapt_evaluate_and_predict_on_own_masks(cli, shape_sets):
         "predictions"
     ]
     assert [row["file_name"] for row in predictions] == [f"images/{n:03}.png" for n in range(9)]
+    lone = shape_sets / "unlabelled" / "images" / "000.png"
+    assert "000.png brings none" in cli("predict", "a.safetensors", lone, code=1)
 
 
 def test_predict_takes_files_and_folders_but_not_masks(cli, shape_sets, tmp_path):
@@ -69,6 +72,24 @@ def test_predict_takes_files_and_folders_but_not_masks(cli, shape_sets, tmp_path
     (tmp_path / "broken.png").write_text("text")
     assert "broken.png" in cli("predict", trained, odd, "broken.png", code=1)
     assert "does not adapt" in cli("adapt", trained, folder, "--out", "x", code=1)
+
+
+def test_predict_reads_no_labels_and_keeps_the_order_given(cli, shape_sets, tmp_path):
+    trained = train(cli, shape_sets, "source-only")
+    folder = write_shapes(tmp_path / "d", 3, seed=1)
+    (folder / "metadata.csv").write_text("not, a\ntable of, labels")
+    rows = cli("predict", trained, "./d/", "--json")["predictions"]
+    assert [row["file_name"] for row in rows] == [f"images/00{n}.png" for n in range(3)]
+    files = [folder / "images" / f"00{n}.png" for n in (2, 0, 2)]
+    again = cli("predict", trained, *files, "--json")["predictions"]
+    for row, n in zip(again, (2, 0, 2), strict=True):
+        assert row["latents"] == pytest.approx(rows[n]["latents"], abs=1e-5)
+
+
+def test_an_archive_serves_as_its_folder_does(cli, shape_sets):
+    trained, folder = train(cli, shape_sets, "source-only"), shape_sets / "target"
+    archive = shutil.make_archive("target", "zip", shape_sets, "target")
+    assert cli("evaluate", trained, archive, "--json") == cli("evaluate", trained, folder, "--json")
 
 
 def test_masks(cli, shape_sets, tmp_path):
@@ -116,6 +137,8 @@ TRAIN = "train data --task disentangle --method source-only --out c.safetensors"
         ("adapt notes.txt data --out c.safetensors --source data", "`source`"),
         ("evaluate missing.safetensors data", "missing.safetensors"),
         ("predict notes.txt data --question why", "`question`"),
+        ("masks notes.txt --out m", "'notes.txt': The file is not a zip or tar"),
+        ("masks missing --out m", "missing"),
         ("masks data --out m --preset quick", "'quick'"),
         ("serve --host other.example", "L3_API_KEY"),
     ],

@@ -72,6 +72,28 @@ def test_a_body_that_is_not_json_says_so(server):
     assert "Content-Type" in detail_of(response, 422)
 
 
+def test_a_missing_kind_or_route_says_what_to_do(server):
+    assert "`kind`" in detail_of(server.http.post("/v1/jobs", json={}), 422)
+    assert "GET /v1/job. See /openapi.json" in detail_of(server.http.get("/v1/job"), 404)
+
+
+def test_a_failed_step_shows_while_the_others_run(server, source, unlabelled):
+    job = server.client.submit(
+        "experiment",
+        task="disentangle",
+        variants=[{"name": "endless", "method": "source-only", "settings": {"beta": 1}}],
+        source=source,
+        target=unlabelled,
+        settings={**ENDLESS["settings"], "beta": 1e300},
+    )
+    try:
+        (warning,) = eventually(lambda: server.client.job(job.id).warnings)
+        assert warning.startswith("Step 'source-only, seed 0: train' failed")
+        assert server.client.job(job.id).status == "running"
+    finally:
+        server.client.cancel(job.id)
+
+
 def test_an_experiment_with_variants_and_directions(server, source, target, unlabelled):
     job = server.client.run(
         "experiment",

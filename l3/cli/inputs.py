@@ -1,0 +1,59 @@
+"""Datasets that commands name. Free of torch, so that their faults are told at once."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from l3.cli.output import Bars
+from l3.data.archive import unpack
+from l3.data.dataset import Dataset
+from l3.data.images import find_images
+from l3.errors import InvalidDataset
+from l3.manifest import Manifest
+
+
+def check_exists(path: Path) -> None:
+    if not path.exists():
+        raise InvalidDataset(f"There is no file or folder at {path}.")
+
+
+@contextmanager
+def dataset_at(path: Path) -> Iterator[Dataset]:
+    """A folder, or an archive that is unpacked for the length of the block."""
+    check_exists(path)
+    with ExitStack() as stack:
+        root = path
+        try:
+            if not path.is_dir():
+                root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="l3-")))
+                unpack(path, root)
+            with Bars() as bars:
+                dataset = Dataset.scan(root, bars)
+        except InvalidDataset as error:
+            raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
+        yield dataset
+
+
+def images_at(path: Path) -> list[Path]:
+    """A file itself, or a folder's images."""
+    check_exists(path)
+    if images := find_images(path) if path.is_dir() else [path]:
+        return images
+    raise InvalidDataset(f"{path} holds no images.")
+
+
+def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> list[Dataset]:
+    """Checks every file before the first is segmented, which may take hours in all."""
+    with Bars() as bars:
+        if not (manifest.segmenter and manifest.segmenter.preset == "own"):
+            return [Dataset.of_images(images, bars)]
+        datasets = []
+        for path in paths:
+            if not (path.is_dir() and (dataset := Dataset.scan(path, bars)).has_own_masks):
+                raise InvalidDataset(
+                    f"This checkpoint predicts from a dataset's own masks, and {path} brings none. "
+                    "Give a folder with its masks, or adapt the checkpoint to images without any."
+                )
+            datasets.append(dataset)
+        return datasets

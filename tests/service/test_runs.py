@@ -1,0 +1,22 @@
+from l3.data.dataset import Dataset
+from l3.progress import silent
+from l3.service.specs import ExperimentSpec, Role
+from l3.service.store import DatasetFiles
+from l3_worker import runs
+from l3_worker.work import Work
+
+
+def test_a_picture_that_cannot_be_drawn_is_a_warning_and_no_failure(shape_sets, tmp_path):
+    files = DatasetFiles(shape_sets / "source", tmp_path / "index")
+    Dataset.scan(files.root).save_index(files.index)
+    work = Work(
+        spec=ExperimentSpec(task="disentangle", source="d", target="d"),
+        role=Role(pictured={"l3": ("c", "c")}),
+        datasets={"d": files},
+        checkpoints={"c": tmp_path / "gone.safetensors"},
+        cache=tmp_path,
+        out=tmp_path,
+    )
+    result = runs.run(work, silent)
+    assert "files" not in result
+    assert "could not be drawn: There is no checkpoint" in result["warnings"][0]
