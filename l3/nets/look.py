@@ -49,6 +49,10 @@ class Attention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
+        # From the usual start, MSF averages an image's masks into one feature. MMCF's weights then
+        # choose between equal values, and appearance has no way in.
+        for projector in (self.query, self.key, self.value):
+            nn.init.eye_(projector.weight)
 
     def forward(self, queries: Tensor, masks: Tensor, present: Tensor) -> Tensor:
         """(B, Q, WIDTH) over (B, C, WIDTH). An image with no mask present gives zeros."""
