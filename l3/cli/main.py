@@ -291,6 +291,8 @@ def _report_checkpoint(manifest: object, out: Path, as_json: bool) -> None:
 def main() -> None:
     # Being told to stop is Ctrl-C by another name: jobs are cancelled and nothing is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Torch's idle threads spin 30 times as long by default, which cripples it on shared cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(of.spread_lists(sys.argv[1:]), prog_name="l3")
