@@ -3,13 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from l3.pictures import draw_results
-from l3.segment.export import write_masks
-from l3.segment.extraction import extract
-
 from l3 import engine
 from l3.checkpoint import Checkpoint
+from l3.pictures import draw_results
 from l3.progress import Progress
+from l3.segment.export import write_masks
+from l3.segment.extraction import extract
 from l3.service.errors import describe
 from l3.service.jsontext import json_ready, to_json
 from l3.service.specs import (
