@@ -31,6 +31,9 @@ NOISE = 0.5
 """In units of each number's resolution."""
 DROPOUT = 0.1
 TAILS = 20.0
+FIRST_LENIENCY = 0.15
+"""In standard deviations. It falls to nothing over a share of the training."""
+LENIENT_SHARE = 0.3
 
 
 class StoredRoles(nn.Module):
@@ -79,6 +82,9 @@ class TokenVae(Model[of.TokenVae]):
         self._trace(scenes[:TRACED], planes)
         table = Table(self._rows(source, workspace), len(source), workspace)
         resolution = torch.from_numpy(RESOLUTION / self._spread()).float().to(workspace.device)
+        # Judged finely from the start, a far-off number passes for an outlier and is never learnt.
+        shares = (step / self.settings.steps for step in range(self.settings.steps))
+        leniency = (FIRST_LENIENCY * max(0, 1 - share / LENIENT_SHARE) for share in shares)
 
         def loss(batch: Tensor) -> Tensor:
             tokens, present = table[pair_rows(supervision[batch])]
@@ -86,7 +92,8 @@ class TokenVae(Model[of.TokenVae]):
             shown = present * (torch.rand_like(present) > DROPOUT)
             noisy = tokens + NOISE * resolution * torch.randn_like(tokens)
             posterior = average_shared(Gaussian.from_head(self.encoder((noisy * shown).flatten(1))))
-            errors = (self.decoder(posterior.sample()).view_as(tokens) - tokens) / resolution
+            decoded = self.decoder(posterior.sample()).view_as(tokens)
+            errors = (decoded - tokens) / resolution.clamp_min(next(leniency))
             # A Student t, so that a wrong mask does not take over the latents.
             misfit = (TAILS + 1) / 2 * (errors.square() / TAILS).log1p() * present
             return misfit.sum((1, 2)).mean() + self.settings.beta * prior_kl(posterior)

@@ -19,7 +19,8 @@ WIDTHS = (16, 32, 48, 64, 64)
 SIDES = (64, 128)
 MAX_GRID = 256
 MIN_PRESENCE = 0.3
-STATISTICS = 16
+STATISTICS = 13
+GREY_LEVEL = 1 / 255
 NOVELTY_MARGIN = 1.5
 
 
@@ -74,7 +75,7 @@ class Student(nn.Module):
     def learn_domain(self, images: Tensor) -> None:
         statistics = _statistics(images).double()
         self.usual.copy_(statistics.mean(0))
-        spread = statistics.T.cov() + 0.01**2 * torch.eye(STATISTICS, device=images.device)
+        spread = statistics.T.cov() + GREY_LEVEL**2 * torch.eye(STATISTICS, device=images.device)
         self.whitening.copy_(torch.linalg.cholesky(spread).inverse().T)
         self.whitening /= NOVELTY_MARGIN * self.novelty(images).max().clamp_min(1)
 
@@ -84,9 +85,10 @@ class Student(nn.Module):
 
 
 def _statistics(images: Tensor) -> Tensor:
-    grain = images.diff(dim=3).abs().flatten(1).median(1).values
-    colours = F.adaptive_avg_pool2d(images, 2).flatten(1)
-    return torch.cat([colours, images.std((2, 3)), 4 * grain[:, None]], dim=1)
+    """Each quarter's median colour and the image's grain, which a moving object hardly changes."""
+    quarters = images.unflatten(3, (2, -1)).unflatten(2, (2, -1)).transpose(3, 4).flatten(4)
+    grain = images.diff(dim=3).abs().clamp_max(0.04).mean((1, 2, 3))
+    return torch.cat([quarters.median(4).values.flatten(1), 4 * grain[:, None]], dim=1)
 
 
 def student_canvas(image: Image.Image, side: int) -> Canvas:

@@ -20,13 +20,15 @@ Planes = NDArray[np.float32]
 ABSENT = -1
 TAILS = 6.0
 """Degrees of freedom of each role's Student t, so that one odd number does not lose a mask."""
-STRAY_COST = 3.2
+STRAY_COST = 3.8
 """Nats for each number: what it costs to describe a mask that has no role."""
 ROUNDS = 8
 STARTS = 6
 MIN_SHARE = 0.6
 """Of the images, for a role to be kept. Rarer ones are the segmenter's whims."""
 MAX_REPEATED = 0.6
+FIRST_SPREAD = np.array([0.4] * 2 + [0.25] * 4 + [0.5] * 6 + [0.3] * 3 + [0.1])
+"""Of a role that is known from one mask: a part may move or change colour, but keeps its form."""
 _NOISE = np.diag(RESOLUTION**2)
 
 
@@ -44,7 +46,7 @@ class Roles:
         fullest = sorted(scenes[:100], key=len, reverse=True)
         candidates = []
         for start in fullest[: len(fullest) // 2 + 1][:: max(1, len(fullest) // (2 * STARTS))]:
-            wide = np.tile(8**2 * _NOISE, (len(start), 1, 1))
+            wide = np.tile(np.diag(FIRST_SPREAD**2), (len(start), 1, 1))
             roles = cls(start, wide, np.ones(len(start))).refined(scenes[:300], MATCHED, ROUNDS)
             candidates.append(roles._commonest(limit))
         best = max(candidates, key=lambda roles: roles._saving(scenes[:300]))

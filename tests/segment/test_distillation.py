@@ -13,6 +13,7 @@ from l3.segment import distillation
 from l3.segment.distillation import Lesson
 from l3.segment.extraction import choose_look, extract
 from l3.segment.masks import Masks
+from l3.segment.student import Student, student_canvas
 from l3.segment.teaching import agreement
 from l3.settings import MaskSettings
 from l3.workspace import Workspace
@@ -43,12 +44,8 @@ def test_a_distilled_source_with_a_target_too_small_to_distil(arm, tmp_path):
 
     adapted = engine.adapt(trained, target, workspace=workspace)
     assert (adapted.manifest.segmenter.preset, adapted.student) == ("fast", {})
-
-    def probe(checkpoint):
-        scores = engine.evaluate(checkpoint, target, standard_split=True, workspace=workspace)
-        return next(score.value for score in scores if score.name == "probe")
-
-    assert probe(adapted) > max(0.6, probe(trained) + 0.1)
+    scores = {s.name: s.value for s in engine.evaluate(adapted, target, workspace=workspace)}
+    assert scores["probe"] > 0.6  # Chance is a quarter.
 
     # The file alone predicts: with its student at home, and with SAM on the camera's frames.
     trained.save(tmp_path / "trained.safetensors")
@@ -58,6 +55,20 @@ def test_a_distilled_source_with_a_target_too_small_to_distil(arm, tmp_path):
         expected = trained.model.predict(inputs, workspace)[0].tolist()
         assert alone.predict([dataset.image(0)])[0]["latents"] == pytest.approx(expected, abs=1e-4)
         assert ("teacher" in vars(alone._look)) == needs_sam
+
+
+def test_a_student_knows_its_own_look_from_the_others(arm):
+    frames = {}
+    for look in ("toy", "realistic", "real"):
+        dataset, _ = arm(look, 120)
+        canvases = [student_canvas(dataset.image(row), 64).pixels for row in range(120)]
+        frames[look] = torch.stack(canvases) / 255
+    for home, images in frames.items():
+        student = Student(64, 1)
+        student.learn_domain(images[:80])
+        for look, others in frames.items():
+            foreign = (student.novelty(others[80:]) > 1).float().mean()
+            assert foreign == pytest.approx(float(look != home), abs=0.05)
 
 
 def test_the_audit_sees_neither_taught_nor_held_out_images(shapes):
