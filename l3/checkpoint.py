@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from l3 import catalog
@@ -74,7 +74,8 @@ class Checkpoint:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            save_file(tensors, partial, {HEADER_KEY: self.manifest.model_dump_json()})
+            # safetensors' own writer ignores the umask, and makes a file that only its owner reads.
+            partial.write_bytes(save(tensors, {HEADER_KEY: self.manifest.model_dump_json()}))
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

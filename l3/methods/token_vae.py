@@ -31,7 +31,7 @@ NOISE = 0.5
 """In units of each number's resolution."""
 DROPOUT = 0.1
 TAILS = 20.0
-FIRST_LENIENCY = 0.15
+FIRST_LENIENCY = 0.3
 """In standard deviations. It falls to nothing over a share of the training."""
 LENIENT_SHARE = 0.3
 
@@ -105,7 +105,7 @@ class TokenVae(Model[of.TokenVae]):
             steps=self.settings.steps,
             batch_size=self.settings.batch_size,
             learning_rate=self.settings.learning_rate,
-            stage="train",
+            stage="Training",
             workspace=workspace,
         )
 
@@ -178,7 +178,7 @@ def _perceptron(inputs: int, outputs: int) -> nn.Sequential:
 def _scenes(inputs: Inputs, count: int, workspace: Workspace) -> Iterator[Floats]:
     for index in range(count):
         yield tokens_of(inputs.image(index), inputs.masks(index))
-        workspace.progress("tokens", index + 1, count)
+        workspace.progress("Reading tokens", index + 1, count)
 
 
 def _studied(inputs: Inputs, workspace: Workspace) -> list[Floats]:

@@ -107,11 +107,10 @@ class Studio:
         self._rig.look_at(*aim)
         self._engine.render_frame()
         frame = np.frombuffer(self._frame.get_ram_image(), np.uint8)
-        frame = frame.reshape(self._side, 2 * self._side, -1)[
-            ::-1, :, 2::-1
-        ]  # From BGR, bottom up.
+        # Panda3D gives BGR, from the bottom up.
+        frame = frame.reshape(self._side, 2 * self._side, -1)[::-1, :, 2::-1]
         lit, labels = np.hsplit(frame, 2)
-        return lit / np.float32(255), labels[..., 0] // self.LABEL_STEP
+        return np.divide(lit, 255, dtype=np.float32), labels[..., 0] // self.LABEL_STEP
 
     def _add_camera(self, field_of_view: float, half: int) -> panda.Camera:
         lens = panda.PerspectiveLens()

@@ -11,7 +11,7 @@ from typing import Self
 import torch
 from filelock import FileLock, Timeout
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from l3.checkpoint import weights_digest
@@ -64,8 +64,9 @@ def distil(teacher: Look, dataset: Dataset, workspace: Workspace) -> Look:
         with _only_teacher(file, workspace):
             if not file.exists():
                 weights, audit = _teach_and_audit(teacher, dataset, lesson, workspace)
-                save_file(weights, file.with_suffix(".partial"), {"audit": audit.model_dump_json()})
-                file.with_suffix(".partial").replace(file)
+                partial = file.with_suffix(".partial")
+                partial.write_bytes(save(weights, {"audit": audit.model_dump_json()}))
+                partial.replace(file)
         with safe_open(file, "pt") as saved:
             weights, audit = load_file(file), Audit.model_validate_json(saved.metadata()["audit"])
 

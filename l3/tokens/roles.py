@@ -63,7 +63,7 @@ class Roles:
                 repeated[role].append((mask * covered).sum() / max(mask.sum(), 1e-6))
                 covered = np.maximum(covered, mask)
         simple = [bool(shares) and np.median(shares) < MAX_REPEATED for shares in repeated]
-        return replace(self, share=self.share * simple)
+        return replace(self, share=np.where(simple, self.share, 0))
 
     def refound(self, scenes: Sequence[Floats]) -> Self:
         """The same roles in another domain: found by geometry, then with their new looks."""
