@@ -28,6 +28,7 @@ class Paper(Training, MaskSettings):
 
 
 class PixelVae(AdaGvae):
+    steps: int = Field(1600, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step.")
 
 
@@ -51,6 +52,9 @@ class GlobalClassifier(Backbone):
 
 class PaperClassifier(Backbone, Paper):
     steps: int = Field(1000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    batch_size: int = Field(32, ge=1, le=4096)
+    adapt_steps: int = Field(200, ge=1, le=10_000_000, description="Optimiser steps on the target.")
+    adapt_learning_rate: float = Field(2e-5, gt=0, le=1)
 
 
 class TokenClassifier(Backbone, MaskSettings):

@@ -35,8 +35,9 @@ class ImageEncoder(nn.Module):
             nn.Conv2d(64, CHANNELS, 2, 2),
             nn.ReLU(inplace=True),
         )
-        for layer in self.layers[::2]:
-            nn.init.kaiming_normal_(layer.weight)
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.layers(pixels).permute(0, 2, 3, 1).flatten(1, 2)
@@ -47,6 +48,7 @@ class ImageDecoder(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        last = nn.Conv2d(32, 3 * 4, 2, padding=1)
         self.layers = nn.Sequential(
             nn.ConvTranspose2d(CHANNELS, 64, 4, 2, 1),
             nn.ReLU(inplace=True),
@@ -56,9 +58,16 @@ class ImageDecoder(nn.Module):
             nn.ReLU(inplace=True),
             # With the crop below, the reference's last transposed convolution (3 channels, kernel
             # 4, stride 2) in a form that a CPU runs faster.
-            nn.Conv2d(32, 3 * 4, 2, padding=1),
+            last,
             nn.PixelShuffle(2),
         )
+        # Torch's own start fades the signal layer by layer, which wastes much of a short run.
+        for layer in self.layers:
+            if isinstance(layer, nn.ConvTranspose2d):
+                nn.init.normal_(layer.weight, std=(2 / (4 * layer.in_channels)) ** 0.5)
+        # Four neighbouring pixels start alike, so there is no chequerboard to unlearn.
+        nn.init.kaiming_normal_(last.weight)
+        last.weight.data = last.weight.data[::4].repeat_interleave(4, dim=0)
 
     def forward(self, cells: Tensor) -> Tensor:
         maps = cells.reshape(-1, SIDE, SIDE, CHANNELS).permute(0, 3, 1, 2)

@@ -1,0 +1,207 @@
+"""What `Model` promises, held against each method on a small problem."""
+
+import copy
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from harness import write_shapes
+from PIL import Image
+
+from l3 import catalog, engine
+from l3.checkpoint import Checkpoint, model_class
+from l3.data.dataset import Dataset
+from l3.methods.base import Inputs
+from l3.segment.masks import Masks
+
+EVERY = [(task, method) for task, entry in catalog.TASKS.items() for method in entry.methods]
+NO_MASKS = Masks(1, 1, ())
+
+
+def squares(count, seed, ground=30):
+    """A square of one of three colours, which is its class, somewhere on a noisy ground."""
+    rng = np.random.default_rng(seed)
+    images, masks, colours = [], [], torch.arange(count) % 3
+    for colour in colours.tolist():
+        x, y = rng.integers(0, 18, 2)
+        square = np.zeros((32, 32), bool)
+        square[y : y + 14, x : x + 14] = True
+        pixels = rng.integers(ground, ground + 8, (32, 32, 3), np.uint8)
+        pixels[square] = np.roll([250, 40, 40], colour)
+        images.append(Image.fromarray(pixels))
+        masks.append(Masks.encode(np.stack([square, ~square])))
+    digests = [hashlib.sha256(image.tobytes()).hexdigest() for image in images]
+    return Inputs(digests, images.__getitem__, masks.__getitem__), colours
+
+
+def subset(inputs, rows):
+    digests = [inputs.digests[row] for row in rows]
+    return Inputs(digests, lambda i: inputs.image(rows[i]), lambda i: inputs.masks(rows[i]))
+
+
+def known(task, method, **given):
+    fields = catalog.find_method(task, method).settings.model_fields
+    given = {"backbone": "tests/tiny", "steps": 6, "adapt_steps": 6, "max_masks": 3, **given}
+    return {name: value for name, value in given.items() if name in fields}
+
+
+def fitted(task, method, source, colours, workspace, **given):
+    torch.manual_seed(0)
+    settings = catalog.train_settings(task, method, known(task, method, **given))
+    model = model_class(task, method)(settings, 3 if task == "classify" else 0, None)
+    # Three apart, images share their colour and differ in x and y.
+    pairs = torch.arange(len(source)).unfold(0, 4, 1)[:, ::3]
+    model.fit(source, colours if task == "classify" else pairs, workspace)
+    return model.eval()
+
+
+def changed(before, after):
+    old, new = before.state_dict(), after.state_dict()
+    return {name for name in old if not torch.equal(old[name], new[name])}
+
+
+@pytest.mark.parametrize("task", ["disentangle", "classify"])
+def test_leverage_changes_vis_enc_and_vis_dec_and_nothing_else(task, workspace):
+    trained = fitted(task, "l3-paper", *squares(12, 0), workspace)
+    adapted = copy.deepcopy(trained)
+    adapted.adapt(squares(12, 1, ground=200)[0], workspace)
+    visual = ("look.vis_enc.", "look.vis_dec.")
+    assert changed(trained, adapted) == {n for n in trained.state_dict() if n.startswith(visual)}
+
+
+@pytest.mark.parametrize("task", ["disentangle", "classify"])
+def test_the_papers_loss_reaches_every_network(task, workspace):
+    one, more = (fitted(task, "l3-paper", *squares(12, 0), workspace, steps=n) for n in (1, 6))
+    assert changed(one, more) == set(one.state_dict())
+
+
+def test_leverage_lowers_its_loss_on_the_target(workspace):
+    settings = {"steps": 60, "adapt_steps": 60, "adapt_learning_rate": 5e-4}
+    model = fitted("classify", "l3-paper", *squares(24, 0), workspace, **settings)
+    target, _ = squares(24, 1, ground=200)
+    batch = [torch.stack(column) for column in zip(*model._rows(target, workspace), strict=True)]
+    before = model._leverage_loss(*model._see(*batch))
+    model.adapt(target, workspace)
+    assert model._leverage_loss(*model._see(*batch)) < before / 2
+
+
+@pytest.mark.parametrize("method", catalog.TASKS["classify"].methods)
+def test_a_classifier_learns_colours(method, workspace):
+    model = fitted("classify", method, *squares(180, 0), workspace, steps=400)
+    unseen, colours = squares(60, 1)
+    assert (model.predict(unseen, workspace).argmax(1) == colours).float().mean() > 0.9
+
+
+@pytest.mark.parametrize("method", ["source-only", "l3-paper"])
+def test_a_vae_learns_where_a_square_is(method, workspace):
+    red = subset(squares(600, 0)[0], range(0, 600, 3))
+    model = fitted("disentangle", method, red, None, workspace, steps=300, batch_size=4)
+    unseen = subset(squares(120, 1)[0], range(0, 120, 3))
+    frames = np.stack([unseen.image(i).resize((64, 64)) for i in range(len(unseen))])
+    pixels = torch.from_numpy(frames).permute(0, 3, 1, 2) / 255
+    error = (model.reconstruct(unseen, workspace) - pixels).square().mean()
+    assert error < pixels.var(0).mean() / 2
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "bare"),
+    [(*pair, range(0, 10, 2)) for pair in EVERY]
+    # That one learns from masks alone, and refuses a dataset that has none.
+    + [(*pair, range(10)) for pair in EVERY if pair != ("disentangle", "l3")],
+)
+def test_images_without_masks_and_a_last_batch_of_one(task, method, bare, workspace):
+    # Ten images make seven pairs.
+    masked, colours = squares(10, 0)
+    inputs = replace(masked, masks=lambda i: NO_MASKS if i in bare else masked.masks(i))
+    model = fitted(task, method, inputs, colours, workspace, batch_size=3)
+    if catalog.find_method(task, method).adapts:
+        model.adapt(subset(inputs, range(4)), workspace)
+    for given in (inputs, masked, subset(inputs, [0])):
+        outputs = model.predict(given, workspace)
+        assert len(outputs) == len(given)
+        assert outputs.isfinite().all()
+
+
+@pytest.mark.parametrize(("task", "method"), EVERY)
+def test_a_prediction_depends_on_its_image_alone(task, method, workspace):
+    inputs, colours = squares(65, 0)
+    model = fitted(task, method, inputs, colours, workspace)
+    before = copy.deepcopy(model)
+    together = model.predict(inputs, workspace)
+    assert together.dtype == torch.float32
+    assert not torch.equal(together[0], together[1])
+    for rows in ([0], [64], [7, 3]):
+        alone = model.predict(subset(inputs, rows), workspace)
+        torch.testing.assert_close(alone, together[rows], atol=1e-4, rtol=1e-4)
+    assert not changed(before, model)
+
+
+@pytest.mark.parametrize("method", catalog.TASKS["classify"].methods)
+def test_the_cache_does_not_change_the_result(method, workspace, tmp_path):
+    cached = replace(workspace, cache=tmp_path)
+    plain, miss, hit = (
+        fitted("classify", method, *squares(12, 0), space) for space in (workspace, cached, cached)
+    )
+    assert not changed(plain, miss)
+    assert not changed(plain, hit)
+
+
+@pytest.mark.parametrize(("task", "method"), EVERY)
+def test_a_saved_checkpoint_predicts_and_adapts_as_before(task, method, workspace, tmp_path):
+    folder = write_shapes(tmp_path / "source", 30, seed=1)
+    if task == "classify":
+        table = folder / "metadata.csv"
+        table.write_text(table.read_text().replace("colour", "label"))
+    source = Dataset.scan(folder)
+    target = Dataset.scan(write_shapes(tmp_path / "target", 12, seed=2, ground=200, labels=False))
+
+    def predictions(checkpoint):
+        return engine.Predictor(checkpoint, workspace).predict_dataset(target)
+
+    def reloaded(checkpoint):
+        checkpoint.save(tmp_path / "model.safetensors")
+        return Checkpoint.load(tmp_path / "model.safetensors")
+
+    trained = engine.train(source, task, method, known(task, method), workspace=workspace)
+    assert predictions(reloaded(trained)) == predictions(trained)
+    if catalog.find_method(task, method).adapts:
+        adapted = engine.adapt(trained, target, workspace=workspace)
+        from_file = engine.adapt(reloaded(trained), target, workspace=workspace)
+        assert predictions(reloaded(from_file)) == predictions(adapted)
+        assert predictions(adapted) != predictions(trained)
+
+
+def test_masks_find_a_small_object_in_clutter_that_hides_it_from_the_global_feature(workspace):
+    def cluttered(count, seed):
+        rng, colours, images, masks = np.random.default_rng(seed), torch.arange(count) % 3, [], []
+        for colour in colours.tolist():
+            ground = rng.integers(0, 256, (2, 2, 3), np.uint8)
+            pixels, spot = ground.repeat(16, 0).repeat(16, 1), np.zeros((32, 32), bool)
+            x, y = 4 * rng.integers(0, 8, 2)
+            spot[y : y + 4, x : x + 4] = True
+            pixels[spot] = np.roll([250, 40, 40], colour)
+            images.append(Image.fromarray(pixels))
+            masks.append(Masks.encode(np.stack([spot, ~spot])))
+        digests = [f"{seed}{index:063}" for index in range(count)]
+        return Inputs(digests, images.__getitem__, masks.__getitem__), colours
+
+    def accuracy(use_masks):
+        source = cluttered(90, 0)
+        model = fitted("classify", "l3", *source, workspace, steps=200, use_masks=use_masks)
+        unseen, colours = cluttered(90, 1)
+        return (model.predict(unseen, workspace).argmax(1) == colours).float().mean()
+
+    assert accuracy(use_masks=False) < 0.6
+    assert accuracy(use_masks=True) > 0.95
+
+
+def test_use_masks_false_runs_no_segmenter(workspace, tmp_path):
+    table = write_shapes(tmp_path, 12, seed=1, masks=False) / "metadata.csv"
+    table.write_text(table.read_text().replace("colour", "label"))
+    data, settings = Dataset.scan(tmp_path), known("classify", "l3", use_masks=False)
+    trained = engine.train(data, "classify", "l3", settings, workspace=workspace)
+    adapted = engine.adapt(trained, data, workspace=workspace)
+    assert trained.manifest.segmenter is adapted.manifest.segmenter is None
+    assert len(engine.Predictor(adapted, workspace).predict([data.image(0)])) == 1
