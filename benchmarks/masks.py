@@ -26,10 +26,10 @@ def main(
     data: Path,
     scratch: Path,
     photographs: int = 25,
-    slow_photographs: int = 10,
-    pipeline_photographs: int = 3,
+    slow_photographs: int = 8,
+    pipeline_photographs: int = 2,
     scenes: int = 200,
-    slow_scenes: int = 2,
+    slow_scenes: int = 1,
     distilled_scenes: int = 10_000,
 ) -> None:
     """The slow generators get few images. Qualities compare on the images that both got."""

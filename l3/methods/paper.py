@@ -188,7 +188,7 @@ def _learn(
         steps=settings.steps,
         batch_size=settings.batch_size,
         learning_rate=settings.learning_rate,
-        stage="train",
+        stage="Training",
         workspace=workspace,
     )
 
@@ -207,6 +207,6 @@ def _leverage(
         steps=settings.adapt_steps,
         batch_size=settings.batch_size,
         learning_rate=settings.adapt_learning_rate,
-        stage="adapt",
+        stage="Adapting",
         workspace=workspace,
     )

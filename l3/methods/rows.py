@@ -61,5 +61,5 @@ def frames(inputs: Inputs, size: int, workspace: Workspace) -> Iterator[Tensor]:
     """Each whole image as (size, size, 3) uint8."""
     for index in range(len(inputs)):
         image = inputs.image(index).resize((size, size), Image.Resampling.BILINEAR)
-        workspace.progress("images", index + 1, len(inputs))
+        workspace.progress("Reading frames", index + 1, len(inputs))
         yield torch.from_numpy(np.array(image))

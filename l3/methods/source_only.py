@@ -62,7 +62,7 @@ class PixelVae(Model[of.PixelVae]):
             steps=self.settings.steps,
             batch_size=self.settings.batch_size,
             learning_rate=self.settings.learning_rate,
-            stage="train",
+            stage="Training",
             workspace=workspace,
         )
 
@@ -119,7 +119,7 @@ class GlobalClassifier(BackboneModel[of.GlobalClassifier]):
             steps=self.settings.steps,
             batch_size=self.settings.batch_size,
             learning_rate=self.settings.learning_rate,
-            stage="train",
+            stage="Training",
             workspace=workspace,
         )
 

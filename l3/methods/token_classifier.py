@@ -66,7 +66,7 @@ class TokenClassifier(BackboneModel[of.TokenClassifier]):
             steps=self.settings.steps,
             batch_size=self.settings.batch_size,
             learning_rate=self.settings.learning_rate,
-            stage="train",
+            stage="Training",
             workspace=workspace,
             weight_decay=1.0,
         )

@@ -63,7 +63,7 @@ class Backbone(BaseModel, frozen=True):
             computed = dict(zip(absent, self._records(images, workspace.device), strict=True))
             if cache is not None:
                 cache.update(computed.items())
-            workspace.progress("features", start + len(digests), len(inputs))
+            workspace.progress("Backbone features", start + len(digests), len(inputs))
             for digest in digests:
                 record = computed[digest] if cache is None else cache[digest]
                 values = torch.frombuffer(bytearray(record), dtype=torch.float16)
