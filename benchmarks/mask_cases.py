@@ -21,12 +21,11 @@ from l3.settings import MaskSettings
 from l3.workspace import Workspace
 
 Result = dict[str, Any]
-MAX_MASKS = {"coco": 100, "arm": 16}
 
 
-def generator(kind: str, folder: Path, count: int, preset: str) -> Result:
+def generator(kind: str, folder: Path, count: int, preset: str, max_masks: int) -> Result:
     """From the file to its masks. Loading the model is not timed."""
-    segment = (_pipeline if preset == "transformers" else _preset)(preset, MAX_MASKS[kind])
+    segment = (_pipeline if preset == "transformers" else _preset)(preset, max_masks)
     result: Result = {"seconds": [], "overlaps": [], "masks": []}
     for file, segments in getattr(truth, kind)(folder, count):
         start = time.perf_counter()

@@ -29,19 +29,25 @@ def main(
     slow_photographs: int = 8,
     pipeline_photographs: int = 2,
     scenes: int = 200,
-    slow_scenes: int = 1,
+    slow_scenes: int = 2,
     distilled_scenes: int = 10_000,
 ) -> None:
-    """The slow generators get few images. Qualities compare on the images that both got."""
+    """The slow generators get few images. Qualities are compared only on the same images."""
     print("| data | generator | images | s an image | speed | quality | of reference's ", end="")
     print("| masks | peak GB |\n" + "| --- " * 9 + "|")
     coco = data / "coco"
-    reference = measured("generator", "coco", coco, slow_photographs, "reference")
-    fast = measured("generator", "coco", coco, photographs, "fast")
+    reference = measured("generator", "coco", coco, slow_photographs, "reference", 100)
+    fast = measured("generator", "coco", coco, photographs, "fast", 100)
     row("COCO", "reference", reference, reference)
     row("COCO", "fast", first(fast, slow_photographs), reference)
     row("COCO", "fast", fast, reference)
-    pipeline = measured("generator", "coco", coco, pipeline_photographs, "transformers")
+    row(
+        "COCO",
+        "fast, 16 masks",
+        measured("generator", "coco", coco, photographs, "fast", 16),
+        reference,
+    )
+    pipeline = measured("generator", "coco", coco, pipeline_photographs, "transformers", 100)
     row("COCO", "transformers", pipeline, reference)
 
     audits = {}
@@ -49,11 +55,11 @@ def main(
         folder = scratch / f"{look}-{distilled_scenes}"
         if not folder.exists():
             write_scenes("arm", look, distilled_scenes, seed, folder)
-        reference = measured("generator", "arm", folder, slow_scenes, "reference")
+        reference = measured("generator", "arm", folder, slow_scenes, "reference", 16)
         row(look, "reference", reference, reference)
-        row(look, "fast", measured("generator", "arm", folder, scenes, "fast"), reference)
+        row(look, "fast", measured("generator", "arm", folder, scenes, "fast", 16), reference)
         if look == "real":
-            pipeline = measured("generator", "arm", folder, 1, "transformers")
+            pipeline = measured("generator", "arm", folder, 1, "transformers", 16)
             row(look, "transformers", pipeline, reference)
         student = audits[f"arm {look}"] = measured("distilled", folder)
         row(look, student["segmenter"].preset, student, reference)
@@ -67,7 +73,8 @@ def main(
         spec = result["segmenter"]
         audit = f"{spec.audit.taught_on} | {spec.audit.audited_on} | {spec.audit.agreement:.3f}"
         print(f"| {name} | {audit} | {spec.preset} | {result['peak']:.1f} |")
-    print(f"\nThe store holds {student['bytes']:.0f} bytes a scene.")
+    stored = fmean(audits[f"arm {look}"]["bytes"] for look in LOOKS)
+    print(f"\nThe store holds {stored:.0f} bytes a scene.")
     large = measured("large_photograph", coco)
     print(f"A 24-megapixel photograph: {large['seconds']:.0f} s, {large['peak']:.1f} GB at peak.")
 
@@ -96,8 +103,8 @@ def quality(result: Result) -> float:
 
 
 def row(data: str, name: str, result: Result, reference: Result) -> None:
-    shared = min(len(result["seconds"]), len(reference["seconds"]))
-    reference = first(reference, shared)
+    reference = first(reference, len(result["seconds"]))
+    comparable = len(result["seconds"]) == len(reference["seconds"]) and quality(reference) > 0
     seconds = fmean(result["seconds"])
     cells = [
         data,
@@ -106,7 +113,7 @@ def row(data: str, name: str, result: Result, reference: Result) -> None:
         f"{seconds:.3g}",
         f"{fmean(reference['seconds']) / seconds:.1f}",
         f"{quality(result):.3f}",
-        f"{quality(first(result, shared)) / max(quality(reference), 1e-9):.2f}",
+        f"{quality(result) / quality(reference):.2f}" if comparable else "",
         f"{fmean(result['masks']):.1f}",
         f"{result['peak']:.1f}",
     ]

@@ -1,11 +1,18 @@
 """The registry of tasks and methods. Free of torch, so requests are checked before they queue."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from l3.data.dataset import Dataset
-from l3.data.labels import LabelReader, Labels, read_classes, read_factors
+from l3.data.labels import (
+    LabelReader,
+    Labels,
+    covering_classes,
+    not_held_out,
+    read_classes,
+    read_factors,
+)
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.manifest import Manifest
 from l3.methods import settings as of
@@ -28,6 +35,7 @@ class Task:
     """`module:Class` of its `TaskModule`, imported only where it runs."""
     read_labels: LabelReader
     methods: Mapping[str, Method]
+    training_rows: Callable[[Dataset, Labels], list[int]] = not_held_out
     scores_adapted_images: bool = False
     """Whether adaptation takes every target image, and is scored on them, as in its papers."""
 
@@ -52,6 +60,7 @@ TASKS: dict[str, Task] = {
             "l3-paper": Method(of.PaperClassifier, "l3.methods.paper:PaperClassifier"),
             "l3": Method(of.TokenClassifier, "l3.methods.token_classifier:TokenClassifier"),
         },
+        training_rows=covering_classes,
         scores_adapted_images=True,
     ),
 }

@@ -55,8 +55,9 @@ class Checkpoint:
     student: dict[str, Tensor] = field(default_factory=dict)
     """The weights of a distilled segmenter, if the checkpoint predicts with one."""
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | str) -> None:
         """Write the file whole or not at all."""
+        path = Path(path)
         parts = {
             "model": self.model.state_dict(),
             "task": self.task.state_dict(),
@@ -81,9 +82,14 @@ class Checkpoint:
             partial.unlink(missing_ok=True)
 
     @classmethod
-    def load(cls, path: Path | str) -> Self:
+    def load(cls, path: Path | str, segmenter_weights: Path | str | None = None) -> Self:
+        """`segmenter_weights` says where the SAM file that it was made with lies now."""
         path = Path(path)
         manifest = read_manifest(path)
+        if segmenter_weights:
+            if not (manifest.segmenter and manifest.segmenter.weights_path):
+                raise InvalidSettings(f"{path.name} was not made with a segmenter file of yours.")
+            manifest.segmenter.weights_path = str(segmenter_weights)
         tensors = load_file(path)
 
         def part(prefix: str) -> dict[str, Tensor]:

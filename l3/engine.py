@@ -13,6 +13,7 @@ from PIL import Image
 from l3 import catalog
 from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
 from l3.data.dataset import Dataset
+from l3.data.images import as_seen
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest
 from l3.methods.base import Inputs
@@ -43,7 +44,7 @@ def train(
     workspace = workspace or Workspace()
     chosen = catalog.train_settings(task, method, settings or {})
     labels = catalog.training_labels(task, dataset)
-    rows = dataset.by_content(labels.rows, held_out=False)
+    rows = catalog.find_task(task).training_rows(dataset, labels)
     labels = labels.renumbered(rows)
 
     torch.manual_seed(seed)
@@ -79,11 +80,12 @@ def adapt(
     settings: Mapping[str, Any] | None = None,
     *,
     method: str | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     workspace: Workspace | None = None,
 ) -> Checkpoint:
     """A copy of the checkpoint, adapted to the target's images. Its labels are never read."""
     workspace = workspace or Workspace()
+    seed = checkpoint.manifest.seed if seed is None else seed
     chosen = catalog.adapt_settings(checkpoint.manifest, method, settings or {})
     rows = catalog.adaptation_rows(checkpoint.manifest.task, dataset)
     look = _choose_look(dataset, chosen, workspace)
@@ -131,6 +133,8 @@ def evaluate(
     candidates = np.array(dataset.by_content(labels.rows, held_out=held_out), np.int64)
     hashes = short_hashes(dataset.samples[row].digest for row in candidates)
     rows = candidates[~np.isin(hashes, seen)].tolist()
+    if not rows and standard_split:
+        return []
     if not rows:
         raise InvalidDataset(
             "No labelled image of this dataset is left to score: the checkpoint was fitted on "
@@ -152,7 +156,10 @@ class Predictor:
         checkpoint.model.to(self._workspace.device)
 
     def predict(self, images: Sequence[Image.Image]) -> list[dict[str, Any]]:
-        """`{"latents", …}` or `{"label", …}` for each RGB image. Nothing is cached."""
+        """`{"latents", …}` or `{"label", …}` for each image. Nothing is cached."""
+        if not images:
+            return []
+        images = [as_seen(image) for image in images]
         masks = self._look.segment(images) if self._look else []
         digests = [hashlib.sha256(b"%d" % image.width + image.tobytes()) for image in images]
         inputs = Inputs([d.hexdigest() for d in digests], images.__getitem__, masks.__getitem__)

@@ -18,3 +18,8 @@ class Workspace:
     """Where masks and features are kept. With none, they are kept in memory."""
     device: torch.device = field(default_factory=default_device)
     progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        # Notebooks pass strings.
+        object.__setattr__(self, "cache", self.cache and Path(self.cache))
+        object.__setattr__(self, "device", torch.device(self.device))

@@ -36,8 +36,10 @@ def adapt(file: Path, dataset: Dataset, settings: dict[str, Any], seed: int, out
     return adapted.manifest
 
 
-def evaluate(file: Path, dataset: Dataset, standard_split: bool) -> list[dict[str, Any]]:
-    checkpoint = Checkpoint.load(file)
+def evaluate(
+    file: Path, dataset: Dataset, standard_split: bool, weights: Path | None
+) -> list[dict[str, Any]]:
+    checkpoint = Checkpoint.load(file, weights)
     with _workspace() as workspace:
         scores = engine.evaluate(
             checkpoint, dataset, standard_split=standard_split, workspace=workspace
@@ -47,10 +49,12 @@ def evaluate(file: Path, dataset: Dataset, standard_split: bool) -> list[dict[st
     return [row | asdict(score) for score in scores]
 
 
-def predict(file: Path, datasets: list[Dataset]) -> dict[Path, dict[str, Any]]:
+def predict(
+    file: Path, datasets: list[Dataset], weights: Path | None
+) -> dict[Path, dict[str, Any]]:
     """Each image's prediction, by its path."""
     with _workspace() as workspace:
-        predictor = engine.Predictor(Checkpoint.load(file), workspace)
+        predictor = engine.Predictor(Checkpoint.load(file, weights), workspace)
         return {
             dataset.root / row["file_name"]: row
             for dataset in datasets

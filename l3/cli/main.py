@@ -133,6 +133,7 @@ def evaluate(
     standard_split: Annotated[
         bool, Option("--standard-split", help="Score the same images as `l3 run` does.")
     ] = False,
+    weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
     """Score a checkpoint on a labelled dataset."""
@@ -146,7 +147,7 @@ def evaluate(
 
         from l3.cli import direct
 
-        metrics = direct.evaluate(checkpoint, dataset, standard_split)
+        metrics = direct.evaluate(checkpoint, dataset, standard_split, weights)
     if as_json:
         print_json({"metrics": metrics})
     else:
@@ -160,6 +161,7 @@ def predict(
     checkpoint: of.CheckpointFile,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
     question: Annotated[str | None, Option(help="No task uses this yet.")] = None,
+    weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
     """Latents or classes for images."""
@@ -174,7 +176,7 @@ def predict(
 
     from l3.cli import direct
 
-    found = direct.predict(checkpoint, datasets)
+    found = direct.predict(checkpoint, datasets, weights)
     # A lone folder's images are named from inside it, as its metadata names them.
     lone = len(paths) == 1 and paths[0].is_dir()
     predictions = [

@@ -12,6 +12,9 @@ from l3.errors import InvalidSettings
 
 MAX_SEED = 2**32 - 1
 
+MovedWeights = Annotated[
+    Path | None, Option(help="Where the checkpoint's own segmenter weights lie now.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
 Task = Annotated[str, Option(help="What labels mean: disentangle or classify.")]
 Methods = Annotated[

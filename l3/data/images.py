@@ -32,6 +32,11 @@ def read_image(data: bytes, name: str) -> Image.Image:
         return _as_rgb(image)
 
 
+def as_seen(image: Image.Image) -> Image.Image:
+    """An image that the caller has opened, as `read_image` would give its file."""
+    return _as_rgb(_upright(image))
+
+
 def checked_size(data: bytes, name: str) -> tuple[int, int]:
     """The upright width and height. It fails as `read_image` does, in less memory."""
     with opened(data, name) as image:

@@ -82,7 +82,7 @@ class LabelReader(Protocol):
 
 
 def read_classes(dataset: Dataset, *, training: bool) -> Labels:
-    """The `label` column. For training, its classes are those of the training split."""
+    """The `label` column."""
     if LABEL not in dataset.columns:
         raise InvalidDataset(
             "classify needs a folder for each class, or a `label` column in metadata.csv. "
@@ -95,15 +95,19 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
         levels, codes = _renamed(
             levels, codes, lambda level: re.sub(r"^(-?\d+)\.0+$", r"\1", level)
         )
-    if training:
-        present = {levels[code] for code in np.unique(codes[~dataset.index.held_out]) if code >= 0}
-        if len(present) < 2:
-            raise InvalidDataset(
-                "classify needs at least 2 classes among the images that are not held out, and "
-                f"found {sorted(present)}. Give more labelled images."
-            )
-        levels, codes = _renamed(levels, codes, lambda level: level if level in present else "")
+    if training and len(levels) < 2:
+        raise InvalidDataset(f"classify needs at least 2 classes, and found {levels}.")
     return _fully_labelled(dataset, {LABEL: levels}, codes[:, None])
+
+
+def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
+    return dataset.by_content(labels.rows, held_out=False)
+
+
+def covering_classes(dataset: Dataset, labels: Labels) -> list[int]:
+    """Also the images of a small class that was held out whole, which would never be learnt."""
+    classes, held_out = labels.column(LABEL), dataset.index.held_out[labels.rows]
+    return dataset.by_content(labels.rows[~held_out | ~np.isin(classes, classes[~held_out])])
 
 
 def read_factors(dataset: Dataset, *, training: bool) -> Labels:

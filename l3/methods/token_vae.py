@@ -17,7 +17,7 @@ from l3.nets.ada_gvae import Gaussian, average_shared, pair_rows, prior_kl
 from l3.tokens.moments import APPEARANCE, RESOLUTION, SIDE, WIDTH, Floats, tokens_of
 from l3.tokens.painting import paint, silhouette
 from l3.tokens.roles import ABSENT, Planes, Roles, arranged
-from l3.tokens.transport import transport_map
+from l3.tokens.transport import appearance_maps
 from l3.workspace import Workspace
 
 HIDDEN = 192
@@ -26,6 +26,8 @@ STUDIED = 4000
 TRACED = 200
 FEWEST_TRACED = 10
 """The mean of fewer masks would show one image's."""
+MAX_LOST = 0.3
+"""Of the source's roles, each weighted by how much it varies, that a target may lack."""
 CHUNK = 256
 NOISE = 0.5
 """In units of each number's resolution."""
@@ -60,6 +62,8 @@ class StoredRoles(nn.Module):
 class TokenVae(Model[of.TokenVae]):
     input_size = SIDE
     silhouettes: Tensor
+    look_matrices: Tensor
+    look_offsets: Tensor
 
     def __init__(
         self, settings: of.TokenVae, classes: int, built_with: dict[str, Any] | None
@@ -69,6 +73,9 @@ class TokenVae(Model[of.TokenVae]):
         self.roles = StoredRoles(settings.roles)
         """As they are in the domain that the model predicts in."""
         self.register_buffer("silhouettes", torch.zeros(settings.roles, SIDE, SIDE))
+        looks = len(RESOLUTION[APPEARANCE])
+        self.register_buffer("look_matrices", torch.eye(looks).repeat(settings.roles, 1, 1))
+        self.register_buffer("look_offsets", torch.zeros(settings.roles, looks))
         self.encoder = _perceptron(settings.roles * WIDTH, 2 * settings.latents)
         self.decoder = _perceptron(settings.latents, settings.roles * WIDTH)
 
@@ -77,6 +84,11 @@ class TokenVae(Model[of.TokenVae]):
         planes = [source.masks(row).coverage(SIDE, SIDE) for row in range(len(scenes[:TRACED]))]
         roles = Roles.discover(scenes, self.settings.roles)
         roles = roles.without_compounds(scenes[:TRACED], planes)
+        if not roles.share.any():
+            raise InvalidDataset(
+                "No part recurs in most of the source's masks, and the method 'l3' learns from "
+                "such parts. Look at them with `l3 masks`, or use the method 'l3-paper'."
+            )
         self.source_roles.write(roles)
         self.roles.write(roles)
         self._trace(scenes[:TRACED], planes)
@@ -110,13 +122,22 @@ class TokenVae(Model[of.TokenVae]):
         )
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        roles = self.source_roles.read().refound(_studied(target, workspace))
-        if not roles.share.any():
+        source = self.source_roles.read()
+        roles = source.refound(_studied(target, workspace))
+        if (
+            np.average(roles.share == 0, weights=source.information() + (source.share > 0))
+            > MAX_LOST
+        ):
             raise InvalidDataset(
-                "The target's masks match none of the parts that the source's scenes have. "
+                f"The target's masks show {np.count_nonzero(roles.share)} of the "
+                f"{np.count_nonzero(source.share)} parts of the source's scenes, and lack some "
+                "that matter. "
                 "Look at both with `l3 masks`: this method needs the same kind of scene in each."
             )
         self.roles.write(roles)
+        matrices, offsets = appearance_maps(roles, source)
+        self.look_matrices.copy_(torch.from_numpy(matrices))
+        self.look_offsets.copy_(torch.from_numpy(offsets))
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return map_batches(self._means, self._rows(inputs, workspace), workspace)
@@ -142,15 +163,12 @@ class TokenVae(Model[of.TokenVae]):
         """Each image's (roles, WIDTH) tokens as the source would show them, standardised, and
         (roles, 1) flags of the roles that it has."""
         source, here, spread = self.source_roles.read(), self.roles.read(), self._spread()
-        looks = (..., APPEARANCE, APPEARANCE)
-        maps = np.stack(list(map(transport_map, here.covariance[looks], source.covariance[looks])))
+        matrices, offsets = self.look_matrices.cpu().numpy(), self.look_offsets.cpu().numpy()
         remaining = _scenes(inputs, len(inputs), workspace)
         while scenes := list(islice(remaining, CHUNK)):
             tokens, present = arranged(scenes, here.match(scenes))
-            offsets = tokens - source.mean
-            appearance = (tokens - here.mean)[..., APPEARANCE]
-            offsets[..., APPEARANCE] = np.einsum("rij,nrj->nri", maps, appearance)
-            columns = (offsets / spread, present[..., None])
+            tokens[..., APPEARANCE] = np.matvec(matrices, tokens[..., APPEARANCE]) + offsets
+            columns = ((tokens - source.mean) / spread, present[..., None])
             yield from zip(*(torch.from_numpy(part).float() for part in columns), strict=True)
 
     def _trace(self, scenes: list[Floats], planes: list[Planes]) -> None:

@@ -8,18 +8,19 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Self
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from l3.checkpoint import weights_digest
+from l3.checkpoint import short_hashes, weights_digest
 from l3.data.dataset import Dataset
 from l3.segment.batches import segment_all
 from l3.segment.look import Look
 from l3.segment.spec import Audit
-from l3.segment.student import SIDES, StudentSegmenter, student_canvas
+from l3.segment.student import SIDES, Student, StudentSegmenter, student_canvas
 from l3.segment.teaching import agreement, teach
 from l3.workspace import Workspace
 
@@ -29,6 +30,7 @@ FEWEST_IMAGES = 40
 PAYS_FROM = 600
 """Distinct images. A short lesson costs about as much as SAM on 400."""
 RECIPE_VERSION = 1
+TAUGHT = "taught_on"
 
 Weights = dict[str, Tensor]
 
@@ -55,20 +57,11 @@ def distil(teacher: Look, dataset: Dataset, workspace: Workspace) -> Look:
     if lesson is None:
         return teacher
     if workspace.cache is None:
-        weights, audit = _teach_and_audit(teacher, dataset, lesson, workspace)
+        weights = _teach(teacher, dataset, lesson, workspace)
+        audit = _audit(weights, teacher, dataset, lesson.audited, len(lesson.taught), workspace)
     else:
-        digests = [dataset.samples[row].digest for row in lesson.taught + lesson.audited]
-        identity = repr((RECIPE_VERSION, teacher.spec.key, lesson.steps, digests))
-        name = hashlib.sha256(identity.encode()).hexdigest()[:24]
-        file = workspace.cache / "students" / f"{name}.safetensors"
-        with _only_teacher(file, workspace):
-            if not file.exists():
-                weights, audit = _teach_and_audit(teacher, dataset, lesson, workspace)
-                partial = file.with_suffix(".partial")
-                partial.write_bytes(save(weights, {"audit": audit.model_dump_json()}))
-                partial.replace(file)
-        with safe_open(file, "pt") as saved:
-            weights, audit = load_file(file), Audit.model_validate_json(saved.metadata()["audit"])
+        folder = workspace.cache / "students" / f"{teacher.spec.key}-{RECIPE_VERSION}"
+        weights, audit = _remembered(folder, teacher, dataset, lesson, workspace)
 
     teacher.spec = teacher.spec.model_copy(update={"audit": audit})
     if not audit.passed:
@@ -79,28 +72,84 @@ def distil(teacher: Look, dataset: Dataset, workspace: Workspace) -> Look:
     return look
 
 
-def _teach_and_audit(
-    teacher: Look, dataset: Dataset, lesson: Lesson, workspace: Workspace
+def _remembered(
+    folder: Path, teacher: Look, dataset: Dataset, lesson: Lesson, workspace: Workspace
 ) -> tuple[Weights, Audit]:
-    from_sam = teacher.extract(dataset, lesson.taught + lesson.audited)
+    """The outcome is kept for the lesson's images, with the hashes of those that taught."""
+    sample = short_hashes(dataset.samples[row].digest for row in lesson.taught + lesson.audited)
+    file = folder / f"{hashlib.sha256(sample.tobytes()).hexdigest()[:24]}.safetensors"
+    with _only_teacher(file, workspace):
+        if not file.exists():
+            if inherited := _inherited(folder, teacher, dataset, lesson, workspace):
+                tensors, audit = inherited
+            else:
+                weights, taught = _teach(teacher, dataset, lesson, workspace), len(lesson.taught)
+                audit = _audit(weights, teacher, dataset, lesson.audited, taught, workspace)
+                tensors = weights | {TAUGHT: torch.from_numpy(sample[:taught])}
+            partial = file.with_suffix(".partial")
+            partial.write_bytes(save(tensors, {"audit": audit.model_dump_json()}))
+            partial.replace(file)
+    weights, _, audit = _read(file)
+    return weights, audit
+
+
+def _inherited(
+    folder: Path, teacher: Look, dataset: Dataset, lesson: Lesson, workspace: Workspace
+) -> tuple[Weights, Audit] | None:
+    """The student of an earlier state of this dataset, if it passes a new audit.
+
+    Its masks are cached, so adding or removing some images does not cost all of them again.
+    """
+    hashes = short_hashes(sample.digest for sample in dataset.samples)
+    for file in sorted(folder.glob("*.safetensors"), key=lambda file: -file.stat().st_mtime):
+        weights, taught, earlier = _read(file)
+        seen = np.isin(hashes, taught.numpy())
+        unseen = dataset.by_content(np.flatnonzero(~seen), held_out=False)[: len(lesson.audited)]
+        related = seen.sum() >= len(taught) / 2 and not dataset.index.held_out[seen].any()
+        if earlier.passed and related and len(unseen) >= FEWEST_IMAGES // 5:
+            audit = _audit(weights, teacher, dataset, unseen, len(taught), workspace)
+            return (weights | {TAUGHT: taught}, audit) if audit.passed else None
+    return None
+
+
+def _read(file: Path) -> tuple[Weights, Tensor, Audit]:
+    weights = load_file(file)
+    taught = weights.pop(TAUGHT)
+    with safe_open(file, "pt") as saved:
+        return weights, taught, Audit.model_validate_json(saved.metadata()["audit"])
+
+
+def _teach(teacher: Look, dataset: Dataset, lesson: Lesson, workspace: Workspace) -> Weights:
+    from_sam = teacher.extract(dataset, lesson.taught)
     samples = [dataset.samples[row] for row in lesson.taught]
     side = SIDES[median(max(sample.width, sample.height) for sample in samples) > 96]
     images = [student_canvas(dataset.image(row), side).pixels for row in lesson.taught]
     masks = [from_sam(row).largest(2 * SLOTS) for row in lesson.taught]
     slots = min(SLOTS, teacher.spec.max_masks)
     student = teach(torch.stack(images), masks, slots, lesson.steps, workspace)
+    return {name: value.cpu().contiguous() for name, value in student.state_dict().items()}
 
-    device = workspace.device
-    answers = segment_all(StudentSegmenter(student, device), lesson.audited, dataset.image, device)
+
+def _audit(
+    weights: Weights,
+    teacher: Look,
+    dataset: Dataset,
+    rows: list[int],
+    taught_on: int,
+    workspace: Workspace,
+) -> Audit:
+    from_sam = teacher.extract(dataset, rows)
+    with torch.random.fork_rng([]):  # Building a network draws random numbers.
+        student = StudentSegmenter(Student.rebuild(weights), workspace.device)
+    answers = segment_all(student, rows, dataset.image, workspace.device)
     # An image that the student declines is no agreement: it would save nothing there.
     scores = [0.0 if own is None else agreement(from_sam(row), own) for row, own in answers]
-    audit = Audit(
+    return Audit(
         agreement=fmean(scores),
         required=REQUIRED_AGREEMENT,
-        taught_on=len(lesson.taught),
-        audited_on=len(lesson.audited),
+        taught_on=taught_on,
+        audited_on=len(rows),
     )
-    return {name: value.cpu().contiguous() for name, value in student.state_dict().items()}, audit
 
 
 @contextmanager

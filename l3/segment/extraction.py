@@ -3,6 +3,7 @@
 from l3.data.dataset import Dataset
 from l3.segment.distillation import PAYS_FROM, distil
 from l3.segment.look import Look
+from l3.segment.own import check_masks, takes_own_masks
 from l3.segment.spec import MaskReport, SegmenterSpec
 from l3.segment.weights import sam_spec
 from l3.settings import MaskSettings
@@ -17,7 +18,8 @@ def choose_look(
     `images` is how many will be segmented, if not all.
     """
     preset = settings.preset
-    if preset == "own" or (preset == "auto" and dataset.has_own_masks):
+    check_masks(settings, dataset)
+    if takes_own_masks(settings, dataset):
         return Look(SegmenterSpec(preset="own", max_masks=settings.max_masks), workspace)
     sam = Look(sam_spec(settings), workspace)
     images = images or len(dataset.by_content(range(len(dataset))))

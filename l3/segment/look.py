@@ -13,11 +13,13 @@ from l3.errors import InvalidDataset
 from l3.segment.batches import Segmenter, segment_all
 from l3.segment.fast import Fast
 from l3.segment.masks import Masks
+from l3.segment.own import check_masks
 from l3.segment.reference import Reference
 from l3.segment.sam1 import Sam1, load_sam
 from l3.segment.spec import SegmenterSpec
 from l3.segment.student import Student, StudentSegmenter
 from l3.segment.weights import weights_file
+from l3.settings import MaskSettings
 from l3.workspace import Workspace
 
 SAVE_EVERY = 2.0
@@ -37,8 +39,7 @@ class Look:
     def extract(self, dataset: Dataset, rows: Sequence[int]) -> Callable[[int], Masks]:
         """Segment those rows that the cache lacks. Gives a function from a row to its masks."""
         if self.spec.preset == "own":
-            if not dataset.has_own_masks:
-                raise _lacks_own_masks("This dataset brings none")
+            check_masks(MaskSettings(preset="own"), dataset)
             return lambda row: dataset.own_masks(row).largest(self.spec.max_masks)
 
         def digest(row: int) -> str:
@@ -61,7 +62,10 @@ class Look:
     def segment(self, images: Sequence[Image.Image]) -> list[Masks]:
         """Masks of images that belong to no dataset. Nothing is cached."""
         if self.spec.preset == "own":
-            raise _lacks_own_masks("A lone image brings none")
+            raise InvalidDataset(
+                "This checkpoint predicts from the masks that a dataset brings, and a lone image "
+                "has none. Give a dataset with masks, or adapt with preset=fast."
+            )
         return [
             self.teacher.segment([images[index]])[0] if masks is None else masks
             for index, masks in self._run(range(len(images)), images.__getitem__)
@@ -115,10 +119,3 @@ class Look:
         from l3.segment.sam2 import Sam2  # transformers takes seconds to import.
 
         return Fast(Sam2(weights, device), spec.max_masks, device)
-
-
-def _lacks_own_masks(problem: str) -> InvalidDataset:
-    return InvalidDataset(
-        f"The preset 'own' reads the masks that a dataset brings. {problem}: give a dataset with "
-        "masks, or train or adapt with the setting preset=fast."
-    )

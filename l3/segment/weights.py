@@ -61,7 +61,10 @@ def weights_file(spec: SegmenterSpec) -> Path:
 def _weights_in(path: Path) -> Path:
     file = path / "model.safetensors" if path.is_dir() else path
     if not file.is_file():
-        raise WeightsUnavailable(f"There are no segmenter weights at {file}.")
+        raise WeightsUnavailable(
+            f"There are no segmenter weights at {file}. Give their path with "
+            "`--set segmenter_weights=PATH`, or to `predict` and `evaluate` with `--weights PATH`."
+        )
     return file
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from l3 import catalog
 from l3.data.dataset import Dataset
-from l3.errors import InvalidDataset, InvalidSettings
+from l3.errors import InvalidSettings
 from l3.manifest import Manifest
 from l3.service.errors import Forbidden
 from l3.service.specs import Domain, ExperimentSpec, Variant
-from l3.settings import MaskSettings, Settings
 
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?", re.ASCII)
 _UNUSED = {
@@ -85,20 +84,6 @@ def experiment_variants(spec: ExperimentSpec) -> list[Variant]:
         catalog.train_settings(spec.task, variant.method, settings)
         variants.append(variant.model_copy(update={"settings": settings}))
     return variants
-
-
-def takes_own_masks(settings: Settings, dataset: Dataset) -> bool:
-    if not (isinstance(settings, MaskSettings) and settings.needs_masks):
-        return False
-    return settings.preset == "own" or (settings.preset == "auto" and dataset.has_own_masks)
-
-
-def check_masks(settings: Settings, dataset: Dataset) -> None:
-    if takes_own_masks(settings, dataset) and not dataset.has_own_masks:
-        raise InvalidDataset(
-            "The preset 'own' needs a dataset that brings its masks, and this one has none. "
-            "Add them, or set preset=auto."
-        )
 
 
 def domain_of(manifest: Manifest, dataset: Dataset) -> Domain:

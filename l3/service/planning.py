@@ -10,6 +10,7 @@ from l3 import catalog
 from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.manifest import Manifest
+from l3.segment.own import check_masks, takes_own_masks
 from l3.segment.spec import worthwhile_parts
 from l3.service import checks, lookup
 from l3.service.backend import Backend
@@ -72,7 +73,7 @@ class Plan:
         settings = MaskSettings.parse(spec.settings)
         spec = spec.model_copy(update={"settings": self._allowed(spec.settings)})
         with self._checking(spec.dataset) as dataset:
-            checks.check_masks(settings, dataset)
+            check_masks(settings, dataset)
         if spec.sample is None:
             self._share_extraction(spec.dataset, MaskSettings.parse(spec.settings))
         return spec
@@ -81,7 +82,7 @@ class Plan:
         """Steps that let several workers segment a large dataset. A small one needs none."""
         dataset = self.datasets[id]
         parts = worthwhile_parts(len(dataset))
-        if parts < 2 or not settings.needs_masks or checks.takes_own_masks(settings, dataset):
+        if parts < 2 or not settings.needs_masks or takes_own_masks(settings, dataset):
             return []
         values = settings.model_dump(mode="json", include=set(MaskSettings.model_fields))
         key = id, MaskSettings.parse(values)
@@ -99,7 +100,7 @@ class Plan:
         allowed = self._allowed(spec.all_settings)
         with self._checking(spec.dataset) as dataset:
             catalog.training_labels(spec.task, dataset)
-            checks.check_masks(settings, dataset)
+            check_masks(settings, dataset)
         self._share_extraction(
             spec.dataset, catalog.train_settings(spec.task, spec.method, allowed)
         )
@@ -112,7 +113,7 @@ class Plan:
         allowed = self._allowed(spec.settings)
         with self._checking(spec.dataset) as dataset:
             catalog.adaptation_rows(manifest.task, dataset)
-            checks.check_masks(settings, dataset)
+            check_masks(settings, dataset)
         self._share_extraction(spec.dataset, catalog.adapt_settings(manifest, spec.method, allowed))
         return spec.model_copy(update={"settings": allowed})
 
@@ -150,7 +151,7 @@ class Plan:
             if source.labelled:
                 _check_scorable(task, source, levels, held_out=True)
             for chosen in settings:
-                checks.check_masks(chosen, source)
+                check_masks(chosen, source)
         with self._checking(direction.target) as target:
             if target.labelled:
                 every_image = catalog.find_task(task).scores_adapted_images
@@ -158,7 +159,7 @@ class Plan:
             if any(catalog.find_method(task, variant.method).adapts for variant in variants):
                 catalog.adaptation_rows(task, target)
             for chosen in settings:
-                checks.check_masks(chosen, target)
+                check_masks(chosen, target)
 
     def _run(self, task: str, direction: Direction, seed: int, variant: Variant) -> tuple[str, str]:
         """One method on one direction with one seed. Gives its trained and final checkpoints."""
@@ -193,7 +194,7 @@ class Plan:
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
         if target.labelled:
             score(final, direction.target, Role(title=f"{title}: score target", domain="target"))
-            lacks_masks = checks.takes_own_masks(settings, source) and not target.has_own_masks
+            lacks_masks = takes_own_masks(settings, source) and not target.has_own_masks
             if final != trained and not lacks_masks:
                 # After adaptation, which has cached the target's masks.
                 unadapted = Role(
@@ -219,7 +220,7 @@ class Plan:
     def _check_carried_masks(self, manifest: Manifest, id: str) -> None:
         with self._checking(id) as dataset:
             if manifest.segmenter and manifest.segmenter.preset == "own":
-                checks.check_masks(MaskSettings(preset="own"), dataset)
+                check_masks(MaskSettings(preset="own"), dataset)
 
     @contextmanager
     def _checking(self, id: str) -> Iterator[Dataset]:

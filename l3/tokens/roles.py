@@ -1,7 +1,7 @@
 """Roles are the parts that recur in a domain. Matching masks to them makes their order moot."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,10 +22,14 @@ TAILS = 6.0
 """Degrees of freedom of each role's Student t, so that one odd number does not lose a mask."""
 STRAY_COST = 3.8
 """Nats for each number: what it costs to describe a mask that has no role."""
+MAX_DISTANCE = 10.0
+"""Of a mask's geometry from its role's. Without it, an absent part's role takes any mask."""
 ROUNDS = 8
 STARTS = 6
 MIN_SHARE = 0.6
 """Of the images, for a role to be kept. Rarer ones are the segmenter's whims."""
+TRUSTED_FROM = 40
+MAX_DRIFT = 7.0
 MAX_REPEATED = 0.6
 FIRST_SPREAD = np.array([0.4] * 2 + [0.25] * 4 + [0.5] * 6 + [0.3] * 3 + [0.1])
 """Of a role that is known from one mask: a part may move or change colour, but keeps its form."""
@@ -68,8 +72,20 @@ class Roles:
     def refound(self, scenes: Sequence[Floats]) -> Self:
         """The same roles in another domain: found by geometry, then with their new looks."""
         found = self.refined(scenes, SHAPED, 1).refined(scenes, MATCHED, ROUNDS // 2)
+        # A handful of images says less about a role than the source did.
+        trust = min(1, len(scenes) / TRUSTED_FROM)
+        mean, covariance, share = (
+            trust * new + (1 - trust) * old
+            for new, old in zip(astuple(found), astuple(self), strict=True)
+        )
         # What is left of a role that this domain lacks are stray masks.
-        return replace(found, share=found.share * (found.share >= self.share / 2))
+        stayed = self._distances(mean, SHAPED).diagonal() < MAX_DRIFT
+        return type(self)(mean, covariance, share * (share >= self.share / 2) * stayed)
+
+    def information(self, numbers: NDArray[np.int64] = MATCHED) -> Floats:
+        """How much each role varies beyond noise, in nats. A moving object has far the most."""
+        spread = self.covariance / np.outer(RESOLUTION, RESOLUTION)
+        return (self.share > 0) * np.linalg.slogdet(spread[:, numbers][:, :, numbers])[1] / 2
 
     def refined(self, scenes: Sequence[Floats], numbers: NDArray[np.int64], rounds: int) -> Self:
         roles = self
@@ -90,14 +106,18 @@ class Roles:
 
     def _savings(self, scenes: Sequence[Floats], numbers: NDArray[np.int64]) -> list[Floats]:
         """For each scene, (masks, roles) nats saved by giving a mask a role, or 0."""
-        unit = RESOLUTION[numbers]
-        covariance = self.covariance[:, numbers][:, :, numbers] / np.outer(unit, unit)
-        offsets = (np.concatenate(scenes)[None, :, numbers] - self.mean[:, None, numbers]) / unit
-        distance = (offsets @ np.linalg.inv(covariance) * offsets).sum(2).T
-        cost = (TAILS + len(numbers)) / 2 * np.log1p(distance / TAILS)
-        cost += np.linalg.slogdet(covariance)[1] / 2 - np.log(self.share.clip(1e-9))
-        savings = (STRAY_COST * len(numbers) - cost).clip(0) * (self.share > 0)
+        tokens = np.concatenate(scenes)
+        cost = (TAILS + len(numbers)) / 2 * np.log1p(self._distances(tokens, numbers) ** 2 / TAILS)
+        cost += self.information(numbers) - np.log(self.share.clip(1e-9))
+        possible = (self.share > 0) & (self._distances(tokens, SHAPED) < MAX_DISTANCE)
+        savings = (STRAY_COST * len(numbers) - cost).clip(0) * possible
         return np.split(savings, np.cumsum([len(scene) for scene in scenes[:-1]], dtype=int))
+
+    def _distances(self, tokens: Floats, numbers: NDArray[np.int64]) -> Floats:
+        """(tokens, roles), in standard deviations."""
+        offsets = tokens[None, :, numbers] - self.mean[:, None, numbers]
+        precision = np.linalg.inv(self.covariance[:, numbers][:, :, numbers])
+        return np.sqrt((offsets @ precision * offsets).sum(2)).T
 
     def _saving(self, scenes: Sequence[Floats]) -> float:
         each = self._savings(scenes, MATCHED)
@@ -114,7 +134,7 @@ class Roles:
 
     def _commonest(self, limit: int) -> Self:
         order = np.argsort(-self.share, kind="stable")[:limit]
-        kept = order[self.share[order] >= MIN_SHARE * self.share.max(initial=0)]
+        kept = order[self.share[order] >= MIN_SHARE]
         return type(self)(self.mean[kept], self.covariance[kept], self.share[kept])
 
 

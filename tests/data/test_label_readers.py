@@ -52,10 +52,10 @@ def test_whole_numbers_are_classes_and_blanks_are_unlabelled(tabled):
     assert (labels.rows.tolist(), labels.column("label").tolist()) == ([0, 2, 3], [1, 0, 0])
 
 
-def test_training_classes_are_those_of_the_training_split(tabled):
+def test_a_class_that_is_held_out_whole_stays_a_class(tabled):
     sides = [sample.held_out for sample in tabled("label", [["a"]] * 30).samples]
     dataset = tabled("label", [["c" if side else "ab"[n % 2]] for n, side in enumerate(sides)])
-    assert read_classes(dataset, training=True).levels == {"label": ["a", "b"]}
+    assert read_classes(dataset, training=True).levels == {"label": ["a", "b", "c"]}
     assert read_classes(dataset, training=False).levels == {"label": ["a", "b", "c"]}
 
 

@@ -60,6 +60,19 @@ def test_adapting_to_the_source_or_back_to_it_does_no_harm(trained, source, targ
     assert weights(l3.adapt(l3.adapt(trained, target), source)) == weights(home)
 
 
+@pytest.mark.parametrize("colours", ["0", "01"])
+def test_a_target_with_few_of_the_colours_is_not_stretched_over_all(trained, tmp_path, colours):
+    folder = write_shapes(tmp_path, 200, seed=4)
+    header, *rows = (folder / "metadata.csv").read_text().splitlines()
+    kept = [row for row in rows if row.split(",")[1] in colours]
+    for row in set(rows) - set(kept):
+        for kind in ("images", "masks"):
+            (folder / kind / Path(row.split(",")[0]).name).unlink()
+    (folder / "metadata.csv").write_text("\n".join([header, *kept]))
+    narrow = Dataset.scan(folder)
+    assert probe(l3.adapt(trained, narrow), narrow).value > 0.95
+
+
 def test_only_unseen_images_are_scored(trained, source, target):
     for checkpoint, dataset in ((trained, source), (l3.adapt(trained, target), target)):
         assert probe(checkpoint, dataset).samples == sum(s.held_out for s in dataset.samples)
@@ -94,6 +107,49 @@ def test_images_without_masks_work_unless_all_are_so(tmp_path, trained):
         Image.new("L", (32, 32)).save(file)
     with pytest.raises(InvalidDataset, match="mask"):
         l3.adapt(trained, Dataset.scan(folder), {"preset": "own"})
+
+
+def test_a_target_of_other_scenes_is_refused(trained, tmp_path):
+    folder = write_shapes(tmp_path, 60, seed=5)
+    for file in (folder / "masks").iterdir():
+        Image.new("L", (32, 32), 1).save(file)
+    with pytest.raises(InvalidDataset, match="of the 2 parts"):
+        l3.adapt(trained, Dataset.scan(folder))
+
+
+def test_a_handful_of_target_images_does_no_harm(trained, source, tmp_path):
+    few = Dataset.scan(write_shapes(tmp_path, 5, seed=6))
+    assert probe(l3.adapt(trained, few), source).value > 0.95
+
+
+def test_masks_for_only_a_sample_are_not_taken_for_all(tmp_path):
+    folder = write_shapes(tmp_path, 30, seed=5)
+    for file in sorted((folder / "masks").iterdir())[3:]:
+        file.unlink()
+    with pytest.raises(InvalidDataset, match="only 3 of its 30"):
+        l3.train(Dataset.scan(folder), "disentangle", "l3")
+    with pytest.raises(InvalidDataset, match="No part recurs"):
+        l3.train(Dataset.scan(folder), "disentangle", "l3", {"preset": "own"})
+
+
+def test_a_class_that_is_held_out_whole_is_still_learnt(tmp_path):
+    for name in ("red", "green", "blue"):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (32, 32), name).save(tmp_path / name / "only.png")
+    dataset = Dataset.scan(tmp_path)
+    assert any(sample.held_out for sample in dataset.samples)
+    checkpoint = l3.train(dataset, "classify", "source-only", {"steps": 100})
+    predictions = l3.Predictor(checkpoint).predict_dataset(dataset)
+    assert [row["label"] for row in predictions] == ["blue", "green", "red"]
+
+
+def test_python_takes_strings_for_paths_and_images_in_any_mode(source, tmp_path):
+    workspace = Workspace(str(tmp_path / "cache"), "cpu")
+    checkpoint = l3.train(source, "disentangle", "source-only", {"steps": 2}, workspace=workspace)
+    checkpoint.save(str(tmp_path / "file"))
+    predictor, image = l3.Predictor(Checkpoint.load(str(tmp_path / "file"))), source.image(0)
+    assert predictor.predict([image.convert("RGBA")]) == predictor.predict([image])
+    assert predictor.predict([]) == []
 
 
 def test_adaptation_refuses_what_training_fixed(trained, target):
@@ -142,6 +198,6 @@ def test_reconstructions_show_the_source_look_of_a_target_image(trained, source,
         assert np.abs(painted.permute(1, 2, 0).numpy() - wanted).mean() < 0.02
 
     draw_results({"$l3_{$": (trained, adapted)}, source, target, tmp_path / "out.png", Workspace())
-    assert (
-        (np.asarray(Image.open(tmp_path / "out.png").convert("RGB")) == [250, 40, 40]).all(2).any()
-    )
+    picture = np.asarray(Image.open(tmp_path / "out.png").convert("RGB"), int)
+    for strip in np.array_split(picture, 3):  # Images, masks and reconstructions.
+        assert (np.ptp(strip, axis=2) > 100).mean() > 0.02

@@ -106,6 +106,18 @@ def test_workers_share_one_student(bright, short_lessons, shapes, tmp_path, monk
     assert extract(shapes, DISTILLED, workspace).computed == 0
 
 
+def test_a_dataset_that_grows_keeps_its_student_and_its_masks(
+    bright, short_lessons, shapes, tmp_path
+):
+    workspace = Workspace(tmp_path / "cache")
+    before = extract(shapes, DISTILLED, workspace)
+    grown = Dataset.scan(write_shapes(tmp_path / "grown", 90, seed=1, masks=False))
+    after = extract(grown, DISTILLED, workspace)
+    assert (after.segmenter.student, after.computed) == (before.segmenter.student, 10)
+    other = Dataset.scan(write_shapes(tmp_path / "other", 80, seed=2, masks=False))
+    assert extract(other, DISTILLED, workspace).segmenter.student != before.segmenter.student
+
+
 def test_teaching_is_repeatable_and_leaves_the_callers_seed(bright, short_lessons, shapes):
     students = []
     for seed in (1, 2):

@@ -17,8 +17,10 @@ from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.segment.batches import segment_all
 from l3.segment.export import write_masks
-from l3.segment.extraction import choose_look, extract
+from l3.segment.extraction import extract
+from l3.segment.look import Look
 from l3.segment.masks import Masks
+from l3.segment.spec import SegmenterSpec
 from l3.settings import MaskSettings
 from l3.workspace import Workspace
 
@@ -149,8 +151,8 @@ def test_a_preview_pays_only_for_its_sample(bright, shapes, tmp_path, monkeypatc
 
 
 def test_own_masks_must_exist(shapes):
-    look = choose_look(shapes, MaskSettings(preset="own"), Workspace())
-    with pytest.raises(InvalidDataset, match="This dataset brings none"):
+    look = Look(SegmenterSpec(preset="own", max_masks=16), Workspace())
+    with pytest.raises(InvalidDataset, match="this one has none"):
         look.extract(shapes, [0])
     with pytest.raises(InvalidDataset, match="lone image"):
         look.segment([shapes.image(0)])

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from harness import l3, l3_json, write_shapes
 from PIL import Image
 from segment_anything import SamAutomaticMaskGenerator
 
+from l3 import engine
 from l3.data.dataset import Dataset
 from l3.errors import WeightsUnavailable
 from l3.segment import reference
@@ -50,7 +52,8 @@ def test_any_shape_of_image_gets_masks_of_its_proportions(fast, size):
     image = Image.new("RGB", size, "grey")
     image.paste("red", (size[0] // 3, size[1] // 3, 2 * size[0] // 3, 2 * size[1] // 3))
     (masks,) = fast.segment([image])
-    assert masks.coverage(size[1], size[0]).shape == (len(masks), size[1], size[0])
+    scale = max(masks.width, masks.height) / max(size)
+    assert (masks.width, masks.height) == pytest.approx(np.multiply(size, scale), abs=32)
     if min(size) > 100:
         red = np.asarray(image)[..., 1] == 0
         planes = masks.coverage(size[1], size[0]) >= 0.5
@@ -78,7 +81,14 @@ def test_the_first_sam_loads_from_the_hub_and_from_metas_file(arm, tmp_path):
     from_file = look_of(segmenter="sam-vit-b", segmenter_weights=str(file))
     assert from_file.segment([dataset.image(0)]) == [masks]
     assert from_file.spec.key != from_hub.spec.key
-    file.unlink()
+
+    source = Dataset.scan(write_shapes(tmp_path / "shapes", 8, seed=1, masks=False))
+    settings = {"segmenter": "sam-vit-b", "segmenter_weights": str(file), "steps": 2}
+    engine.train(source, "disentangle", "l3", settings).save(tmp_path / "model")
+    moved, image = file.rename(tmp_path / "moved.pth"), source.root / "images/000.png"
+    assert "--weights PATH" in l3("predict", tmp_path / "model", image).stderr
+    assert l3_json("predict", tmp_path / "model", image, "--weights", moved)["predictions"]
+    moved.unlink()
 
 
 def test_reference_is_the_packages_generator_with_its_defaults(monkeypatch):

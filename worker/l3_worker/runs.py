@@ -69,7 +69,7 @@ def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
         work.datasets[spec.dataset].open(),
         spec.settings,
         method=spec.method,
-        seed=checkpoint.manifest.seed if spec.seed is None else spec.seed,
+        seed=spec.seed,
         workspace=workspace,
     )
     adapted.save(work.out / CHECKPOINT_FILE)
