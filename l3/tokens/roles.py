@@ -66,7 +66,7 @@ class Roles:
                 mask = masks[match[role]]
                 repeated[role].append((mask * covered).sum() / max(mask.sum(), 1e-6))
                 covered = np.maximum(covered, mask)
-        simple = [bool(shares) and np.median(shares) < MAX_REPEATED for shares in repeated]
+        simple = [np.median(shares or [1]) < MAX_REPEATED for shares in repeated]
         return replace(self, share=np.where(simple, self.share, 0))
 
     def refound(self, scenes: Sequence[Floats]) -> Self:
