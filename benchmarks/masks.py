@@ -18,7 +18,7 @@ import typer
 from l3.scenes import write_scenes
 
 LOOKS = ("toy", "realistic", "real")
-MEMORY_CAP = 12 * 2**30
+MEMORY_CAP = 8 * 2**30
 Result = dict[str, Any]
 
 
