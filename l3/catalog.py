@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from l3.causal.concepts import Concepts, Value
 from l3.data.dataset import Dataset
 from l3.data.labels import (
     LabelReader,
     Labels,
     covering_classes,
     not_held_out,
+    read_causal_factors,
     read_classes,
     read_factors,
 )
@@ -27,6 +29,10 @@ class Method:
     model: str
     """`module:Class` of its `Model`, imported only where it runs."""
     adapts: bool = True
+    trains_with_target: bool = False
+    adapts_with_source: bool = False
+    also_adapts: str | None = None
+    """Another method whose checkpoints it can take over, since their models are alike."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Task:
     training_rows: Callable[[Dataset, Labels], list[int]] = not_held_out
     scores_adapted_images: bool = False
     """Whether adaptation takes every target image, and is scored on them, as in its papers."""
+    causal: bool = False
+    """Whether it takes interventions, and is scored on all of the source's factors."""
 
 
 TASKS: dict[str, Task] = {
@@ -45,17 +53,37 @@ TASKS: dict[str, Task] = {
         "l3.tasks.disentangle:Disentangle",
         read_factors,
         {
-            BASELINE: Method(of.PixelVae, "l3.methods.source_only:PixelVae", adapts=False),
+            BASELINE: Method(of.PixelVae, "l3.methods.pixel_vae:PixelVae", adapts=False),
             "l3-paper": Method(of.PaperVae, "l3.methods.paper:PaperVae"),
             "l3": Method(of.TokenVae, "l3.methods.token_vae:TokenVae"),
+            "beta-vae": Method(of.BetaVae, "l3.methods.comparisons:BetaVae"),
+            "dann": Method(
+                of.Dann, "l3.methods.comparisons:Dann", adapts=False, trains_with_target=True
+            ),
+            "adda": Method(
+                of.Adda,
+                "l3.methods.comparisons:Adda",
+                adapts_with_source=True,
+                also_adapts=BASELINE,
+            ),
         },
+    ),
+    "causal": Task(
+        "l3.tasks.causal:Causal",
+        read_causal_factors,
+        {
+            BASELINE: Method(of.PixelCausalVae, "l3.methods.pixel_vae:PixelVae", adapts=False),
+            "l3-paper": Method(of.PaperCausalVae, "l3.methods.paper:PaperVae"),
+            "l3": Method(of.TokenCausalVae, "l3.methods.token_vae:TokenVae"),
+        },
+        causal=True,
     ),
     "classify": Task(
         "l3.tasks.classify:Classify",
         read_classes,
         {
             BASELINE: Method(
-                of.GlobalClassifier, "l3.methods.source_only:GlobalClassifier", adapts=False
+                of.GlobalClassifier, "l3.methods.global_classifier:GlobalClassifier", adapts=False
             ),
             "l3-paper": Method(of.PaperClassifier, "l3.methods.paper:PaperClassifier"),
             "l3": Method(of.TokenClassifier, "l3.methods.token_classifier:TokenClassifier"),
@@ -86,7 +114,7 @@ def train_settings(task: str, method: str, given: Mapping[str, Any]) -> Settings
 def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, Any]) -> Settings:
     """The checkpoint's settings, with the changes that adaptation allows."""
     entry = find_method(manifest.task, method or manifest.method)
-    if method not in (None, manifest.method):
+    if method not in (None, manifest.method) and entry.also_adapts != manifest.method:
         raise InvalidSettings(
             f"This checkpoint was trained with {manifest.method!r} and cannot be adapted with "
             f"{method!r}. Train with {method!r} first."
@@ -98,13 +126,44 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
         )
     settings = entry.settings.parse({**manifest.settings, **given})
     for name in given:
-        changed = getattr(settings, name) != manifest.settings.get(name)
+        changed = settings.model_dump(mode="json")[name] != manifest.settings.get(name)
         if changed and name not in settings.ADAPTABLE:
             raise InvalidSettings(
                 f"Setting {name!r} was fixed by training. Adaptation can change: "
                 f"{', '.join(sorted(settings.ADAPTABLE))}."
             )
     return settings
+
+
+def check_target_given(task: str, method: str, given: bool) -> None:
+    """Training. An option that the method would ignore is refused too."""
+    if find_method(task, method).trains_with_target != given:
+        raise InvalidSettings(
+            f"{method!r} reads no target images while it trains. Leave `target` out."
+            if given
+            else f"{method!r} reads the target's images while it trains. Give `target`."
+        )
+
+
+def check_source_given(task: str, method: str, given: bool) -> None:
+    """The same for adaptation."""
+    if find_method(task, method).adapts_with_source != given:
+        raise InvalidSettings(
+            f"{method!r} reads no source images while it adapts. Leave `source` out."
+            if given
+            else f"{method!r} reads the source's images while it adapts. Give `source`."
+        )
+
+
+def check_interventions(manifest: Manifest, do: Mapping[str, Value]) -> None:
+    if not do:
+        return
+    if not find_task(manifest.task).causal:
+        raise InvalidSettings(
+            f"Only a `causal` checkpoint takes interventions, and this one's task is "
+            f"{manifest.task!r}. Leave `do` out."
+        )
+    Concepts(manifest.labels).settings(do)
 
 
 def share_settings(
@@ -129,9 +188,13 @@ def training_labels(task: str, dataset: Dataset) -> Labels:
     return find_task(task).read_labels(dataset, training=True)
 
 
-def scoring_labels(task: str, dataset: Dataset) -> Labels:
-    """The dataset's labels for scoring; `InvalidDataset` if the task cannot use them."""
-    return find_task(task).read_labels(dataset, training=False)
+def scoring_labels(task: str, dataset: Dataset, source: dict[str, list[str]]) -> Labels:
+    """The dataset's labels; `InvalidDataset` if they cannot score a model of `source` levels."""
+    labels = find_task(task).read_labels(dataset, training=False)
+    labels.check_comparable(source)
+    if find_task(task).causal:
+        labels.check_has(source)
+    return labels
 
 
 def adaptation_rows(task: str, dataset: Dataset) -> list[int]:

@@ -104,7 +104,7 @@ class Checkpoint:
             task = build_task(manifest.task, manifest.labels, settings)
             task.load_state_dict(part("task"))
             build = model_class(manifest.task, manifest.method)
-            model = build(settings, task.classes, manifest.built_with)
+            model = build(settings, task.width, manifest.built_with)
             model.load_state_dict(part("model"))
             hashes = {name: part("hashes")[name].numpy() for name in ("trained_on", "adapted_on")}
         except (InvalidSettings, RuntimeError, KeyError) as error:

@@ -4,7 +4,7 @@ import os
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
@@ -138,9 +138,14 @@ class Client:
     def download_file(self, job: str, name: str, out: Path) -> None:
         self._download(f"/v1/jobs/{job}/files/{name}", out)
 
-    def predict(self, checkpoint: str, images: Sequence[Path]) -> list[dict[str, Any]]:
+    def predict(
+        self, checkpoint: str, images: Sequence[Path], do: Mapping[str, object] | None = None
+    ) -> list[dict[str, Any]]:
         files = [("images", (image.name, image.read_bytes())) for image in images]
-        answer = self._json("POST", f"/v1/checkpoints/{checkpoint}/predict", files=files)
+        query = {"do": [f"{name}={value}" for name, value in (do or {}).items()]}
+        answer = self._json(
+            "POST", f"/v1/checkpoints/{checkpoint}/predict", params=query, files=files
+        )
         return answer["predictions"]
 
     def _imported(self, id: str, progress: Progress) -> DatasetView:

@@ -1,6 +1,5 @@
 """Source-train, target-adapt, evaluate and predict, with no service around them."""
 
-import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +10,21 @@ import torch
 from PIL import Image
 
 from l3 import catalog
+from l3.causal.concepts import Value
 from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
 from l3.data.dataset import Dataset
 from l3.data.images import as_seen
 from l3.errors import InvalidDataset
-from l3.manifest import Manifest
+from l3.manifest import Manifest, Shift
 from l3.methods.base import Inputs
 from l3.segment.extraction import choose_look
 from l3.segment.look import Look
 from l3.segment.masks import Masks
 from l3.settings import MaskSettings, Settings
+from l3.tasks.base import finite
 from l3.workspace import Workspace
+
+SHIFT_IMAGES = 2000
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,16 @@ def train(
     method: str,
     settings: Mapping[str, Any] | None = None,
     *,
+    target: Dataset | None = None,
     seed: int = 0,
     workspace: Workspace | None = None,
 ) -> Checkpoint:
-    """Train on a labelled source, leaving its held-out images for `evaluate`."""
+    """Train on a labelled source, leaving its held-out images for `evaluate`.
+
+    `target` is for a method that trains with its images, such as `dann`.
+    """
     workspace = workspace or Workspace()
+    catalog.check_target_given(task, method, target is not None)
     chosen = catalog.train_settings(task, method, settings or {})
     labels = catalog.training_labels(task, dataset)
     rows = catalog.find_task(task).training_rows(dataset, labels)
@@ -49,15 +57,21 @@ def train(
 
     torch.manual_seed(seed)
     task_module = build_task(task, labels.levels, chosen)
-    model = model_class(task, method)(chosen, task_module.classes, None).to(workspace.device)
+    model = model_class(task, method)(chosen, task_module.width, None).to(workspace.device)
     look = _choose_look(dataset, chosen, workspace)
     source = _inputs(dataset, rows, look)
 
     # Seeded again, so that weights do not depend on what had to be computed for the cache.
     torch.manual_seed(seed)
-    model.fit(source, task_module.supervision(labels), workspace)
+    supervision, seen = task_module.supervision(labels), short_hashes([])
+    if target is None:
+        model.fit(source, supervision, workspace)
+    else:
+        beside = _inputs(target, catalog.adaptation_rows(task, target), None)
+        model.fit_beside(source, supervision, beside, workspace)
+        seen = np.unique(short_hashes(beside.digests))
     model.eval()
-    task_module.fit(lambda: model.predict(source, workspace), labels)
+    task_module.fit(lambda: model.predict(source, workspace), labels, workspace)
     manifest = Manifest(
         task=task,
         method=method,
@@ -68,10 +82,12 @@ def train(
         built_with=model.built_with,
         segmenter=look.spec if look else None,
         source_digest=dataset.images_digest,
+        target_digest=None if target is None else target.images_digest,
+        graph=task_module.edges,
     )
     student = look.student_weights if look else {}
     trained_on = np.unique(short_hashes(source.digests))
-    return Checkpoint(manifest, model, task_module.eval(), trained_on, student=student)
+    return Checkpoint(manifest, model, task_module.eval(), trained_on, seen, student)
 
 
 def adapt(
@@ -80,22 +96,43 @@ def adapt(
     settings: Mapping[str, Any] | None = None,
     *,
     method: str | None = None,
+    source: Dataset | None = None,
     seed: int | None = None,
     workspace: Workspace | None = None,
 ) -> Checkpoint:
-    """A copy of the checkpoint, adapted to the target's images. Its labels are never read."""
+    """A copy of the checkpoint, adapted to the target's images. Its labels are never read.
+
+    `source` is for a method that adapts with its images, such as `adda`.
+    """
     workspace = workspace or Workspace()
     seed = checkpoint.manifest.seed if seed is None else seed
     chosen = catalog.adapt_settings(checkpoint.manifest, method, settings or {})
-    rows = catalog.adaptation_rows(checkpoint.manifest.task, dataset)
+    task, method = checkpoint.manifest.task, method or checkpoint.manifest.method
+    catalog.check_source_given(task, method, source is not None)
+    rows = catalog.adaptation_rows(task, dataset)
     look = _choose_look(dataset, chosen, workspace)
     target = _inputs(dataset, rows, look)
 
-    model = copy.deepcopy(checkpoint.model).to(workspace.device)
-    model.settings = chosen
+    model = model_class(task, method)(chosen, checkpoint.task.width, checkpoint.model.built_with)
+    model.load_state_dict(checkpoint.model.state_dict())
+    model.to(workspace.device).eval()
+    sample = replace(target, digests=target.digests[:SHIFT_IMAGES])
+    spread = checkpoint.task.spread
+    before = spread.distance(finite(model.predict(sample, workspace))) if spread else None
+
     torch.manual_seed(seed)
-    model.adapt(target, workspace)
+    if source is None:
+        model.adapt(target, workspace)
+    else:
+        beside = _inputs(source, catalog.adaptation_rows(task, source), None)
+        model.adapt_beside(target, beside, workspace)
+    shift = None
+    if spread and before is not None:
+        after = spread.distance(finite(model.predict(sample, workspace)))
+        shift = Shift(before=before, after=after, images=len(sample))
     changes = {
+        "method": method,
+        "shift": shift,
         "settings": chosen.model_dump(mode="json"),
         "seed": seed,
         "segmenter": look.spec if look else None,
@@ -125,7 +162,7 @@ def evaluate(
     """
     workspace = workspace or Workspace()
     manifest = checkpoint.manifest
-    labels = catalog.scoring_labels(manifest.task, dataset)
+    labels = catalog.scoring_labels(manifest.task, dataset, manifest.labels)
     seen, held_out = checkpoint.trained_on, None
     if not catalog.find_task(manifest.task).scores_adapted_images:
         seen = np.union1d(seen, checkpoint.adapted_on)
@@ -155,24 +192,40 @@ class Predictor:
         self._look = _carried_look(checkpoint, self._workspace)
         checkpoint.model.to(self._workspace.device)
 
-    def predict(self, images: Sequence[Image.Image]) -> list[dict[str, Any]]:
-        """`{"latents", …}` or `{"label", …}` for each image. Nothing is cached."""
+    def predict(
+        self, images: Sequence[Image.Image], do: Mapping[str, Value] | None = None
+    ) -> list[dict[str, Any]]:
+        """`{"latents", …}` or `{"label", …}` for each image. Nothing is cached.
+
+        `do` sets factors of a `causal` checkpoint, and adds `intervened`: all of them after that.
+        """
+        catalog.check_interventions(self._checkpoint.manifest, do or {})
         if not images:
             return []
         images = [as_seen(image) for image in images]
         masks = self._look.segment(images) if self._look else []
         digests = [hashlib.sha256(b"%d" % image.width + image.tobytes()) for image in images]
         inputs = Inputs([d.hexdigest() for d in digests], images.__getitem__, masks.__getitem__)
-        return self._describe(inputs, replace(self._workspace, cache=None))
+        return self._describe(inputs, replace(self._workspace, cache=None), do)
 
-    def predict_dataset(self, dataset: Dataset) -> list[dict[str, Any]]:
+    def predict_dataset(
+        self, dataset: Dataset, do: Mapping[str, Value] | None = None
+    ) -> list[dict[str, Any]]:
         """A prediction with its `file_name` for each image, in the dataset's order."""
+        catalog.check_interventions(self._checkpoint.manifest, do or {})
         inputs = _inputs(dataset, range(len(dataset)), self._look)
-        predictions = zip(dataset.samples, self._describe(inputs, self._workspace), strict=True)
+        described = self._describe(inputs, self._workspace, do)
+        predictions = zip(dataset.samples, described, strict=True)
         return [{"file_name": sample.file_name, **values} for sample, values in predictions]
 
-    def _describe(self, inputs: Inputs, workspace: Workspace) -> list[dict[str, Any]]:
-        return self._checkpoint.task.describe(self._checkpoint.model.predict(inputs, workspace))
+    def _describe(
+        self, inputs: Inputs, workspace: Workspace, do: Mapping[str, Value] | None
+    ) -> list[dict[str, Any]]:
+        task, outputs = self._checkpoint.task, self._checkpoint.model.predict(inputs, workspace)
+        rows = task.describe(outputs)
+        for row, factors in zip(rows, task.intervene(outputs, do) if do else [], strict=False):
+            row["intervened"] = factors
+        return rows
 
 
 def checkpoint_inputs(

@@ -1,9 +1,12 @@
 """Output that appears whole or not at all."""
 
+import csv
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+from l3.errors import InvalidDataset
 
 
 @contextmanager
@@ -14,3 +17,15 @@ def filling(folder: Path) -> Iterator[Path]:
         yield Path(scratch)
         for entry in Path(scratch).iterdir():
             entry.replace(folder / entry.name)
+
+
+def check_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InvalidDataset(f"{folder} already holds files. Give a new or empty folder.")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)

@@ -13,6 +13,14 @@ FORMAT_VERSION = 1
 HEADER_KEY = "l3"
 
 
+class Shift(BaseModel):
+    """The target's distance from the source, in units of the source's spread."""
+
+    before: float
+    after: float
+    images: int
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     task: str
@@ -32,6 +40,9 @@ class Manifest(BaseModel):
     source_digest: str
     target_digest: str | None = None
     """Digests of the two datasets' images (`Dataset.images_digest`)."""
+    graph: list[list[str]] | None = None
+    """The [cause, effect] edges that `causal` has learnt."""
+    shift: Shift | None = None
 
 
 class _Version(BaseModel):

@@ -31,9 +31,11 @@ class Inference:
         finally:
             self._places.release()
 
-    def predict(self, checkpoint: Path, files: list[tuple[str, bytes]]) -> list[dict[str, Any]]:
+    def predict(
+        self, checkpoint: Path, files: list[tuple[str, bytes]], do: dict[str, str]
+    ) -> list[dict[str, Any]]:
         with self._turn:
-            answer = self._ask(checkpoint, files)
+            answer = self._ask(checkpoint, files, do)
             if isinstance(answer, RuntimeError):
                 self.stop()
         if isinstance(answer, Exception):
@@ -45,13 +47,13 @@ class Inference:
         if child:
             child.kill()
 
-    def _ask(self, checkpoint: Path, files: list[tuple[str, bytes]]) -> Any:
+    def _ask(self, checkpoint: Path, files: list[tuple[str, bytes]], do: dict[str, str]) -> Any:
         if self._child is None or not self._child.alive:
             kept = self._settings.inference_checkpoints
             self._child = Child("l3_worker.inference:serve", kept, engine=True)
         child, seconds = self._child, self._settings.inference_seconds
         try:
-            child.pipe.send((checkpoint, files))
+            child.pipe.send((checkpoint, files, do))
             if child.pipe.poll(seconds):
                 return child.pipe.recv()
             cause = f"took over {seconds:g} seconds"

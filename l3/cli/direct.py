@@ -20,18 +20,42 @@ from l3.workspace import Workspace
 
 
 def train(
-    dataset: Dataset, task: str, method: str, settings: dict[str, Any], seed: int, out: Path
+    dataset: Dataset,
+    target: Dataset | None,
+    task: str,
+    method: str,
+    settings: dict[str, Any],
+    seed: int,
+    out: Path,
 ) -> Manifest:
     with _workspace() as workspace:
-        trained = engine.train(dataset, task, method, settings, seed=seed, workspace=workspace)
+        trained = engine.train(
+            dataset, task, method, settings, target=target, seed=seed, workspace=workspace
+        )
     trained.save(out)
     return trained.manifest
 
 
-def adapt(file: Path, dataset: Dataset, settings: dict[str, Any], seed: int, out: Path) -> Manifest:
+def adapt(
+    file: Path,
+    dataset: Dataset,
+    source: Dataset | None,
+    method: str,
+    settings: dict[str, Any],
+    seed: int,
+    out: Path,
+) -> Manifest:
     checkpoint = Checkpoint.load(file)
     with _workspace() as workspace:
-        adapted = engine.adapt(checkpoint, dataset, settings, seed=seed, workspace=workspace)
+        adapted = engine.adapt(
+            checkpoint,
+            dataset,
+            settings,
+            method=method,
+            source=source,
+            seed=seed,
+            workspace=workspace,
+        )
     adapted.save(out)
     return adapted.manifest
 
@@ -50,7 +74,7 @@ def evaluate(
 
 
 def predict(
-    file: Path, datasets: list[Dataset], weights: Path | None
+    file: Path, datasets: list[Dataset], do: dict[str, str], weights: Path | None
 ) -> dict[Path, dict[str, Any]]:
     """Each image's prediction, by its path."""
     with _workspace() as workspace:
@@ -58,7 +82,7 @@ def predict(
         return {
             dataset.root / row["file_name"]: row
             for dataset in datasets
-            for row in predictor.predict_dataset(dataset)
+            for row in predictor.predict_dataset(dataset, do)
         }
 
 

@@ -1,14 +1,14 @@
-"""`l3 run` and `l3 demo`: an experiment through the service, saved to a folder."""
+"""`l3 run`, `experiment` and `demo`: an experiment through the service, saved to a folder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from l3 import catalog
 from l3.cli.inputs import check_exists
 from l3.cli.options import check_out
-from l3.cli.output import Bars, print_json, print_scores, printable, say
+from l3.cli.output import Bars, print_json, print_scores, printable, say, say_shift
 from l3.cli.serving import embedded
 from l3.client import Client, JobFailed, ServiceError
 from l3.folders import filling
@@ -20,7 +20,8 @@ from l3.service.settings import ServiceSettings
 from l3.service.specs import ExperimentSpec
 from l3.service.views import DatasetView, JobView
 
-_PICTURE = "results.png"
+_TABLES = ("table.json", "table.csv", "table.md")
+_FILES = (*_TABLES, "results.png", "scores.png", "traversals.png", "graph.png")
 
 
 def run(
@@ -33,13 +34,26 @@ def run(
     out: Path,
     as_json: bool,
 ) -> None:
+    spec = ExperimentSpec.model_construct(
+        task=task,
+        methods=methods,
+        source=str(source),
+        target=str(target),
+        seeds=seeds,
+        settings=settings,
+    )
+    carry_out(spec, Path(), out, as_json)
+
+
+def carry_out(spec: ExperimentSpec, data: Path, out: Path, as_json: bool) -> None:
+    """The spec names its datasets by their paths from `data`."""
     service = ServiceSettings.from_environment()
-    spec = _checked(service, task, methods, seeds, settings)
-    for path in (source, target):
+    spec = _checked(service, spec)
+    for path in _paths(spec, data).values():
         check_exists(path)
-    check_out(out, source, target)
+        check_out(out, path)
     with _connected(service) as client:
-        _experiment(client, service.url is None, spec, source, target, out, as_json)
+        _experiment(client, service.url is None, spec, data, out, as_json)
 
 
 def demo(
@@ -52,13 +66,10 @@ def demo(
 ) -> None:
     service = ServiceSettings.from_environment()
     methods = methods or recipe.METHODS
-    known = {
-        name
-        for method in (catalog.BASELINE, *methods)
-        for name in catalog.find_method(recipe.TASK, method).settings.model_fields
-    }
-    defaults = {name: value for name, value in recipe.SETTINGS.items() if name in known}
-    spec = _checked(service, recipe.TASK, methods, seeds, defaults | settings)
+    spec = ExperimentSpec.model_construct(
+        task=recipe.TASK, methods=methods, seeds=seeds, settings=settings
+    )
+    spec = _checked(service, spec)
     check_out(out)
     # Connected first, so that the engine loads while scenes render.
     with _connected(service) as client:
@@ -67,22 +78,24 @@ def demo(
                 _scenes(look, count or default_count, seed, out, bars)
                 for look, default_count, seed in (recipe.SOURCE, recipe.TARGET)
             )
-        _experiment(client, service.url is None, spec, source, target, out, as_json)
+        spec = spec.model_copy(update={"source": source.name, "target": target.name})
+        _experiment(client, service.url is None, spec, source.parent, out, as_json)
 
 
-def _checked(
-    service: ServiceSettings,
-    task: str,
-    methods: list[str],
-    seeds: list[int],
-    settings: dict[str, Any],
-) -> dict[str, Any]:
-    """The job without its datasets, refused now if reading those would be in vain."""
+def _checked(service: ServiceSettings, spec: ExperimentSpec) -> ExperimentSpec:
+    """Refused now, if reading its datasets would be in vain."""
     if service.url is None:
-        settings = with_local_paths(settings)
-    spec: dict[str, Any] = {"task": task, "methods": methods, "settings": settings}
-    experiment_variants(ExperimentSpec.model_construct(**spec))
-    return spec | {"seeds": seeds}
+        variants = [
+            v.model_copy(update={"settings": with_local_paths(v.settings)}) for v in spec.variants
+        ]
+        changes = {"settings": with_local_paths(spec.all_settings), "backbone": None}
+        spec = spec.model_copy(update=changes | {"variants": variants})
+    experiment_variants(spec)
+    return spec
+
+
+def _paths(spec: ExperimentSpec, data: Path) -> dict[str, Path]:
+    return {name: data / name for way in spec.all_directions for name in (way.source, way.target)}
 
 
 def _connected(service: ServiceSettings) -> AbstractContextManager[Client]:
@@ -99,42 +112,46 @@ def _scenes(look: str, count: int, seed: int, out: Path, bars: Bars) -> Path:
 
 
 def _experiment(
-    client: Client,
-    in_place: bool,
-    spec: dict[str, Any],
-    source: Path,
-    target: Path,
-    out: Path,
-    as_json: bool,
+    client: Client, in_place: bool, spec: ExperimentSpec, data: Path, out: Path, as_json: bool
 ) -> None:
+    datasets: dict[str, DatasetView] = {}
     try:
         with Bars() as bars, ExitStack() as stack:
-            datasets = [
-                stack.enter_context(_dataset(client, path, in_place, bars))
-                for path in (source, target)
+            for name, path in _paths(spec, data).items():
+                datasets[name] = stack.enter_context(_dataset(client, name, path, in_place, bars))
+            directions = [
+                {"source": datasets[way.source].id, "target": datasets[way.target].id}
+                for way in spec.all_directions
             ]
-            job = client.submit("experiment", source=datasets[0].id, target=datasets[1].id, **spec)
-            job = _follow(client, job.id, bars)
+            body = spec.model_dump(exclude={"kind", "source", "target", "directions"})
+            job = _follow(client, client.submit(spec.kind, directions=directions, **body).id, bars)
     except JobFailed as failure:
         if failure.job.checkpoints:
-            _save(client, failure.job, out)
+            _save(client, failure.job, datasets, out)
             say(f"The steps that did finish are in {out}.")
         raise
-    document = _save(client, job, out)
+    document = _save(client, job, datasets, out)
     if as_json:
         print_json(document)
+    elif len(directions) > 1:
+        print((out / "table.md").read_text(encoding="utf-8"))
     else:
         print_scores(document["metrics"])
-    for domain, dataset in zip(("source", "target"), datasets, strict=True):
-        if all(metric.domain != domain for metric in job.metrics):
-            lack = "too few held-out images" if dataset.labelled else "no labels"
-            say(f"The {domain} is not scored: it has {lack}.")
+    for way in spec.all_directions:
+        for domain, name in way:
+            scored = {getattr(row, domain) for row in job.metrics if row.domain == domain}
+            if datasets[name].id not in scored:
+                lack = "too few held-out images" if datasets[name].labelled else "no labels"
+                which = f"{domain} {name}" if len(directions) > 1 else domain
+                say(f"The {which} is not scored: it has {lack}.")
     say(f"Wrote {', '.join(['metrics.json', 'checkpoints/', *job.files])} to {out}.")
 
 
 @contextmanager
-def _dataset(client: Client, path: Path, in_place: bool, bars: Bars) -> Iterator[DatasetView]:
-    name = printable(str(path)).replace("\n", " ")[-200:]
+def _dataset(
+    client: Client, name: str, path: Path, in_place: bool, bars: Bars
+) -> Iterator[DatasetView]:
+    name = printable(name).replace("\n", " ")[-200:]
     if in_place and path.is_dir():
         dataset = client.add_folder(path.resolve(), name, bars)
     else:
@@ -168,28 +185,40 @@ def _follow(client: Client, id: str, bars: Bars) -> JobView:
         raise
 
 
-def _save(client: Client, job: JobView, out: Path) -> dict[str, Any]:
-    files = {}
+def _save(
+    client: Client, job: JobView, datasets: dict[str, DatasetView], out: Path
+) -> dict[str, Any]:
+    names: dict[str | None, str] = {dataset.id: name for name, dataset in datasets.items()}
+    files: dict[str, Path] = {}
     for checkpoint in map(client.checkpoint, job.checkpoints):
         stage = "adapted" if checkpoint.parent else "trained"
-        name = Path(f"{checkpoint.method}-seed{checkpoint.manifest['seed']}-{stage}").name
+        name = f"{checkpoint.method}-seed{checkpoint.manifest['seed']}-{stage}"
+        if len(job.spec["directions"]) > 1:
+            domains = [names[id][-60:] for id in (checkpoint.source, checkpoint.target) if id]
+            name = f"{'-to-'.join(domains)}-{name}"
+        name = re.sub(r"[^\w.-]+", "_", name).lstrip(".")
+        if any(file.stem == name for file in files.values()):
+            name += f"-{checkpoint.id}"
         files[checkpoint.id] = out / "checkpoints" / f"{name}.safetensors"
         client.download_checkpoint(checkpoint.id, files[checkpoint.id])
-    if _PICTURE in job.files:
-        client.download_file(job.id, _PICTURE, out / _PICTURE)
-    else:
-        (out / _PICTURE).unlink(missing_ok=True)  # An earlier run's would mislead.
+        say_shift(name, checkpoint.manifest.get("shift"))
+    for name in _FILES:
+        if name in job.files:
+            client.download_file(job.id, name, out / name)
+        else:
+            (out / name).unlink(missing_ok=True)  # An earlier run's would mislead.
     fields = {"method", "domain", "name", "value", "seed", "samples"}
     document = {
         "metrics": [
             metric.model_dump(include=fields | {"condition"} if metric.condition else fields)
+            | {"source": names.get(metric.source), "target": names.get(metric.target)}
             | {"checkpoint": str(files[metric.checkpoint])}
             for metric in job.metrics
         ],
         "task": job.spec["task"],
         "settings": job.spec["settings"],
         "checkpoints": [str(file) for file in files.values()],
-        "picture": str(out / _PICTURE) if _PICTURE in job.files else None,
+        "files": [str(out / name) for name in _FILES if name in job.files],
     }
     with filling(out) as scratch:
         (scratch / "metrics.json").write_bytes(to_json(document, indent=2) + b"\n")

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from l3.cli.output import Bars
@@ -33,6 +33,10 @@ def dataset_at(path: Path) -> Iterator[Dataset]:
         except InvalidDataset as error:
             raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
         yield dataset
+
+
+def optional_dataset_at(path: Path | None) -> AbstractContextManager[Dataset | None]:
+    return nullcontext() if path is None else dataset_at(path)
 
 
 def images_at(path: Path) -> list[Path]:

@@ -11,7 +11,15 @@ from typer import Argument, Option
 
 import l3
 from l3.cli import options as of
-from l3.cli.output import Bars, print_json, print_predictions, print_scores, print_table, say
+from l3.cli.output import (
+    Bars,
+    print_json,
+    print_predictions,
+    print_scores,
+    print_table,
+    say,
+    say_shift,
+)
 from l3.errors import L3Error
 from l3.service.errors import describe
 
@@ -66,12 +74,26 @@ def run(
 
 
 @app.command()
+def experiment(
+    recipe: Annotated[Path, Argument(help="A TOML file: methods, directions and seeds.")],
+    data: Annotated[Path, Option(help="The folder that its datasets' paths start from.")] = Path(),
+    out: of.OutFolder = Path("l3-run"),
+    as_json: of.Json = False,
+) -> None:
+    """Run every method of a recipe, in every direction, with every seed."""
+    from l3.cli import experiments
+    from l3.cli.recipes import read_recipe
+
+    experiments.carry_out(read_recipe(recipe), data, out, as_json)
+
+
+@app.command()
 def train(
     folder: of.Folder,
     task: of.Task,
     out: of.OutFile,
-    method: Annotated[str, Option(help="l3, l3-paper or source-only.")] = "l3",
-    target: Annotated[Path | None, Option(help="No method uses this yet.")] = None,
+    method: Annotated[str, Option(help="Such as l3, l3-paper or source-only.")] = "l3",
+    target: Annotated[Path | None, Option(help="For dann, which trains with it.")] = None,
     seed: of.Seed = 0,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
@@ -79,19 +101,20 @@ def train(
 ) -> None:
     """Train on a labelled source."""
     from l3 import catalog
-    from l3.cli.inputs import dataset_at
-    from l3.service.checks import refuse_unused, with_local_paths
+    from l3.cli.inputs import dataset_at, optional_dataset_at
+    from l3.service.checks import with_local_paths
 
-    refuse_unused(target=target)
+    catalog.check_target_given(task, method, target is not None)
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     catalog.train_settings(task, method, settings)
     of.check_out(out, file=True)
-    with dataset_at(folder) as dataset:
+    with dataset_at(folder) as dataset, optional_dataset_at(target) as beside:
         catalog.training_labels(task, dataset)
 
         from l3.cli import direct
 
-        _report_checkpoint(direct.train(dataset, task, method, settings, seed, out), out, as_json)
+        trained = direct.train(dataset, beside, task, method, settings, seed, out)
+    _report_checkpoint(trained, out, as_json)
 
 
 @app.command()
@@ -100,7 +123,7 @@ def adapt(
     folder: of.Folder,
     out: of.OutFile,
     method: Annotated[str | None, Option(help="By default the checkpoint's.")] = None,
-    source: Annotated[Path | None, Option(help="No method uses this yet.")] = None,
+    source: Annotated[Path | None, Option(help="For adda, which adapts with it.")] = None,
     seed: Annotated[
         int | None, Option(min=0, max=of.MAX_SEED, help="By default the checkpoint's.")
     ] = None,
@@ -108,22 +131,25 @@ def adapt(
     sets: of.Sets = None,
     as_json: of.Json = False,
 ) -> None:
-    """Adapt a checkpoint to a target. No labels and no source images are read."""
+    """Adapt a checkpoint to a target. Its labels are never read."""
     from l3 import catalog
-    from l3.cli.inputs import dataset_at
+    from l3.cli.inputs import dataset_at, optional_dataset_at
     from l3.manifest import read_manifest
-    from l3.service.checks import refuse_unused, with_local_paths
+    from l3.service.checks import with_local_paths
 
-    refuse_unused(source=source)
     manifest = read_manifest(checkpoint)
+    method = method or manifest.method
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     catalog.adapt_settings(manifest, method, settings)
+    catalog.check_source_given(manifest.task, method, source is not None)
     of.check_out(out, file=True)
     seed = manifest.seed if seed is None else seed
-    with dataset_at(folder) as dataset:
+    with dataset_at(folder) as dataset, optional_dataset_at(source) as beside:
         from l3.cli import direct
 
-        _report_checkpoint(direct.adapt(checkpoint, dataset, settings, seed, out), out, as_json)
+        adapted = direct.adapt(checkpoint, dataset, beside, method, settings, seed, out)
+    say_shift(method, adapted.model_dump()["shift"])
+    _report_checkpoint(adapted, out, as_json)
 
 
 @app.command()
@@ -143,7 +169,7 @@ def evaluate(
 
     manifest = read_manifest(checkpoint)
     with dataset_at(folder) as dataset:
-        catalog.scoring_labels(manifest.task, dataset).check_comparable(manifest.labels)
+        catalog.scoring_labels(manifest.task, dataset, manifest.labels)
 
         from l3.cli import direct
 
@@ -161,22 +187,26 @@ def predict(
     checkpoint: of.CheckpointFile,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
     question: Annotated[str | None, Option(help="No task uses this yet.")] = None,
+    do: Annotated[
+        list[str] | None, Option(metavar="FACTOR=VALUE", help="For causal. May be repeated.")
+    ] = None,
     weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
     """Latents or classes for images."""
     from l3.cli.inputs import images_at, to_predict
     from l3.manifest import read_manifest
-    from l3.service.checks import refuse_unused
+    from l3.service.checks import read_interventions, refuse_question
 
-    refuse_unused(question=question)
+    refuse_question(question)
     manifest = read_manifest(checkpoint)
+    interventions = read_interventions(manifest, do or [])
     images = [image for path in paths for image in images_at(path)]
     datasets = to_predict(manifest, paths, images)
 
     from l3.cli import direct
 
-    found = direct.predict(checkpoint, datasets, weights)
+    found = direct.predict(checkpoint, datasets, interventions, weights)
     # A lone folder's images are named from inside it, as its metadata names them.
     lone = len(paths) == 1 and paths[0].is_dir()
     predictions = [
@@ -228,9 +258,11 @@ def masks(
 
 @app.command()
 def scenes(
-    kind: Annotated[str, Argument(help="What to render: arm.")],
+    kind: Annotated[str, Argument(help="What to render: arm, sunlight or pointlight.")],
     out: Annotated[Path, Option(help="A new or empty folder.")],
-    look: Annotated[str, Option(help="toy, realistic or real.")] = "toy",
+    look: Annotated[
+        str | None, Option(help="For arm: toy, realistic or real. Otherwise original or metal.")
+    ] = None,
     count: Annotated[int, Option(min=1)] = 1000,
     seed: of.Seed = 0,
     as_json: of.Json = False,
@@ -240,10 +272,31 @@ def scenes(
 
     of.check_out(out)
     with Bars() as bars:
-        write_scenes(kind, look, count, seed, out, bars)
+        look = write_scenes(kind, look, count, seed, out, bars)
     if as_json:
         print_json({"out": str(out), "kind": kind, "look": look, "count": count, "seed": seed})
     say(f"Wrote {count} scenes to {out}.")
+
+
+@app.command()
+def mpi3d(
+    file: Annotated[Path, Argument(help="One of MPI3D's .npz files.")],
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    count: Annotated[int, Option(help="Images to draw.")] = 10_000,
+    seed: of.Seed = 0,
+    as_json: of.Json = False,
+) -> None:
+    """Draw a labelled dataset from MPI3D. The same rows are held out in every look."""
+    from l3.cli.inputs import check_exists
+    from l3.data.mpi3d import write_sample
+
+    check_exists(file)
+    of.check_out(out)
+    with Bars() as bars:
+        write_sample(file, count, seed, out, bars)
+    if as_json:
+        print_json({"out": str(out), "count": count, "seed": seed})
+    say(f"Wrote {count} images to {out}.")
 
 
 @app.command()

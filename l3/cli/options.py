@@ -16,10 +16,10 @@ MovedWeights = Annotated[
     Path | None, Option(help="Where the checkpoint's own segmenter weights lie now.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
-Task = Annotated[str, Option(help="What labels mean: disentangle or classify.")]
+Task = Annotated[str, Option(help="What labels mean: classify, disentangle or causal.")]
 Methods = Annotated[
     list[str] | None,
-    Option("--method", help="l3, l3-paper or source-only. Repeat it, or list several."),
+    Option("--method", help="Such as l3 or l3-paper. Repeat it, or list several."),
 ]
 Seed = Annotated[int, Option(min=0, max=MAX_SEED)]
 Seeds = Annotated[

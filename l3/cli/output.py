@@ -64,6 +64,14 @@ def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
     )
 
 
+def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
+    if shift:
+        say(
+            f"{title}: the target's distance from the source went from {shift['before']:.2f} to "
+            f"{shift['after']:.2f}, where 1 is the source's own spread."
+        )
+
+
 def print_predictions(predictions: Sequence[Mapping[str, Any]]) -> None:
     columns = [name for name in predictions[0] if name != "probabilities"]
     print_table(columns, ([_cell(row[column]) for column in columns] for row in predictions))

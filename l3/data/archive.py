@@ -89,6 +89,11 @@ def _files(archive: Path) -> Iterator[tuple[tuple[str, ...], _Entry]]:
             yield from _checked(_tar_entries(tar), packed)
     elif zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as file:
+            if file.namelist() == ["images.npy"]:
+                raise InvalidDataset(
+                    "The file is an array of images, as MPI3D's .npz files are. Draw a dataset "
+                    "from it with `l3 mpi3d`."
+                )
             # A zip lists its entries up front, so all are checked before one is written.
             yield from list(_checked(_zip_entries(file), packed))
     elif packed:

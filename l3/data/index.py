@@ -47,6 +47,8 @@ class Index:
     """(distinct images, 2) into `masks`; no rows for a dataset without masks."""
     masks: Any
     """Bytes of `Masks` records. After `load` they stay on disk, and only slicing works."""
+    graph: list[list[str]] | None = None
+    """The true causal graph's [cause, effect] columns, if it is known."""
 
     def save(self, path: Path) -> None:
         """Write the file whole or not at all."""

@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3.data.dataset import Dataset, Rows
+from l3.data.graph import Edges
 from l3.data.index import BLANK
 from l3.data.scan import LABEL
 from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
 MIN_PAIRS = 2
+MAX_CAUSAL_FACTORS = 16
+MIN_CAUSAL_IMAGES = 10
 MAX_IMAGES_PER_DERIVED_PAIR = 20
 MAX_TEXT_LEVELS = 256
 ID_COLUMNS = frozenset({"id", "image_id", "index", "unnamed:_0"})
@@ -38,6 +41,8 @@ class Labels:
     """(N,): equal for copies of one image."""
     pairs: NDArray[np.int64]
     """(P, 2): places in `rows` of images that differ in two factors."""
+    graph: Edges | None = None
+    """The true causal graph. Labels for training never have it."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,6 +69,13 @@ class Labels:
         places = {level: place for place, level in enumerate(levels)}
         lookup = [places.get(level, BLANK) for level in self.levels[name]]
         return np.array([*lookup, BLANK], np.int64)[self.column(name)]
+
+    def check_has(self, factors: Collection[str]) -> None:
+        if missing := [name for name in factors if name not in self.levels]:
+            raise InvalidDataset(
+                f"The dataset lacks the source's factors {_listed(missing)}, and causal is scored "
+                "on them all. Add their columns, or remove its labels."
+            )
 
     def check_comparable(self, source: dict[str, list[str]]) -> None:
         """Refuse classes of which a model with the source's `levels` could name none."""
@@ -112,13 +124,7 @@ def covering_classes(dataset: Dataset, labels: Labels) -> list[int]:
 
 def read_factors(dataset: Dataset, *, training: bool) -> Labels:
     """Training needs pairs, and scoring needs factor columns."""
-    # In order of name, so that the order of a table's columns changes no result.
-    factors = {name: _factor(dataset, name) for name in sorted(_factor_columns(dataset))}
-    if training:
-        factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
-    levels = {name: factor[0] for name, factor in factors.items()}
-    codes = np.array([factor[1] for factor in factors.values()], np.int32)
-    codes = codes.reshape(len(factors), len(dataset)).T
+    levels, codes = _factors(dataset, varying=training)
     if training:
         rows = np.arange(len(dataset))
         return Labels(rows, levels, codes, dataset.index.content, _training_pairs(dataset, codes))
@@ -128,6 +134,35 @@ def read_factors(dataset: Dataset, *, training: bool) -> Labels:
             f"vary. {_columns_of(dataset)}"
         )
     return _fully_labelled(dataset, levels, codes)
+
+
+def read_causal_factors(dataset: Dataset, *, training: bool) -> Labels:
+    """The images that have every factor."""
+    levels, codes = _factors(dataset, varying=training)
+    if not 2 <= len(levels) <= MAX_CAUSAL_FACTORS:
+        raise InvalidDataset(
+            f"causal needs 2 to {MAX_CAUSAL_FACTORS} factor columns in metadata.csv, with values "
+            f"that vary, and found {len(levels)}. {_columns_of(dataset)}"
+        )
+    labels = _fully_labelled(dataset, levels, codes)
+    if not training:
+        return replace(labels, graph=dataset.index.graph)
+    if (count := len(not_held_out(dataset, labels))) < MIN_CAUSAL_IMAGES:
+        raise InvalidDataset(
+            f"{count} images have every factor and are not held out, and causal needs at least "
+            f"{MIN_CAUSAL_IMAGES}. Give more."
+        )
+    return labels
+
+
+def _factors(dataset: Dataset, varying: bool) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
+    # In order of name, so that the order of a table's columns changes no result.
+    factors = {name: _factor(dataset, name) for name in sorted(_factor_columns(dataset))}
+    if varying:
+        factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
+    codes = np.array([factor[1] for factor in factors.values()], np.int32)
+    levels = {name: factor[0] for name, factor in factors.items()}
+    return levels, codes.reshape(len(factors), len(dataset)).T
 
 
 def numbers_of(levels: list[str]) -> NDArray[np.float64] | None:

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3.data.files import is_image
+from l3.data.graph import Edges, read_graph
 from l3.data.images import checked_size, read_file
 from l3.data.index import BLANK, Index
 from l3.data.layout import Layout
+from l3.data.named import labels_in_names
 from l3.data.own_masks import read_own_masks
-from l3.data.split import hold_out
+from l3.data.split import HELD_OUT, as_given, hold_out
 from l3.data.tables import as_number, read_rows, read_table
 from l3.errors import InvalidDataset, InvalidImage
 from l3.progress import Progress
@@ -33,8 +35,14 @@ def scan(layout: Layout, progress: Progress) -> Index:
         raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")
     # Tables come first: their faults show in a moment, and reading the images takes long.
     columns = _read_metadata(layout)
+    graph = None
+    if not columns:
+        columns, graph = labels_in_names(layout.images)
     pairs = _read_pairs(layout)
-    groups = columns.pop(GROUP, [])
+    groups, given_split = columns.pop(GROUP, []), columns.pop(HELD_OUT, [])
+    # Without labels there is nothing to score, and a graph is of no use.
+    if columns and layout.files_named("graph.json"):
+        graph = _read_graph(layout, list(columns))
     labelled_by_folders = LABEL not in columns and any(classes := layout.folder_classes())
     if labelled_by_folders:
         columns[LABEL] = classes
@@ -42,9 +50,8 @@ def scan(layout: Layout, progress: Progress) -> Index:
     digests, sizes = _read_images(layout, progress)
     _, first_rows, ranks = np.unique(digests.view("V32")[:, 0], True, True)
     content, distinct = ranks.astype(np.int32), digests[first_rows]
-    held_out = hold_out(
-        distinct, [(int(content[row]), name) for row, name in enumerate(groups) if name]
-    )
+    members = [(int(content[row]), name) for row, name in enumerate(groups) if name]
+    held_out = as_given(given_split, content) if given_split else hold_out(distinct, members)
     levels: dict[str, list[str]] = {}
     codes = np.empty((len(distinct), len(columns)), np.int32)
     for position, (name, cells) in enumerate(columns.items()):
@@ -58,6 +65,8 @@ def scan(layout: Layout, progress: Progress) -> Index:
     digest = hashlib.sha256(json.dumps([images_digest, levels], sort_keys=True).encode())
     for part in (np.bincount(content), held_out, codes[:, by_name], pairs):
         digest.update(part.astype("<i4").tobytes())
+    if graph is not None:
+        digest.update(json.dumps(graph).encode())
     for start, end in mask_spans:
         digest.update(b"%d:" % (end - start) + masks[start:end].tobytes())
 
@@ -80,6 +89,7 @@ def scan(layout: Layout, progress: Progress) -> Index:
         pairs=pairs,
         mask_spans=mask_spans,
         masks=masks,
+        graph=graph,
     )
 
 
@@ -133,6 +143,15 @@ def _read_metadata(layout: Layout) -> dict[str, list[str]]:
                     )
                 columns[column][row] = cell
     return dict(columns)
+
+
+def _read_graph(layout: Layout, columns: list[str]) -> Edges:
+    first, *others = layout.files_named("graph.json")
+    graph = read_graph(layout.root / first, first, columns)
+    for name in others:
+        if read_graph(layout.root / name, name, columns) != graph:
+            raise InvalidDataset(f"{first} and {name} give different graphs. Keep one.")
+    return graph
 
 
 def _read_pairs(layout: Layout) -> NDArray[np.int64]:

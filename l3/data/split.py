@@ -1,9 +1,21 @@
-"""Which images are held out. It follows their content, never their names or labels."""
+"""Which images are held out. Unless the dataset says, it follows their content."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.errors import InvalidDataset
+
 HELD_OUT_SHARE = 0.2
+HELD_OUT = "held_out"
+"""The column with which a dataset sets its own split."""
+_ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def as_given(cells: list[str], content: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """For each distinct image, from a cell for each file. A held-out copy holds out the image."""
+    for cell in sorted({cell.lower() for cell in cells} - {"", *_ANSWERS}):
+        raise InvalidDataset(f"The column {HELD_OUT} holds {cell!r}. Give true or false.")
+    return np.bincount(content, [_ANSWERS.get(cell.lower(), False) for cell in cells]) > 0
 
 
 def hold_out(digests: NDArray[np.uint8], groups: list[tuple[int, str]]) -> NDArray[np.bool_]:

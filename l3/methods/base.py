@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import torch
 from PIL import Image
 from torch import Tensor, nn
 
@@ -39,8 +40,8 @@ class Model(nn.Module, ABC, Generic[S]):
 
     input_size: int
 
-    def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
-        """`classes` is 0 for a task without any. `built_with` is None for a new model."""
+    def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
+        """`width` is the task's: see `TaskModule.width`. `built_with` is None for a new model."""
         super().__init__()
         self.settings = settings
         self.built_with: dict[str, Any] = built_with or {}
@@ -49,12 +50,22 @@ class Model(nn.Module, ABC, Generic[S]):
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         """Train on the source.
 
-        `supervision` is int64: (N,) class numbers for `classify`, and (P, 2) indices of images
-        that differ in two factors for `disentangle`.
+        `supervision` is (N,) class numbers for `classify`, (P, 2) indices of images that differ
+        in two factors for `disentangle`, and (N, width) encoded factors for `causal`.
         """
+
+    def fit_beside(
+        self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
+    ) -> None:
+        """In place of `fit`, for a method that `trains_with_target`."""
+        raise NotImplementedError
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         """Move to the target's domain, in place."""
+        raise NotImplementedError
+
+    def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
+        """In place of `adapt`, for a method that `adapts_with_source`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -64,6 +75,11 @@ class Model(nn.Module, ABC, Generic[S]):
         An image's result does not depend on the others, and the model does not change.
         """
 
-    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor | None:
-        """(N, 3, H, W) in [0, 1]: the images as the latents give them back, if they can."""
+    def decode(self, latents: Tensor) -> Tensor | None:
+        """(N, 3, H, W) in [0, 1]: the images that these latents stand for, if it can draw any."""
         return None
+
+    @torch.no_grad()
+    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor | None:
+        decoded = self.decode(self.predict(inputs, workspace).to(workspace.device))
+        return None if decoded is None else decoded.cpu()

@@ -11,45 +11,47 @@ from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs, Model
 from l3.methods.loop import optimise
+from l3.methods.relations import relations_of
 from l3.methods.rows import Row, Table, frames, map_batches
-from l3.nets.ada_gvae import Gaussian, average_shared, kl, pair_rows, prior_kl
+from l3.nets.ada_gvae import Gaussian, kl
 from l3.nets.conv import IMAGE_SIZE, ImageDecoder, ImageEncoder, pixel_loss, unit_pixels
 from l3.nets.look import CELLS, FUSED, MASK_SIZE, WIDTH, Look, Seen, mlp
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
 
 
-class PaperVae(Model[of.PaperVae]):
-    """Ada-GVAE as the task module. Distances are summed over an image, as in Ada-GVAE."""
+class PaperVae(Model[of.Paper]):
+    """Ada-GVAE or CausalVAE as the task module. Distances are summed over an image, as in those."""
 
     input_size = IMAGE_SIZE
 
-    def __init__(
-        self, settings: of.PaperVae, classes: int, built_with: dict[str, Any] | None
-    ) -> None:
-        super().__init__(settings, classes, built_with)
-        self.look = Look(settings.max_masks, ImageEncoder(), ImageDecoder(), ImageDecoder())
-        self.to_latents = mlp(FUSED, 2 * settings.latents)
-        self.from_latents = mlp(settings.latents, FUSED)
-        self.visual_to_latents = nn.Linear(FUSED, 2 * settings.latents)
+    def __init__(self, settings: of.Paper, width: int, built_with: dict[str, Any] | None) -> None:
+        super().__init__(settings, width, built_with)
+        self.relations = relations_of(settings, width)
+        latents = self.relations.latents
+        self.look = Look(settings, ImageEncoder(), ImageDecoder(), ImageDecoder())
+        self.to_latents, self.from_latents = mlp(FUSED, 2 * latents), mlp(latents, FUSED)
+        if isinstance(settings, of.AdaGvae):
+            self.visual_to_latents = nn.Linear(FUSED, 2 * latents)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         table = Table(self._rows(source, workspace), len(source), workspace)
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
-                pixels, seen, posterior = self._see(*table[pair_rows(supervision[batch])])
-                shared = average_shared(posterior)
-                restored = self.from_latents(shared.sample())
+                rows = table[self.relations.images(supervision, batch)]
+                pixels, seen, posterior = self._see(*rows)
+                latents, penalty = self.relations.learn(posterior, supervision, batch)
+                restored = self.from_latents(latents)
                 return (
                     self._leverage_loss(pixels, seen)
                     + self.look.mask_errors(seen, restored).sum() / len(pixels)
                     + pixel_loss(self.look.x_vis_dec(restored), pixels)
-                    + self.settings.beta * prior_kl(shared)
+                    + penalty
                     + self._latent_gap(posterior, seen.visual.detach())
                 )
 
-        _learn(self, loss, len(supervision), self.settings, workspace)
+        _learn(self, loss, self.relations.count(supervision, len(source)), self.settings, workspace)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         table = Table(self._rows(target, workspace), len(target), workspace)
@@ -57,6 +59,8 @@ class PaperVae(Model[of.PaperVae]):
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
                 pixels, seen, posterior = self._see(*table[batch])
+                if not self.settings.align:
+                    return pixel_loss(self.look.vis_dec(seen.visual), pixels)
                 return self._leverage_loss(pixels, seen) + self._latent_gap(posterior, seen.visual)
 
         _leverage(self.look, loss, len(target), self.settings, workspace)
@@ -64,11 +68,8 @@ class PaperVae(Model[of.PaperVae]):
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return map_batches(self._means, self._rows(inputs, workspace), workspace)
 
-    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        def decode(*row: Tensor) -> Tensor:
-            return self.look.x_vis_dec(self.from_latents(self._means(*row))).sigmoid()
-
-        return map_batches(decode, self._rows(inputs, workspace), workspace)
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.look.x_vis_dec(self.from_latents(latents)).sigmoid()
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
         return _with_masks(frames(inputs, IMAGE_SIZE, workspace), inputs, self.settings.max_masks)
@@ -86,8 +87,10 @@ class PaperVae(Model[of.PaperVae]):
         anchor = self.look.anchor_errors(seen).sum() / len(pixels)
         return anchor + pixel_loss(self.look.vis_dec(seen.visual), pixels)
 
-    def _latent_gap(self, posterior: Gaussian, visual: Tensor) -> Tensor:
+    def _latent_gap(self, posterior: Gaussian, visual: Tensor) -> Tensor | float:
         """Appendix A.2.1: the KL divergence from z, the anchor, to a linear map of v."""
+        if not isinstance(self.settings, of.AdaGvae):
+            return 0.0
         anchor = Gaussian(posterior.mean.detach(), posterior.log_variance.detach())
         mapped = Gaussian.from_head(self.visual_to_latents(visual.flatten(1)))
         return kl(anchor, mapped).sum(1).mean()
@@ -104,7 +107,7 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
     ) -> None:
         super().__init__(settings, classes, built_with)
         raw = self.backbone.width + self.backbone.patch_width
-        self.look = Look(settings.max_masks, mlp(raw, WIDTH), mlp(WIDTH, raw), mlp(WIDTH, raw))
+        self.look = Look(settings, mlp(raw, WIDTH), mlp(WIDTH, raw), mlp(WIDTH, raw))
         self.feed_forward = mlp(FUSED, FUSED)
         self.head = nn.Linear(FUSED, classes)
 
@@ -130,7 +133,10 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
-                return self._leverage_loss(*self._see(*table[batch]))
+                raw, seen = self._see(*table[batch])
+                if not self.settings.align:
+                    return F.mse_loss(self.look.vis_dec(seen.visual), raw)
+                return self._leverage_loss(raw, seen)
 
         _leverage(self.look, loss, len(target), self.settings, workspace)
 

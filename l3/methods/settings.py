@@ -1,4 +1,6 @@
-"""Each method's settings, named as its model is. Free of torch."""
+"""Each method's settings. Free of torch."""
+
+from typing import Literal
 
 from pydantic import Field
 
@@ -14,6 +16,16 @@ class Training(Settings):
 class AdaGvae(Training):
     latents: int = Field(10, ge=3, le=256, description="Latent dimensions.")
     beta: float = Field(1.0, ge=0, description="Weight of the KL term.")
+    appearance: tuple[str, ...] = Field(
+        ("colour", "background"),
+        description="The factors that masks do not show. They are also scored as a group.",
+    )
+
+
+class CausalVae(Training):
+    label_weight: float = Field(1000.0, gt=0, description="How hard latents follow their labels.")
+    discovery: Literal["deci", "search"] = Field("search", description="How the graph is found.")
+    mechanism_steps: int = Field(1500, ge=1, le=10_000_000)
 
 
 class Backbone(Training):
@@ -21,26 +33,74 @@ class Backbone(Training):
 
 
 class Paper(Training, MaskSettings):
-    ADAPTABLE = MaskSettings.ADAPTABLE | {"adapt_steps", "adapt_learning_rate", "batch_size"}
+    ADAPTABLE = MaskSettings.ADAPTABLE | {
+        "adapt_steps",
+        "adapt_learning_rate",
+        "batch_size",
+        "align",
+    }
 
+    msf: bool = Field(True, description="Whether masks attend to each other.")
+    fusion: Literal["mmcf", "reversed", "concatenated", "masks-only"] = "mmcf"
+    align: bool = Field(True, description="Without it, Leverage only reconstructs.")
     adapt_steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the target.")
     adapt_learning_rate: float = Field(5e-4, gt=0, le=1)
 
 
-class PixelVae(AdaGvae):
+class Pixels(Training):
     steps: int = Field(1600, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step.")
+    batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step, or images.")
+
+
+class PixelVae(Pixels, AdaGvae):
+    pass
+
+
+class PixelCausalVae(Pixels, CausalVae):
+    batch_size: int = Field(32, ge=1, le=4096)
+
+
+class BetaVae(PixelVae):
+    batch_size: int = Field(32, ge=1, le=4096)
+    beta: float = Field(4.0, ge=0, description="Weight of the KL term.")
+
+
+class Dann(PixelVae):
+    domain_weight: float = Field(30.0, ge=0, description="Weight of the discriminator's loss.")
+
+
+class Adda(PixelVae):
+    ADAPTABLE = frozenset({"adapt_steps", "adapt_learning_rate", "batch_size"})
+
+    adapt_steps: int = Field(
+        1000, ge=1, le=10_000_000, description="Optimiser steps on the target."
+    )
+    adapt_learning_rate: float = Field(5e-5, gt=0, le=1)
 
 
 class PaperVae(AdaGvae, Paper):
     batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step, or target images.")
 
 
-class TokenVae(AdaGvae, MaskSettings):
-    steps: int = Field(5000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+class PaperCausalVae(CausalVae, Paper):
+    discovery: Literal["deci", "search"] = Field("deci", description="How the graph is found.")
+    batch_size: int = Field(32, ge=1, le=4096)
+
+
+class Tokens(Training, MaskSettings):
+    steps: int = Field(4000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     learning_rate: float = Field(2e-3, gt=0, le=1)
-    beta: float = Field(2.0, ge=0, description="Weight of the KL term.")
     roles: int = Field(8, ge=1, le=64, description="The most parts that a scene is read as.")
+
+
+class TokenVae(Tokens, AdaGvae):
+    steps: int = Field(8000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    latents: int = Field(12, ge=3, le=256, description="Latent dimensions.")
+    beta: float = Field(0.3, ge=0, description="Weight of the KL term.")
+
+
+class TokenCausalVae(Tokens, CausalVae):
+    pass
 
 
 class GlobalClassifier(Backbone):

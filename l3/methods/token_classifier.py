@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs
+from l3.methods.global_classifier import HEAD_GAIN
 from l3.methods.loop import optimise
 from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
-from l3.methods.source_only import HEAD_GAIN
 from l3.nets.prototypes import Prototypes
 from l3.nets.tokens import GEOMETRY, TokenPool, mask_tokens
 from l3.workspace import Workspace

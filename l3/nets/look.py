@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.methods.settings import Paper
+
 MASK_SIZE = 32
 WIDTH = 64
 CELLS = 16
@@ -82,13 +84,18 @@ class Look(nn.Module):
     """Every network of the source-train stage but the task module."""
 
     def __init__(
-        self, slots: int, vis_enc: nn.Module, vis_dec: nn.Module, x_vis_dec: nn.Module
+        self, settings: Paper, vis_enc: nn.Module, vis_dec: nn.Module, x_vis_dec: nn.Module
     ) -> None:
         """The visual networks map the raw input to (B, CELLS, WIDTH) and back."""
         super().__init__()
         self.seg_enc, self.seg_dec = MaskEncoder(), MaskDecoder()
         self.vis_enc, self.vis_dec = nn.Sequential(vis_enc, Placed()), vis_dec
-        self.msf, self.mmcf = Attention(), Attention()
+        slots, self._fusion = settings.max_masks, settings.fusion
+        self.msf = Attention() if settings.msf else None
+        if self._fusion in ("mmcf", "reversed"):
+            self.mmcf = Attention()
+        if self._fusion != "mmcf":
+            self.joined = mlp(slots * WIDTH + FUSED * (self._fusion == "concatenated"), FUSED)
         self.f_mp = mlp(FUSED, slots * WIDTH)
         self.x_vis_dec = x_vis_dec
         self.x_seg_slots, self.x_seg_dec = nn.Linear(FUSED, slots * WIDTH), MaskDecoder()
@@ -99,10 +106,18 @@ class Look(nn.Module):
         masks = planes[present] / 255
         features = self.seg_enc(masks)
         slots = features.new_zeros(*present.shape, WIDTH).index_put((present,), features)
-        fused = self.msf(slots, slots, present)
+        fused = self.msf(slots, slots, present) if self.msf else slots
         visual = self.vis_enc(raw)
-        final = self.mmcf(visual, fused, present).flatten(1)
-        return Seen(present, masks, features, fused, visual, final)
+        return Seen(present, masks, features, fused, visual, self._final(visual, fused, present))
+
+    def _final(self, visual: Tensor, fused: Tensor, present: Tensor) -> Tensor:
+        """MMCF, or what stands in for it in the ablations of section 4.3."""
+        if self._fusion == "mmcf":
+            return self.mmcf(visual, fused, present).flatten(1)
+        if self._fusion == "reversed":
+            fused = self.mmcf(fused, visual, present.new_ones(visual.shape[:2]))
+        parts = [fused * present[..., None], *[visual] * (self._fusion == "concatenated")]
+        return self.joined(torch.cat(parts, dim=1).flatten(1))
 
     def leveraged(self) -> list[nn.Parameter]:
         """What the target-adapt stage may change."""

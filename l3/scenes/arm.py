@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from l3.scenes import solids, studio
+from l3.scenes.base import Levels
 from l3.scenes.camera import Colour, Sensor
 
 FACTORS = {
@@ -109,6 +110,10 @@ LOOKS = {
 
 
 class ArmRenderer:
+    SIZES = tuple(FACTORS.values())
+    LOOKS = tuple(LOOKS)
+    EDGES = ()
+
     def __init__(self, look: str) -> None:
         self._look = LOOKS[look]
         self._studio = studio.Studio(SIDE * SAMPLES, field_of_view=44)
@@ -118,8 +123,11 @@ class ArmRenderer:
         self._build_stage()
         self._build_robot()
 
+    def labels(self, factors: Levels) -> dict[str, object]:
+        return dict(zip(FACTORS, factors.tolist(), strict=True))
+
     def render(
-        self, factors: NDArray[np.int64], rng: np.random.Generator
+        self, factors: Levels, rng: np.random.Generator
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """A (64, 64, 3) image and its (64, 64) true mask."""
         colour, shape, size, height, background, horizontal, vertical = factors

@@ -1,11 +1,8 @@
 """What `l3 demo` runs: from a plain simulator to a noisy camera."""
 
-from typing import Any
-
 SOURCE = ("toy", 2500, 1)
 TARGET = ("real", 1000, 2)
 """Each is (look, count, seed) of the `arm` scenes."""
 
 TASK = "disentangle"
 METHODS = ["l3"]
-SETTINGS: dict[str, Any] = {}

@@ -1,7 +1,8 @@
 """Writes a run of scenes as a labelled dataset."""
 
-import csv
-from collections.abc import Iterable, Sequence
+import json
+import pkgutil
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,12 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from l3.errors import InvalidDataset, InvalidSettings
-from l3.folders import filling
+from l3.errors import InvalidSettings
+from l3.folders import check_empty, filling, write_table
 from l3.progress import Progress, silent
+from l3.scenes.base import Renderer
 from l3.settings import unknown
 
 MAX_COUNT = 2_000_000
+KINDS = {
+    "arm": "l3.scenes.arm:ArmRenderer",
+    "sunlight": "l3.scenes.shadow:Sunlight",
+    "pointlight": "l3.scenes.shadow:Pointlight",
+}
+"""Named, since renderers are slow to import."""
 
 
 def walk(sizes: Sequence[int], count: int, rng: np.random.Generator) -> NDArray[np.int64]:
@@ -25,26 +33,25 @@ def walk(sizes: Sequence[int], count: int, rng: np.random.Generator) -> NDArray[
 
 
 def write_scenes(
-    kind: str, look: str, count: int, seed: int, out: Path, progress: Progress = silent
-) -> None:
-    """The same seed gives the same factors in every look."""
-    from l3.scenes import arm  # The renderer is slow to import.
-
-    if kind != "arm":
-        raise unknown("scene", kind, ["arm"])
-    if look not in arm.LOOKS:
-        raise unknown("look", look, list(arm.LOOKS))
+    kind: str, look: str | None, count: int, seed: int, out: Path, progress: Progress = silent
+) -> str:
+    """Gives the look, by default the plainest. A seed gives the same factors in every look."""
+    if kind not in KINDS:
+        raise unknown("scene", kind, list(KINDS))
+    scene: type[Renderer] = pkgutil.resolve_name(KINDS[kind])
+    look = look or scene.LOOKS[0]
+    if look not in scene.LOOKS:
+        raise unknown("look", look, list(scene.LOOKS))
     if not 1 <= count <= MAX_COUNT or seed < 0:
         raise InvalidSettings(
             f"Give a count from 1 to {MAX_COUNT:,} and a seed of 0 or more, not {count} and {seed}."
         )
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InvalidDataset(f"{out} already holds files. Give a new or empty folder.")
+    check_empty(out)
 
     rng = np.random.default_rng(seed)
-    factors = walk(list(arm.FACTORS.values()), count, rng)
+    factors = walk(scene.SIZES, count, rng)
     names = [f"images/{index:07d}.png" for index in range(count)]
-    renderer = arm.ArmRenderer(look)
+    renderer = scene(look)
     with filling(out) as folder:
         (folder / "images").mkdir()
         (folder / "true-masks").mkdir()
@@ -53,13 +60,10 @@ def write_scenes(
             Image.fromarray(image).save(folder / name)
             Image.fromarray(truth).save(folder / "true-masks" / Path(name).name)
             progress(f"Rendering {look} scenes", index + 1, count)
-        rows = ([name, *levels] for name, levels in zip(names, factors, strict=True))
-        _write_table(folder / "metadata.csv", ["file_name", *arm.FACTORS], rows)
-        _write_table(folder / "pairs.csv", ["first", "second"], pairwise(names))
-
-
-def _write_table(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(rows)
+        labels = map(renderer.labels, factors)
+        rows = ([name, *values.values()] for name, values in zip(names, labels, strict=True))
+        write_table(folder / "metadata.csv", ["file_name", *renderer.labels(factors[0])], rows)
+        write_table(folder / "pairs.csv", ["first", "second"], pairwise(names))
+        if scene.EDGES:
+            (folder / "graph.json").write_text(json.dumps({"edges": scene.EDGES}) + "\n")
+    return look

@@ -13,20 +13,23 @@ from l3.service.errors import Forbidden
 from l3.service.specs import Domain, ExperimentSpec, Variant
 
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?", re.ASCII)
-_UNUSED = {
-    "target": "No method reads target images while it trains. Leave `target` out, and adapt "
-    "the checkpoint afterwards.",
-    "source": "No method reads source images while it adapts: the checkpoint holds all that it "
-    "needs. Leave `source` out.",
-    "question": "No task answers questions in this release. Leave `question` out.",
-}
 
 
-def refuse_unused(**options: object) -> None:
-    """Options of the interface that no method reads yet must not be silently ignored."""
-    for name, value in options.items():
-        if value is not None:
-            raise InvalidSettings(_UNUSED[name])
+def refuse_question(question: str | None) -> None:
+    if question is not None:
+        raise InvalidSettings("No task answers questions in this release. Leave `question` out.")
+
+
+def read_interventions(manifest: Manifest, pairs: list[str]) -> dict[str, str]:
+    do: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InvalidSettings(f"`do` takes FACTOR=VALUE, such as size=2, and not {pair!r}.")
+        if do.setdefault(name, value) != value:
+            raise InvalidSettings(f"The factor {name!r} is set twice. Give one value.")
+    catalog.check_interventions(manifest, do)
+    return do
 
 
 def paths_in(settings: Mapping[str, Any]) -> dict[str, str]:

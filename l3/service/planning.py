@@ -48,7 +48,7 @@ class Plan:
         self._backend = backend
         self._project = project
         self._names: dict[str, str] = {}
-        self._trained: dict[tuple[str, str, int], str] = {}
+        self._trained: dict[tuple[str, str | None, str, int], str] = {}
         self._extracted: dict[tuple[str, MaskSettings], list[str]] = {}
         self.datasets: dict[str, Dataset] = {}
         self.steps: list[Step] = []
@@ -63,8 +63,10 @@ class Plan:
             case EvaluateSpec():
                 role.domain = self._evaluate(spec)
             case PredictSpec():
-                checks.refuse_unused(question=spec.question)
-                self._check_carried_masks(self._manifest(spec.checkpoint), spec.dataset)
+                checks.refuse_question(spec.question)
+                manifest = self._manifest(spec.checkpoint)
+                catalog.check_interventions(manifest, spec.do)
+                self._check_carried_masks(manifest, spec.dataset)
             case ExperimentSpec():
                 role.pictured = self._experiment(spec)
         self.job = Step(spec, role, tuple(step.id for step in self.steps))
@@ -95,7 +97,8 @@ class Plan:
         return self._extracted[key]
 
     def _train(self, spec: TrainSpec) -> TrainSpec:
-        checks.refuse_unused(target=spec.target)
+        catalog.check_target_given(spec.task, spec.method, spec.target is not None)
+        self._check_other_domain(spec.task, spec.target)
         settings = catalog.train_settings(spec.task, spec.method, spec.all_settings)
         allowed = self._allowed(spec.all_settings)
         with self._checking(spec.dataset) as dataset:
@@ -107,9 +110,11 @@ class Plan:
         return spec.model_copy(update={"settings": allowed, "backbone": None})
 
     def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
-        checks.refuse_unused(source=spec.source)
         manifest = self._manifest(spec.checkpoint)
         settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
+        method = spec.method or manifest.method
+        catalog.check_source_given(manifest.task, method, spec.source is not None)
+        self._check_other_domain(manifest.task, spec.source)
         allowed = self._allowed(spec.settings)
         with self._checking(spec.dataset) as dataset:
             catalog.adaptation_rows(manifest.task, dataset)
@@ -117,11 +122,16 @@ class Plan:
         self._share_extraction(spec.dataset, catalog.adapt_settings(manifest, spec.method, allowed))
         return spec.model_copy(update={"settings": allowed})
 
+    def _check_other_domain(self, task: str, id: str | None) -> None:
+        if id is not None:
+            with self._checking(id) as dataset:
+                catalog.adaptation_rows(task, dataset)
+
     def _evaluate(self, spec: EvaluateSpec) -> Domain:
         manifest = self._manifest(spec.checkpoint)
         self._check_carried_masks(manifest, spec.dataset)
         with self._checking(spec.dataset) as dataset:
-            catalog.scoring_labels(manifest.task, dataset).check_comparable(manifest.labels)
+            catalog.scoring_labels(manifest.task, dataset, manifest.labels)
         return checks.domain_of(manifest, dataset)
 
     def _experiment(self, spec: ExperimentSpec) -> dict[str, tuple[str, str]]:
@@ -156,7 +166,8 @@ class Plan:
             if target.labelled:
                 every_image = catalog.find_task(task).scores_adapted_images
                 _check_scorable(task, target, levels, held_out=None if every_image else True)
-            if any(catalog.find_method(task, variant.method).adapts for variant in variants):
+            methods = [catalog.find_method(task, variant.method) for variant in variants]
+            if any(method.adapts or method.trains_with_target for method in methods):
                 catalog.adaptation_rows(task, target)
             for chosen in settings:
                 check_masks(chosen, target)
@@ -172,12 +183,15 @@ class Plan:
             self._add(spec, role, checkpoint, *after)
 
         # Directions that start from one source share its training.
-        key = (direction.source, variant.name, seed)
+        method = catalog.find_method(task, variant.method)
+        beside = direction.target if method.trains_with_target else None
+        key = (direction.source, beside, variant.name, seed)
         if key not in self._trained:
             train = TrainSpec(
                 task=task,
                 method=variant.method,
                 dataset=direction.source,
+                target=beside,
                 settings=variant.settings,
                 seed=seed,
             )
@@ -188,8 +202,11 @@ class Plan:
                 role = Role(title=f"{title}: score source", domain="source")
                 score(self._trained[key], direction.source, role)
         trained = final = self._trained[key]
-        if catalog.find_method(task, variant.method).adapts:
-            adapt = AdaptSpec(checkpoint=trained, dataset=direction.target, seed=seed)
+        if method.adapts:
+            beside = direction.source if method.adapts_with_source else None
+            adapt = AdaptSpec(
+                checkpoint=trained, dataset=direction.target, source=beside, seed=seed
+            )
             masks = self._share_extraction(direction.target, settings)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
         if target.labelled:
@@ -239,7 +256,6 @@ class Plan:
 def _check_scorable(
     task: str, dataset: Dataset, levels: dict[str, list[str]], held_out: bool | None
 ) -> None:
-    labels = catalog.scoring_labels(task, dataset)
-    labels.check_comparable(levels)
+    labels = catalog.scoring_labels(task, dataset, levels)
     if not dataset.by_content(labels.rows, held_out=held_out):
         raise InvalidDataset("None of its labelled images is held out for scoring. Give more.")

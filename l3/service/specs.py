@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, model_validator
 
 MAX_SEED = 2**32 - 1
 
@@ -42,7 +42,7 @@ class TrainSpec(TrainingSpec):
     method: str
     dataset: str
     seed: Seed = 0
-    target: str | None = Field(None, description="No method uses this yet.")
+    target: str | None = Field(None, description="For a method that trains with it: `dann`.")
 
 
 class AdaptSpec(Spec):
@@ -52,7 +52,7 @@ class AdaptSpec(Spec):
     method: str | None = None
     settings: dict[str, Any] = {}
     seed: Seed | None = Field(None, description="By default the checkpoint's.")
-    source: str | None = Field(None, description="No method uses this yet.")
+    source: str | None = Field(None, description="For a method that adapts with it: `adda`.")
 
 
 class EvaluateSpec(Spec):
@@ -69,6 +69,7 @@ class PredictSpec(Spec):
     checkpoint: str
     dataset: str
     question: str | None = Field(None, description="No task uses this yet.")
+    do: dict[str, str | FiniteFloat] = Field({}, description="Factors to set, for `causal`.")
 
 
 class Direction(Spec):

@@ -1,14 +1,18 @@
 """What every task is: it says what labels mean, how to score, and what a prediction reads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import Tensor, nn
 
+from l3.causal.concepts import Value
+from l3.data.graph import Edges
 from l3.data.labels import Labels
 from l3.errors import TrainingDiverged
+from l3.metrics.shift import LatentSpread
 from l3.settings import Settings
+from l3.workspace import Workspace
 
 
 class TaskModule(nn.Module, ABC):
@@ -17,29 +21,42 @@ class TaskModule(nn.Module, ABC):
     The `Labels` that it receives are renumbered: row i describes input or output i.
     """
 
+    spread: LatentSpread | None
+    """Of the source's latents, for a task that has any."""
+
     def __init__(self, levels: dict[str, list[str]], settings: Settings) -> None:
         """`levels` is the source's `Labels.levels`."""
         super().__init__()
-        self.levels = levels
+        self.levels, self.spread = levels, None
 
     @property
-    def classes(self) -> int:
+    def width(self) -> int:
+        """How many outputs a model must have, where the labels say: classes, or concepts."""
         return 0
+
+    @property
+    def edges(self) -> Edges | None:
+        """The causal graph that it has learnt."""
+        return None
 
     @abstractmethod
     def supervision(self, labels: Labels) -> Tensor:
         """What `Model.fit` learns from."""
 
-    def fit(self, outputs: Callable[[], Tensor], labels: Labels) -> None:
+    def fit(self, outputs: Callable[[], Tensor], labels: Labels, workspace: Workspace) -> None:
         """Fit any read-out on the trained model's source outputs."""
 
     @abstractmethod
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
-        """Finite fractions by name. Labels are matched to the source's by name."""
+        """Finite scores by name. Labels are matched to the source's by name."""
 
     @abstractmethod
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         """One JSON object for each row of outputs."""
+
+    def intervene(self, outputs: Tensor, do: Mapping[str, Value]) -> list[dict[str, Value]]:
+        """Each row's factors once these are set, for a task that has `edges`."""
+        raise NotImplementedError
 
 
 def finite(outputs: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ class Classify(TaskModule):
     """Outputs are (N, classes) logits."""
 
     @property
-    def classes(self) -> int:
+    def width(self) -> int:
         return len(self.levels[LABEL])
 
     def supervision(self, labels: Labels) -> Tensor:

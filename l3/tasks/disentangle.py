@@ -1,6 +1,6 @@
 """Latents that each follow one factor, learnt from pairs of images that differ in two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,36 +10,42 @@ from torch import Tensor
 from l3.data.labels import Labels, numbers_of
 from l3.methods.settings import AdaGvae
 from l3.metrics.disentanglement import disentanglement_scores
+from l3.metrics.shift import LatentSpread
 from l3.tasks.base import TaskModule, finite
 from l3.tasks.probe import Probe
+from l3.workspace import Workspace
 
 
 class Disentangle(TaskModule):
     """Outputs are (N, latents) posterior means. A source without factors gets no probe."""
 
+    spread: LatentSpread
+
     def __init__(self, levels: dict[str, list[str]], settings: AdaGvae) -> None:
         super().__init__(levels, settings)
         self.probe = Probe(levels, settings.latents) if levels else None
+        self.spread = LatentSpread(settings.latents)
+        self._appearance = set(settings.appearance)
 
     def supervision(self, labels: Labels) -> Tensor:
         return torch.from_numpy(labels.pairs)
 
-    def fit(self, outputs: Callable[[], Tensor], labels: Labels) -> None:
+    def fit(self, outputs: Callable[[], Tensor], labels: Labels, workspace: Workspace) -> None:
+        latents = finite(outputs())
+        self.spread.fit(latents)
         if self.probe:
-            self.probe.fit(finite(outputs()), labels)
+            self.probe.fit(latents, labels)
 
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
-        factors = []
-        for name in sorted(labels.levels):
-            numbers = numbers_of(labels.levels[name])
-            values = np.array(labels.levels[name]) if numbers is None else numbers
-            factors.append(values[labels.column(name)])
-        scores = disentanglement_scores(finite(outputs).numpy(), factors, seed)
-        if self.probe and (accuracies := self.probe.accuracies(outputs, labels)):
-            # A mean over only some of the source's factors would not compare with the source's.
-            if len(accuracies) == len(self.levels):
-                scores["probe"] = float(np.mean(list(accuracies.values())))
-            scores |= {f"probe/{name}": value for name, value in accuracies.items()}
+        def scores_of(names: Iterable[str]) -> dict[str, float]:
+            factors = [_values(labels, name) for name in sorted(names)]
+            return disentanglement_scores(finite(outputs).numpy(), factors, seed)
+
+        names = labels.levels.keys()
+        scores = scores_of(names) | (self.probe.scores(outputs, labels) if self.probe else {})
+        groups = {"geometry": names - self._appearance, "appearance": names & self._appearance}
+        for group, members in groups.items() if all(groups.values()) else ():
+            scores |= {f"{name}/{group}": value for name, value in scores_of(members).items()}
         return scores
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
@@ -48,3 +54,8 @@ class Disentangle(TaskModule):
             {"latents": latents, "factors": {name: values[row] for name, values in read.items()}}
             for row, latents in enumerate(finite(outputs).tolist())
         ]
+
+
+def _values(labels: Labels, name: str) -> np.ndarray:
+    numbers = numbers_of(labels.levels[name])
+    return (np.array(labels.levels[name]) if numbers is None else numbers)[labels.column(name)]

@@ -121,6 +121,14 @@ class Probe(nn.Module):
                 values[name] = [int(v) if v.is_integer() else v for v in chosen.tolist()]
         return values
 
+    def scores(self, latents: Tensor, labels: Labels) -> dict[str, float]:
+        accuracies = self.accuracies(latents, labels)
+        scores = {f"probe/{name}": value for name, value in accuracies.items()}
+        # A mean over only some of the source's factors would not compare with the source's.
+        if len(accuracies) == len(self.levels):
+            return {"probe": float(np.mean(list(accuracies.values())))} | scores
+        return scores
+
     def accuracies(self, latents: Tensor, labels: Labels) -> dict[str, float]:
         """For each factor that the labels have too. A level that the source lacks is a miss."""
         accuracies = {}

@@ -1,7 +1,7 @@
 """Roles are the parts that recur in a domain. Matching masks to them makes their order moot."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -33,7 +33,12 @@ MAX_DRIFT = 7.0
 MAX_REPEATED = 0.6
 FIRST_SPREAD = np.array([0.4] * 2 + [0.25] * 4 + [0.5] * 6 + [0.3] * 3 + [0.1])
 """Of a role that is known from one mask: a part may move or change colour, but keeps its form."""
+STILL = 1.5
+"""In units of resolution: the spread of a number that hardly varies."""
 _NOISE = np.diag(RESOLUTION**2)
+_LOOKS = np.isin(np.arange(WIDTH), np.r_[APPEARANCE])
+_RELATED = np.equal.outer(_LOOKS, _LOOKS)
+"""How looks follow geometry differs between domains, so roles leave it out."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Roles:
             candidates.append(roles._commonest(limit))
         best = max(candidates, key=lambda roles: roles._saving(scenes[:300]))
         # A role may have settled on only some of its part's colours. Geometry frees it.
-        return best.refound(scenes).refound(scenes)
+        return best._settled(scenes)._settled(scenes)
 
     def without_compounds(self, scenes: Sequence[Floats], planes: Iterable[Planes]) -> Self:
         """Drop the roles that only repeat smaller ones, such as an arm with the thing it holds."""
@@ -70,17 +75,40 @@ class Roles:
         return replace(self, share=np.where(simple, self.share, 0))
 
     def refound(self, scenes: Sequence[Floats]) -> Self:
-        """The same roles in another domain: found by geometry, then with their new looks."""
-        found = self.refined(scenes, SHAPED, 1).refined(scenes, MATCHED, ROUNDS // 2)
+        """The same roles in another domain: found by geometry, then with their new looks.
+
+        They keep the source's geometry. Fitted anew, a role would drift to other masks.
+        """
         # A handful of images says less about a role than the source did.
         trust = min(1, len(scenes) / TRUSTED_FROM)
-        mean, covariance, share = (
-            trust * new + (1 - trust) * old
-            for new, old in zip(astuple(found), astuple(self), strict=True)
-        )
+        roles = self
+        for numbers in (SHAPED, MATCHED, MATCHED):
+            found = self._estimated(scenes, roles.match(scenes, numbers))
+            # Only a part that stands still shows how this domain's masks are offset.
+            following = np.minimum(1, STILL * RESOLUTION / self.spread) ** 2
+            following[:, APPEARANCE] = 1
+            covariance, looks = self.covariance.copy(), (slice(None), APPEARANCE, APPEARANCE)
+            covariance[looks] += trust * (found.covariance[looks] - covariance[looks])
+            mean = self.mean + trust * following * (found.mean - self.mean)
+            roles = type(self)(mean, covariance, self.share)
         # What is left of a role that this domain lacks are stray masks.
-        stayed = self._distances(mean, SHAPED).diagonal() < MAX_DRIFT
-        return type(self)(mean, covariance, share * (share >= self.share / 2) * stayed)
+        kept = (found.share >= trust * self.share / 2) & (found._drift(self) < MAX_DRIFT)
+        return replace(roles, share=self.share * kept)
+
+    def _settled(self, scenes: Sequence[Floats]) -> Self:
+        found = self.refined(scenes, SHAPED, 1).refined(scenes, MATCHED, ROUNDS // 2)
+        return replace(found, share=found.share * (found.share >= self.share / 2))
+
+    def _drift(self, start: Self) -> Floats:
+        return start._distances(self.mean, SHAPED).diagonal()
+
+    @property
+    def spread(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
+
+    def looks(self, role: int) -> tuple[Floats, Floats]:
+        """The mean and covariance of its appearance."""
+        return self.mean[role, APPEARANCE], self.covariance[role, APPEARANCE, APPEARANCE]
 
     def information(self, numbers: NDArray[np.int64] = MATCHED) -> Floats:
         """How much each role varies beyond noise, in nats. A moving object has far the most."""
@@ -129,7 +157,7 @@ class Roles:
         for role in np.flatnonzero(present.any(0)):
             own = tokens[present[:, role], role]
             mean[role] = own.mean(0)
-            covariance[role] = np.cov(own.T, bias=True) + _NOISE
+            covariance[role] = np.cov(own.T, bias=True) * _RELATED + _NOISE
         return type(self)(mean, covariance, present.mean(0))
 
     def _commonest(self, limit: int) -> Self:

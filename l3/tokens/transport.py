@@ -3,27 +3,41 @@
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from l3.tokens.moments import APPEARANCE, COLOUR, RESOLUTION, Floats
-from l3.tokens.roles import Roles
+from l3.tokens.moments import COLOUR, RESOLUTION, Floats
+from l3.tokens.palette import Palette
 
 NOISE = RESOLUTION[COLOUR].max()
 VARYING = 3 * NOISE
 FLAT = 1.7 * NOISE
 """Standard deviations of colour: above the first a role clearly varies, below the second not."""
 MAX_SKEW = 2.5
+MAX_IMBALANCE = 0.3
+UNRECOGNISABLE = -40
+"""A log density: colours ten deviations from every swatch have nothing to lose by moving."""
+RGB = slice(0, 3)
+
+Gaussian = tuple[Floats, Floats]
 
 
-def appearance_maps(target: Roles, source: Roles) -> tuple[Floats, Floats]:
-    """Each role's matrix and offset. A role that shows too few of its colours is left as it is."""
-    looks = (slice(None), APPEARANCE, APPEARANCE)
-    matrices = np.stack(
-        list(map(transport_map, target.covariance[looks], source.covariance[looks]))
-    )
-    offsets = source.mean[:, APPEARANCE] - np.matvec(matrices, target.mean[:, APPEARANCE])
-    for role, (here, there) in enumerate(zip(target.covariance, source.covariance, strict=True)):
-        if _is_narrow(here[COLOUR, COLOUR], there[COLOUR, COLOUR]):
-            matrices[role], offsets[role] = np.eye(offsets.shape[1]), 0
-    return matrices, offsets
+def appearance_map(
+    target: Gaussian, source: Gaussian, palette: Palette, seen: Floats
+) -> tuple[Floats, Floats]:
+    """One role's matrix and offset, given the (N, 4) looks that it has in the target.
+
+    Transport takes each colour to be as common here as there. Where it is not, nothing moves.
+    """
+    unmoved = np.eye(len(source[0])), np.zeros(len(source[0]))
+    if not len(seen):
+        return unmoved
+    matrix = transport_map(target[1], source[1])
+    offset = source[0] - matrix @ target[0]
+    before, _ = palette.explain(seen[:, RGB])
+    if eigvalsh(source[1][RGB, RGB]).max() < VARYING**2 or before < UNRECOGNISABLE:
+        return matrix, offset
+    after, imbalance = palette.explain((seen @ matrix.T + offset)[:, RGB])
+    likelier = after + np.linalg.slogdet(matrix[RGB, RGB])[1] > before
+    alike = imbalance < MAX_IMBALANCE and not _is_narrow(target[1][RGB, RGB], source[1][RGB, RGB])
+    return (matrix, offset) if likelier and alike else unmoved
 
 
 def transport_map(start: Floats, goal: Floats) -> Floats:
@@ -37,8 +51,6 @@ def _is_narrow(target: Floats, source: Floats) -> bool:
     and transport would stretch the few that are left over all of the source's."""
     variances, directions = np.linalg.eigh(source)
     varying = directions[:, variances > VARYING**2]
-    if not varying.size:
-        return False
     here, there = (varying.T @ covariance @ varying for covariance in (target, source))
     scales = np.sqrt(eigvalsh(here, there))
     return bool(scales.max() > MAX_SKEW * scales.min() or eigvalsh(here).min() < FLAT**2)

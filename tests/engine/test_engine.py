@@ -13,7 +13,7 @@ import l3
 from l3.checkpoint import Checkpoint, weights_digest
 from l3.data.dataset import Dataset
 from l3.errors import InvalidCheckpoint, InvalidDataset, InvalidSettings
-from l3.pictures import draw_results
+from l3.report.pictures import draw_results
 from l3.workspace import Workspace
 
 
@@ -51,6 +51,7 @@ def test_adaptation_restores_what_the_latents_mean(trained, source, target):
     assert probe(trained, source).value > 0.95
     assert probe(trained, target).value < 0.8
     assert probe(adapted, target).value > 0.95
+    assert adapted.manifest.shift.before > 0.5 > 0.2 > adapted.manifest.shift.after
     assert weights(trained) == before == adapted.manifest.parent
 
 
@@ -60,11 +61,13 @@ def test_adapting_to_the_source_or_back_to_it_does_no_harm(trained, source, targ
     assert weights(l3.adapt(l3.adapt(trained, target), source)) == weights(home)
 
 
-@pytest.mark.parametrize("colours", ["0", "01"])
-def test_a_target_with_few_of_the_colours_is_not_stretched_over_all(trained, tmp_path, colours):
+@pytest.mark.parametrize(("colours", "others"), [("0", 0), ("01", 0), ("0", 25)])
+def test_a_target_with_few_of_the_colours_is_not_stretched_over_all(
+    trained, tmp_path, colours, others
+):
     folder = write_shapes(tmp_path, 200, seed=4)
     header, *rows = (folder / "metadata.csv").read_text().splitlines()
-    kept = [row for row in rows if row.split(",")[1] in colours]
+    kept = [row for n, row in enumerate(rows) if row.split(",")[1] in colours or n < others]
     for row in set(rows) - set(kept):
         for kind in ("images", "masks"):
             (folder / kind / Path(row.split(",")[0]).name).unlink()
@@ -101,7 +104,7 @@ def test_images_without_masks_work_unless_all_are_so(tmp_path, trained):
     dataset = Dataset.scan(folder)
     checkpoint = l3.train(dataset, "disentangle", "l3", {"steps": 9, "batch_size": 1})
     predictions = l3.Predictor(l3.adapt(checkpoint, dataset)).predict_dataset(dataset)
-    assert np.isfinite([p["latents"] for p in predictions]).sum() == 30 * 10
+    assert np.isfinite([p["latents"] for p in predictions]).sum() == 30 * 12
 
     for file in masks:
         Image.new("L", (32, 32)).save(file)
@@ -150,6 +153,25 @@ def test_python_takes_strings_for_paths_and_images_in_any_mode(source, tmp_path)
     predictor, image = l3.Predictor(Checkpoint.load(str(tmp_path / "file"))), source.image(0)
     assert predictor.predict([image.convert("RGBA")]) == predictor.predict([image])
     assert predictor.predict([]) == []
+
+
+def test_dann_is_not_scored_on_the_target_images_that_it_saw(source, target):
+    with pytest.raises(InvalidSettings, match="Give `target`"):
+        l3.train(source, "disentangle", "dann")
+    checkpoint = l3.train(source, "disentangle", "dann", {"steps": 2}, target=target)
+    assert probe(checkpoint, target).samples == sum(s.held_out for s in target.samples)
+
+
+def test_adda_takes_over_a_source_only_checkpoint(source, target, trained, tmp_path):
+    baseline = l3.train(source, "disentangle", "source-only", {"steps": 2})
+    with pytest.raises(InvalidSettings, match="Give `source`"):
+        l3.adapt(baseline, target, method="adda")
+    with pytest.raises(InvalidSettings, match="cannot be adapted with 'adda'"):
+        l3.adapt(trained, target, method="adda", source=source)
+    l3.adapt(baseline, target, {"adapt_steps": 2}, method="adda", source=source).save(
+        tmp_path / "f"
+    )
+    assert Checkpoint.load(tmp_path / "f").manifest.method == "adda"
 
 
 def test_adaptation_refuses_what_training_fixed(trained, target):

@@ -56,3 +56,18 @@ def test_transport_gives_the_goals_covariance_and_leaves_an_equal_one_alone():
     assert moved @ start @ moved.T == pytest.approx(goal)
     assert moved == pytest.approx(moved.T)
     assert transport_map(start, start) == pytest.approx(np.eye(4))
+
+
+def test_a_role_that_is_sometimes_absent_does_not_drift_to_another_mask():
+    rng = np.random.default_rng(0)
+
+    def scenes(ground):
+        for index in range(200):
+            x, side = rng.integers(20, 26), rng.integers(6, 9)
+            floor, face = (0, 44, 64, 20, ground), (x, 20, side, side, 200)
+            whole = (x - 2, 18, side + 6, side + 9, 200)
+            yield np.concatenate([scene(floor), scene(face if index % 3 else whole)])
+
+    target = list(scenes(160))
+    roles = Roles.discover(list(scenes(80)), 2)
+    assert (roles.refound(target).match(target) == roles.match(list(scenes(80)))).mean() > 0.98

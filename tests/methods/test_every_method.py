@@ -43,17 +43,30 @@ def subset(inputs, rows):
 
 def known(task, method, **given):
     fields = catalog.find_method(task, method).settings.model_fields
-    given = {"backbone": "tests/tiny", "steps": 6, "adapt_steps": 6, "max_masks": 3, **given}
+    given = {
+        "backbone": "tests/tiny",
+        "steps": 6,
+        "adapt_steps": 6,
+        "mechanism_steps": 6,
+        "max_masks": 3,
+        **given,
+    }
     return {name: value for name, value in given.items() if name in fields}
 
 
 def fitted(task, method, source, colours, workspace, **given):
     torch.manual_seed(0)
     settings = catalog.train_settings(task, method, known(task, method, **given))
-    model = model_class(task, method)(settings, 3 if task == "classify" else 0, None)
+    model = model_class(task, method)(settings, 0 if task == "disentangle" else 3, None)
     # Three apart, images share their colour and differ in x and y.
     pairs = torch.arange(len(source)).unfold(0, 4, 1)[:, ::3]
-    model.fit(source, colours if task == "classify" else pairs, workspace)
+    supervision = pairs if task == "disentangle" else colours
+    if task == "causal":
+        supervision = torch.eye(3)[colours]
+    if catalog.find_method(task, method).trains_with_target:
+        model.fit_beside(source, supervision, squares(7, 1, ground=200)[0], workspace)
+    else:
+        model.fit(source, supervision, workspace)
     return model.eval()
 
 
@@ -62,7 +75,7 @@ def changed(before, after):
     return {name for name in old if not torch.equal(old[name], new[name])}
 
 
-@pytest.mark.parametrize("task", ["disentangle", "classify"])
+@pytest.mark.parametrize("task", catalog.TASKS)
 def test_leverage_changes_vis_enc_and_vis_dec_and_nothing_else(task, workspace):
     trained = fitted(task, "l3-paper", *squares(12, 0), workspace)
     adapted = copy.deepcopy(trained)
@@ -71,10 +84,85 @@ def test_leverage_changes_vis_enc_and_vis_dec_and_nothing_else(task, workspace):
     assert changed(trained, adapted) == {n for n in trained.state_dict() if n.startswith(visual)}
 
 
-@pytest.mark.parametrize("task", ["disentangle", "classify"])
-def test_the_papers_loss_reaches_every_network(task, workspace):
-    one, more = (fitted(task, "l3-paper", *squares(12, 0), workspace, steps=n) for n in (1, 6))
+@pytest.mark.parametrize(
+    ("task", "ablation"),
+    [(task, {}) for task in catalog.TASKS]
+    + [("disentangle", {"fusion": f}) for f in ("reversed", "concatenated", "masks-only")]
+    + [("disentangle", {"msf": False})],
+)
+def test_the_papers_loss_reaches_every_network(task, ablation, workspace):
+    source = squares(12, 0)
+    one, more = (fitted(task, "l3-paper", *source, workspace, steps=n, **ablation) for n in (1, 6))
     assert changed(one, more) == set(one.state_dict())
+
+
+@pytest.mark.parametrize("fusion", ["mmcf", "reversed", "concatenated", "masks-only"])
+def test_only_masks_only_is_blind_to_pixels(fusion, workspace):
+    source, colours = squares(12, 0)
+    model = fitted("disentangle", "l3-paper", source, colours, workspace, fusion=fusion)
+    repainted = replace(source, image=squares(12, 1, ground=200)[0].image)
+    same = torch.equal(model.predict(source, workspace), model.predict(repainted, workspace))
+    assert same == (fusion == "masks-only")
+
+
+def test_without_alignment_leverage_does_not_read_masks(workspace):
+    target = squares(12, 1, ground=200)[0]
+    for align in (True, False):
+        models = []
+        for inputs in (target, replace(target, masks=squares(12, 2)[0].masks)):
+            models.append(
+                fitted("disentangle", "l3-paper", *squares(12, 0), workspace, align=align)
+            )
+            models[-1].adapt(inputs, workspace)
+        assert bool(changed(*models)) == align
+
+
+def feature_gap(model, workspace):
+    """Between the two domains, in units of the source's spread."""
+    source, target = (
+        model.each_image(model.features, squares(60, 5, ground)[0], workspace)
+        for ground in (30, 200)
+    )
+    return (source.mean(0) - target.mean(0)).norm() / source.std(0).norm()
+
+
+def test_dann_brings_the_domains_features_together(workspace):
+    without, fooled = (
+        fitted(
+            "disentangle",
+            "dann",
+            *squares(60, 0),
+            workspace,
+            steps=200,
+            batch_size=4,
+            domain_weight=weight,
+        )
+        for weight in (0, 300)
+    )
+    assert feature_gap(fooled, workspace) < feature_gap(without, workspace) / 2
+
+
+def test_adda_moves_the_targets_features_to_the_sources_and_changes_only_the_encoder(workspace):
+    (source, colours), target = squares(60, 0), squares(60, 1, ground=200)[0]
+    settings = {"steps": 60, "adapt_steps": 150, "batch_size": 4}
+    trained = fitted("disentangle", "adda", source, colours, workspace, **settings)
+    adapted = copy.deepcopy(trained)
+    adapted.adapt_beside(target, source, workspace)
+    goal = trained.each_image(trained.features, source, workspace).mean(0)
+    before, after = (
+        m.each_image(m.features, target, workspace).mean(0) for m in (trained, adapted)
+    )
+    assert (after - goal).norm() < (before - goal).norm() / 2
+    assert {name.split(".")[0] for name in changed(trained, adapted)} == {"features"}
+
+
+def test_the_beta_vae_forgets_its_source(workspace):
+    models = [fitted("disentangle", "beta-vae", *squares(12, s), workspace) for s in (0, 1)]
+    assert changed(*models)
+    for model in models:
+        torch.manual_seed(0)
+        model.adapt(squares(12, 2)[0], workspace)
+    assert not changed(*models)
 
 
 def test_leverage_lowers_its_loss_on_the_target(workspace):
@@ -107,16 +195,22 @@ def test_a_vae_learns_where_a_square_is(method, workspace):
 
 @pytest.mark.parametrize(
     ("task", "method", "bare"),
-    [(*pair, range(0, 10, 2)) for pair in EVERY]
-    # That one learns from masks alone, and refuses a dataset that has none.
-    + [(*pair, range(10)) for pair in EVERY if pair != ("disentangle", "l3")],
+    [(*pair, range(0, 10, 4)) for pair in EVERY]
+    # Those learn from masks alone, and refuse a dataset that has none.
+    + [
+        (*pair, range(10))
+        for pair in EVERY
+        if pair not in [("disentangle", "l3"), ("causal", "l3")]
+    ],
 )
 def test_images_without_masks_and_a_last_batch_of_one(task, method, bare, workspace):
     # Ten images make seven pairs.
     masked, colours = squares(10, 0)
     inputs = replace(masked, masks=lambda i: NO_MASKS if i in bare else masked.masks(i))
     model = fitted(task, method, inputs, colours, workspace, batch_size=3)
-    if catalog.find_method(task, method).adapts:
+    if catalog.find_method(task, method).adapts_with_source:
+        model.adapt_beside(subset(inputs, range(4)), inputs, workspace)
+    elif catalog.find_method(task, method).adapts:
         model.adapt(subset(inputs, range(4)), workspace)
     for given in (inputs, masked, subset(inputs, [0])):
         outputs = model.predict(given, workspace)
@@ -164,11 +258,14 @@ def test_a_saved_checkpoint_predicts_and_adapts_as_before(task, method, workspac
         checkpoint.save(tmp_path / "model.safetensors")
         return Checkpoint.load(tmp_path / "model.safetensors")
 
-    trained = engine.train(source, task, method, known(task, method), workspace=workspace)
+    entry, settings = catalog.find_method(task, method), known(task, method, discovery="search")
+    beside = target if entry.trains_with_target else None
+    trained = engine.train(source, task, method, settings, target=beside, workspace=workspace)
     assert predictions(reloaded(trained)) == predictions(trained)
-    if catalog.find_method(task, method).adapts:
-        adapted = engine.adapt(trained, target, workspace=workspace)
-        from_file = engine.adapt(reloaded(trained), target, workspace=workspace)
+    if entry.adapts:
+        beside = source if entry.adapts_with_source else None
+        adapted = engine.adapt(trained, target, source=beside, workspace=workspace)
+        from_file = engine.adapt(reloaded(trained), target, source=beside, workspace=workspace)
         assert predictions(reloaded(from_file)) == predictions(adapted)
         assert predictions(adapted) != predictions(trained)
 

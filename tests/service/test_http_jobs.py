@@ -122,6 +122,14 @@ def test_an_experiment_with_variants_and_directions(server, source, target, unla
         ("narrow", target, 4),
         ("narrow", unlabelled, 4),
     ]
+    table = server.http.get(f"/v1/jobs/{job.id}/files/table.json").json()["table"]
+    lines = {(r["target"], r["method"], r["stage"]): r for r in table if r["name"] == "probe"}
+    on_source, on_target = [m.value for m in job.metrics if m.name == "probe"][2:4]
+    assert lines["target", "narrow", "final"]["normalised"]["mean"] == on_target / on_source
+    assert lines["unlabelled", "narrow", "final"]["on_source"]["mean"] == on_source
+    assert lines["unlabelled", "narrow", "final"]["on_target"]["mean"] is None
+    assert not job.warnings
+
     filters = {"job": job.id, "name": "probe", "method": "narrow", "domain": "target"}
     assert [m.checkpoint for m in server.client.metrics(**filters, headline=True)] == [
         checkpoints[2].id

@@ -11,6 +11,7 @@ from l3.settings import Settings
 from l3.tasks.classify import Classify
 from l3.tasks.disentangle import Disentangle
 from l3.tasks.probe import Scale
+from l3.workspace import Workspace
 
 LEVELS = {"colour": ["blue", "green", "red"], "size": ["1", "5"], "x": list(map(str, range(40)))}
 SETTINGS = AdaGvae(latents=4)
@@ -29,7 +30,7 @@ def sample(seed, count=400):
 
 def fitted(latents, codes):
     task = Disentangle(LEVELS, SETTINGS)
-    task.fit(lambda: latents, labelled(LEVELS, codes))
+    task.fit(lambda: latents, labelled(LEVELS, codes), Workspace())
     return task
 
 
@@ -89,8 +90,9 @@ def test_the_probe_is_repeatable_and_lives_in_the_state_dict():
 def test_without_factors_there_is_no_probe():
     latents, codes = sample(0)
     task = Disentangle({}, SETTINGS)
-    task.fit(lambda: pytest.fail("nothing needs the outputs"), labelled({}, codes[:, :0]))
-    assert set(task.score(latents, labelled(LEVELS, codes), 0)) == {"mig", "dci", "factor_vae"}
+    task.fit(lambda: latents, labelled({}, codes[:, :0]), Workspace())
+    scores = task.score(latents, labelled(LEVELS, codes), 0)
+    assert {name.partition("/")[0] for name in scores} == {"mig", "dci", "factor_vae"}
     assert task.describe(latents[:1])[0]["factors"] == {}
 
 
@@ -128,3 +130,10 @@ def test_a_class_is_described_with_its_probabilities():
             "probabilities": pytest.approx({"cat": 0.25, "dog": 0.75}),
         }
     ]
+
+
+def test_factors_are_also_scored_in_groups(task):
+    latents, codes = sample(1)
+    latents[:, 0] = torch.randn(len(latents), generator=torch.Generator().manual_seed(0))
+    scores = task.score(latents, labelled(LEVELS, codes), seed=0)
+    assert scores["mig/appearance"] < 0.1 < 0.7 < scores["mig/geometry"]

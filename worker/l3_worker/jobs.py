@@ -6,10 +6,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from l3.manifest import read_manifest
-from l3.service.specs import JOB_SPEC, AdaptSpec, EvaluateSpec, Role, TrainSpec
+from l3.service.specs import JOB_SPEC, AdaptSpec, EvaluateSpec, ExperimentSpec, Role, TrainSpec
 from l3.service.store import CHECKPOINT_FILE
 from l3.service.supervisor import Supervisor
 from l3.service.tables import CheckpointRow, DatasetRow, JobRow, MetricRow, Owned, job_datasets
+from l3_worker.scores import runs_of
 from l3_worker.work import Work
 
 
@@ -22,12 +23,13 @@ class EngineJobs(Supervisor):
             select(DatasetRow)
             .join(job_datasets, job_datasets.c.dataset_id == DatasetRow.id)
             .where(job_datasets.c.job_id == (job.parent_id or job.id))
-        )
+        ).all()
+        spec = JOB_SPEC.validate_python(job.spec)
         checkpoints = [id for pair in role.pictured.values() for id in pair]
         if "checkpoint" in job.spec:
             checkpoints.append(job.spec["checkpoint"])
         return Work(
-            spec=JOB_SPEC.validate_python(job.spec),
+            spec=spec,
             role=role,
             datasets={row.id: store.dataset(row) for row in datasets},
             checkpoints={
@@ -35,17 +37,21 @@ class EngineJobs(Supervisor):
             },
             cache=self.backend.settings.cache_of(job.project_id),
             out=store.output(job),
+            runs=runs_of(session, job, spec, datasets) if isinstance(spec, ExperimentSpec) else [],
         )
 
     def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Owned]:
         role = Role.model_validate(job.role)
         match spec := JOB_SPEC.validate_python(job.spec):
             case TrainSpec():
-                return [self._checkpoint(job, role.name or spec.method, source_id=spec.dataset)]
+                lineage = {"source_id": spec.dataset, "target_id": spec.target}
+                return [self._checkpoint(job, role.name or spec.method, **lineage)]
             case AdaptSpec():
                 parent = session.get_one(CheckpointRow, spec.checkpoint)
                 lineage = {"parent_id": parent.id, "source_id": parent.source_id}
-                return [self._checkpoint(job, parent.method, target_id=spec.dataset, **lineage)]
+                same = spec.method in (None, parent.manifest["method"])
+                method = parent.method if same else str(spec.method)
+                return [self._checkpoint(job, method, target_id=spec.dataset, **lineage)]
             case EvaluateSpec():
                 checkpoint = session.get_one(CheckpointRow, spec.checkpoint)
                 return [

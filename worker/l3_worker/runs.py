@@ -5,11 +5,9 @@ from typing import Any
 
 from l3 import engine
 from l3.checkpoint import Checkpoint
-from l3.pictures import draw_results
 from l3.progress import Progress
 from l3.segment.export import write_masks
 from l3.segment.extraction import extract
-from l3.service.errors import describe
 from l3.service.jsontext import json_ready, to_json
 from l3.service.specs import (
     AdaptSpec,
@@ -22,6 +20,7 @@ from l3.service.specs import (
 from l3.service.store import CHECKPOINT_FILE
 from l3.settings import MaskSettings
 from l3.workspace import Workspace
+from l3_worker.reporting import report
 from l3_worker.work import Work
 
 Result = dict[str, Any]
@@ -41,22 +40,28 @@ def run(work: Work, progress: Progress) -> Result:
         case PredictSpec():
             return _predict(spec, work, workspace)
         case ExperimentSpec():
-            return _draw(spec, work, workspace)
+            return report(spec, work, workspace)
 
 
 def _extract(spec: ExtractSpec, work: Work, workspace: Workspace) -> Result:
     dataset, settings = work.datasets[spec.dataset].open(), MaskSettings.parse(spec.settings)
     if work.role.part:
-        report = extract(dataset, settings, workspace, work.role.part)
-        return {"report": report.model_dump(mode="json")}
-    report = write_masks(dataset, settings, workspace, work.out, spec.sample)
-    return {"report": report.model_dump(mode="json"), "files": ["masks.jsonl", "preview.png"]}
+        made = extract(dataset, settings, workspace, work.role.part)
+        return {"report": made.model_dump(mode="json")}
+    made = write_masks(dataset, settings, workspace, work.out, spec.sample)
+    return {"report": made.model_dump(mode="json"), "files": ["masks.jsonl", "preview.png"]}
 
 
 def _train(spec: TrainSpec, work: Work, workspace: Workspace) -> Result:
     dataset = work.datasets[spec.dataset].open()
     trained = engine.train(
-        dataset, spec.task, spec.method, spec.all_settings, seed=spec.seed, workspace=workspace
+        dataset,
+        spec.task,
+        spec.method,
+        spec.all_settings,
+        target=work.dataset(spec.target),
+        seed=spec.seed,
+        workspace=workspace,
     )
     trained.save(work.out / CHECKPOINT_FILE)
     return {}
@@ -69,6 +74,7 @@ def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
         work.datasets[spec.dataset].open(),
         spec.settings,
         method=spec.method,
+        source=work.dataset(spec.source),
         seed=spec.seed,
         workspace=workspace,
     )
@@ -88,26 +94,6 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
 
 def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
     predictor = engine.Predictor(Checkpoint.load(work.checkpoints[spec.checkpoint]), workspace)
-    predictions = predictor.predict_dataset(work.datasets[spec.dataset].open())
+    predictions = predictor.predict_dataset(work.datasets[spec.dataset].open(), spec.do)
     (work.out / "predictions.json").write_bytes(to_json({"predictions": predictions}))
     return {"files": ["predictions.json"]}
-
-
-def _draw(spec: ExperimentSpec, work: Work, workspace: Workspace) -> Result:
-    """An experiment's steps have done its work, and what is left is the picture."""
-    direction = spec.all_directions[0]
-    try:
-        draw_results(
-            {
-                name: (Checkpoint.load(work.checkpoints[a]), Checkpoint.load(work.checkpoints[b]))
-                for name, (a, b) in work.role.pictured.items()
-            },
-            work.datasets[direction.source].open(),
-            work.datasets[direction.target].open(),
-            work.out / "results.png",
-            workspace,
-        )
-    except Exception as error:
-        # The scores and checkpoints are sound, and must not be reported as failed.
-        return {"warnings": [f"The picture could not be drawn: {describe(error)}"]}
-    return {"files": ["results.png"]}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from l3.data.dataset import Dataset
+from l3.report.summary import Run
 from l3.service.specs import JobSpec, Role
 from l3.service.store import DatasetFiles
 
@@ -15,3 +17,8 @@ class Work:
     checkpoints: dict[str, Path]
     cache: Path
     out: Path
+    runs: list[Run]
+    """An experiment's scores."""
+
+    def dataset(self, id: str | None) -> Dataset | None:
+        return None if id is None else self.datasets[id].open()

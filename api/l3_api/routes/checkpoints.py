@@ -1,10 +1,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
+from l3.manifest import read_manifest
 from l3.service import checks, lookup
 from l3.service.tables import CheckpointRow
 from l3.service.views import CheckpointView, Page, Predictions
@@ -51,13 +52,24 @@ def download_checkpoint(id: str, file: CheckpointFile) -> FileResponse:
     return FileResponse(file, media_type="application/octet-stream", filename=f"{id}.safetensors")
 
 
+def _interventions(
+    file: CheckpointFile,
+    do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, for `causal`.")] = None,
+) -> dict[str, str]:
+    return checks.read_interventions(read_manifest(file), do) if do else {}
+
+
 @router.post("/{id}/predict")
 async def predict(
-    file: CheckpointFile, request: Request, file_name: str = "image", question: str | None = None
+    file: CheckpointFile,
+    do: Annotated[dict[str, str], Depends(_interventions)],
+    request: Request,
+    file_name: str = "image",
+    question: str | None = None,
 ) -> Predictions:
     """The body is one image, a multipart form of images, or JSON with images in base64."""
-    checks.refuse_unused(question=question)
+    checks.refuse_question(question)
     inference: Inference = request.app.state.inference
     with inference.place():
         images = await images_in(request, file_name)
-        return Predictions(predictions=await run_in_threadpool(inference.predict, file, images))
+        return Predictions(predictions=await run_in_threadpool(inference.predict, file, images, do))

@@ -1,4 +1,4 @@
-"""`source-only`: each task's baseline, which sees no masks and is not adapted."""
+"""`source-only` for `classify`, which sees no masks and is not adapted."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,77 +9,13 @@ from torch.nn import functional as F
 
 from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
-from l3.methods.base import Inputs, Model
+from l3.methods.base import Inputs
 from l3.methods.loop import optimise
-from l3.methods.rows import Row, Table, frames, map_batches
-from l3.nets import conv
-from l3.nets.ada_gvae import Gaussian, average_shared, pair_rows, prior_kl
-from l3.nets.precision import fast_precision
+from l3.methods.rows import Row, Table, map_batches
 from l3.workspace import Workspace
 
 HEAD_GAIN = 10
 """The length of a linear head's input, at which it trains in a few hundred steps."""
-
-
-class PixelVae(Model[of.PixelVae]):
-    """Ada-GVAE on pixels (Locatello et al. 2020)."""
-
-    input_size = conv.IMAGE_SIZE
-
-    def __init__(
-        self, settings: of.PixelVae, classes: int, built_with: dict[str, Any] | None
-    ) -> None:
-        super().__init__(settings, classes, built_with)
-        self.encoder = nn.Sequential(
-            conv.ImageEncoder(),
-            nn.Flatten(),
-            nn.Linear(conv.MAP_VALUES, 256),
-            nn.ReLU(),
-            nn.Linear(256, 2 * settings.latents),
-        )
-        self.decoder = nn.Sequential(
-            nn.Linear(settings.latents, 256),
-            nn.ReLU(),
-            nn.Linear(256, conv.MAP_VALUES),
-            nn.ReLU(),
-            conv.ImageDecoder(),
-        )
-
-    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        table = Table(self._rows(source, workspace), len(source), workspace)
-
-        def loss(batch: Tensor) -> Tensor:
-            pixels = conv.unit_pixels(*table[pair_rows(supervision[batch])])
-            with fast_precision(workspace.device):
-                posterior = average_shared(Gaussian.from_head(self.encoder(pixels)))
-                logits = self.decoder(posterior.sample())
-            return conv.pixel_loss(logits, pixels) + self.settings.beta * prior_kl(posterior)
-
-        optimise(
-            self.parameters(),
-            loss,
-            len(supervision),
-            steps=self.settings.steps,
-            batch_size=self.settings.batch_size,
-            learning_rate=self.settings.learning_rate,
-            stage="Training",
-            workspace=workspace,
-        )
-
-    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        return map_batches(self._means, self._rows(inputs, workspace), workspace)
-
-    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        def decode(images: Tensor) -> Tensor:
-            return self.decoder(self._means(images)).sigmoid()
-
-        return map_batches(decode, self._rows(inputs, workspace), workspace)
-
-    def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
-        return ((frame,) for frame in frames(inputs, self.input_size, workspace))
-
-    def _means(self, images: Tensor) -> Tensor:
-        return Gaussian.from_head(self.encoder(conv.unit_pixels(images))).mean
 
 
 class GlobalClassifier(BackboneModel[of.GlobalClassifier]):

@@ -46,11 +46,15 @@ def draw_results(
     figure.savefig(out, dpi=110)
 
 
+def shown_rows(dataset: Dataset) -> list[int]:
+    everything = range(len(dataset))
+    return (dataset.by_content(everything, held_out=True) or dataset.by_content(everything))[:SHOWN]
+
+
 def _strips(
     checkpoints: Mapping[str, Checkpoint], dataset: Dataset, workspace: Workspace
 ) -> Iterator[tuple[str, Strip]]:
-    everything = range(len(dataset))
-    rows = (dataset.by_content(everything, held_out=True) or dataset.by_content(everything))[:SHOWN]
+    rows = shown_rows(dataset)
     images = [thumbnail(dataset.image(row)) for row in rows]
     yield "image", images
     for method, checkpoint in checkpoints.items():

@@ -1,0 +1,1 @@
+"""Causal graphs among labelled factors, and the mechanisms along their edges."""

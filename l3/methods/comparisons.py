@@ -1,0 +1,97 @@
+"""What the L3 paper compares with: a β-VAE on the target, DANN and ADDA, all on pixels."""
+
+import math
+from collections.abc import Iterator
+from itertools import count
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.methods import settings as of
+from l3.methods.base import Inputs
+from l3.methods.loop import optimise
+from l3.methods.pixel_vae import FEATURES, PixelVae
+from l3.nets.conv import unit_pixels
+from l3.nets.precision import fast_precision
+from l3.workspace import Workspace
+
+CRITIC_RATE = 1e-3
+
+
+class BetaVae(PixelVae[of.BetaVae]):
+    """It learns each domain from nothing, so the source tells it nothing about the target."""
+
+    def adapt(self, target: Inputs, workspace: Workspace) -> None:
+        self.load_state_dict(BetaVae(self.settings, 0, None).state_dict())
+        self.fit(target, torch.empty(0), workspace)
+
+
+class Dann(PixelVae[of.Dann]):
+    """Ganin and Lempitsky 2015: a discriminator's reversed gradient hides the domain."""
+
+    def fit_beside(
+        self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
+    ) -> None:
+        sources, targets = self.table(source, workspace), self.table(target, workspace)
+        # Unbounded, features would grow without end to raise the critic's loss.
+        critic = nn.Sequential(nn.LayerNorm(FEATURES), _discriminator()).to(workspace.device)
+        strengths = self._strengths()
+
+        def loss(batch: Tensor) -> Tensor:
+            pixels = unit_pixels(*sources[self.relations.images(supervision, batch)])
+            others = unit_pixels(*targets[torch.randint(len(target), (len(pixels),))])
+            with fast_precision(workspace.device):
+                features = self.features(torch.cat([pixels, others]))
+                task = self.task_loss(pixels, features[: len(pixels)], supervision, batch)
+            # The same values, with a gradient that is turned round and scaled.
+            turned = features.detach() - next(strengths) * (features - features.detach())
+            return task + self.settings.domain_weight * _domain_loss(
+                *critic(turned.float()).chunk(2)
+            )
+
+        self.train_on(loss, self.relations.count(supervision, len(source)), workspace, critic)
+
+    def _strengths(self) -> Iterator[float]:
+        return (math.tanh(5 * step / self.settings.steps) for step in count())
+
+
+class Adda(PixelVae[of.Adda]):
+    """Tzeng et al. 2017: the trained encoder learns to pass the target off as the source."""
+
+    def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
+        targets, critic = self.table(target, workspace), _discriminator().to(workspace.device)
+        sources = self.each_image(self.features, source, workspace).to(workspace.device)
+        centre, spread = sources.mean(0), sources.var(0).mean().sqrt().clamp_min(1e-6)
+        # A critic that lags behind the encoder sends it astray.
+        criticising = torch.optim.Adam(critic.parameters(), CRITIC_RATE, betas=(0.5, 0.999))
+
+        def loss(batch: Tensor) -> Tensor:
+            with fast_precision(workspace.device):
+                features = self.features(unit_pixels(*targets[batch])).float()
+            real = (sources[torch.randint(len(source), (len(batch),))] - centre) / spread
+            fake = (features - centre) / spread
+            criticising.zero_grad()
+            _domain_loss(critic(real), critic(fake.detach())).backward()
+            criticising.step()
+            return F.softplus(-critic(fake)).mean()
+
+        optimise(
+            self.features.parameters(),
+            loss,
+            len(target),
+            steps=self.settings.adapt_steps,
+            batch_size=2 * self.settings.batch_size,
+            learning_rate=self.settings.adapt_learning_rate,
+            stage="Adapting",
+            workspace=workspace,
+        )
+
+
+def _discriminator() -> nn.Sequential:
+    layers = [nn.Linear(FEATURES, FEATURES), nn.ReLU(), nn.Linear(FEATURES, FEATURES), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(FEATURES, 1))
+
+
+def _domain_loss(source_logits: Tensor, target_logits: Tensor) -> Tensor:
+    return (F.softplus(-source_logits).mean() + F.softplus(target_logits).mean()) / 2

@@ -1,0 +1,90 @@
+"""`source-only` for `disentangle` and `causal`: a VAE on pixels (Locatello et al. 2020)."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+
+from l3.methods import settings as of
+from l3.methods.base import Inputs, Model
+from l3.methods.loop import optimise
+from l3.methods.relations import relations_of
+from l3.methods.rows import Row, Table, frames, map_batches
+from l3.nets import conv
+from l3.nets.ada_gvae import Gaussian
+from l3.nets.precision import fast_precision
+from l3.workspace import Workspace
+
+FEATURES = 256
+S = TypeVar("S", bound=of.Training)
+
+
+class PixelVae(Model[S]):
+    input_size = conv.IMAGE_SIZE
+
+    def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
+        super().__init__(settings, width, built_with)
+        self.relations = relations_of(settings, width)
+        self.features = nn.Sequential(
+            conv.ImageEncoder(), nn.Flatten(), nn.Linear(conv.MAP_VALUES, FEATURES), nn.ReLU()
+        )
+        self.head = nn.Linear(FEATURES, 2 * self.relations.latents)
+        self.decoder = nn.Sequential(
+            nn.Linear(self.relations.latents, FEATURES),
+            nn.ReLU(),
+            nn.Linear(FEATURES, conv.MAP_VALUES),
+            nn.ReLU(),
+            conv.ImageDecoder(),
+        )
+
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        table = self.table(source, workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            pixels = conv.unit_pixels(*table[self.relations.images(supervision, batch)])
+            with fast_precision(workspace.device):
+                return self.task_loss(pixels, self.features(pixels), supervision, batch)
+
+        self.train_on(loss, self.relations.count(supervision, len(source)), workspace)
+
+    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        def means(pixels: Tensor) -> Tensor:
+            return Gaussian.from_head(self.head(self.features(pixels))).mean
+
+        return self.each_image(means, inputs, workspace)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return self.decoder(latents).sigmoid()
+
+    def task_loss(
+        self, pixels: Tensor, features: Tensor, supervision: Tensor, batch: Tensor
+    ) -> Tensor:
+        posterior = Gaussian.from_head(self.head(features))
+        latents, penalty = self.relations.learn(posterior, supervision, batch)
+        return conv.pixel_loss(self.decoder(latents), pixels) + penalty
+
+    def train_on(
+        self, loss: Callable[[Tensor], Tensor], count: int, workspace: Workspace, *others: nn.Module
+    ) -> None:
+        optimise(
+            nn.ModuleList([self, *others]).parameters(),
+            loss,
+            count,
+            steps=self.settings.steps,
+            batch_size=self.settings.batch_size,
+            learning_rate=self.settings.learning_rate,
+            stage="Training",
+            workspace=workspace,
+        )
+
+    def table(self, inputs: Inputs, workspace: Workspace) -> Table:
+        return Table(self._rows(inputs, workspace), len(inputs), workspace)
+
+    def each_image(
+        self, function: Callable[[Tensor], Tensor], inputs: Inputs, workspace: Workspace
+    ) -> Tensor:
+        rows = self._rows(inputs, workspace)
+        return map_batches(lambda images: function(conv.unit_pixels(images)), rows, workspace)
+
+    def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
+        return ((frame,) for frame in frames(inputs, self.input_size, workspace))

@@ -1,0 +1,28 @@
+"""How far a target's latents lie from the source's. It reads no labels."""
+
+import torch
+from torch import Tensor, nn
+
+
+class LatentSpread(nn.Module):
+    """The mean and covariance of the source's latents."""
+
+    mean: Tensor
+    covariance: Tensor
+
+    def __init__(self, latents: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(latents, dtype=torch.float64))
+        self.register_buffer("covariance", torch.eye(latents, dtype=torch.float64))
+
+    def fit(self, latents: Tensor) -> None:
+        self.mean.copy_(latents.double().mean(dim=0))
+        self.covariance.copy_(latents.double().T.cov(correction=0))
+
+    def distance(self, latents: Tensor) -> float:
+        """The Fréchet distance between the two Gaussians, over the source's own spread."""
+        mean, covariance = latents.double().mean(dim=0), latents.double().T.cov(correction=0)
+        shared = torch.linalg.eigvals(self.covariance @ covariance).real.clamp_min(0).sqrt().sum()
+        total = self.covariance.trace()
+        squared = (mean - self.mean).square().sum() + total + covariance.trace() - 2 * shared
+        return (squared.clamp_min(0) / total.clamp_min(1e-12)).sqrt().item()

@@ -1,0 +1,1 @@
+"""What an experiment hands back: tables and pictures."""

@@ -1,0 +1,96 @@
+"""Drawings of scores and of causal graphs."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from l3.data.graph import Edges
+from l3.report.summary import Line, headline_names
+
+PLOTTED = ("accuracy", "mig", "dci", "factor_vae", "f1_mic", "f1_tic", "mic", "probe")
+MAX_DIRECTIONS = 12
+RIGHT, WRONG, MISSED = "#1f5fa8", "#d1495b", "#999999"
+
+
+def draw_scores(lines: Sequence[Line], out: Path) -> None:
+    """A bar for the target's score, and a tick for the source's."""
+    names = [name for name in PLOTTED if name in headline_names(lines)]
+    directions = list(dict.fromkeys((line.source, line.target) for line in lines))[:MAX_DIRECTIONS]
+    titles = list(dict.fromkeys(line.title for line in lines))
+    height = (1 + 0.25 * len(titles)) * len(directions) + 0.4
+    figure = Figure(figsize=(2.4 * len(names) + 2, min(height, 100)), layout="constrained")
+    figure.supxlabel("Bars: the target, ± a deviation over seeds. Ticks: the source.", fontsize=9)
+    panels = figure.subfigures(len(directions), 1, squeeze=False)[:, 0]
+    for panel, direction in zip(panels, directions, strict=True):
+        panel.suptitle(" → ".join(name[-40:] for name in direction), parse_math=False)
+        row = panel.subplots(1, len(names), sharey=True, squeeze=False)[0]
+        row[0].set_yticks(range(len(titles)), titles)
+        row[0].set_ylim(len(titles) - 0.5, -0.5)
+        for axes, name in zip(row, names, strict=True):
+            axes.set(xlim=(0, 1.02), xlabel=name)
+            for line in lines:
+                if (line.source, line.target, line.name) == (*direction, name):
+                    _bar(axes, titles.index(line.title), line)
+    figure.savefig(out, dpi=110)
+
+
+def _bar(axes: Axes, place: int, line: Line) -> None:
+    if line.on_target.mean is not None:
+        colour = RIGHT if line.stage == "final" else MISSED
+        axes.barh(place, line.on_target.mean, xerr=line.on_target.deviation, color=colour)
+    if line.on_source.mean is not None:
+        axes.vlines(line.on_source.mean, place - 0.45, place + 0.45, color=WRONG, linewidth=2)
+
+
+def draw_graphs(
+    factors: Sequence[str], learnt: Mapping[str, Edges], true: Edges | None, out: Path
+) -> None:
+    """Each method's graph. Against a true one, wrong edges are red, and missed ones dotted."""
+    figure = Figure(figsize=(8, 3.2 * len(learnt) + 0.3), layout="constrained")
+    if true is not None:
+        figure.supxlabel("Blue: a true edge. Red: not one. Dotted: missed.", fontsize=9)
+    for axes, (method, edges) in zip(
+        figure.subplots(len(learnt), squeeze=False)[:, 0], learnt.items(), strict=True
+    ):
+        axes.set(title=method, xlim=(0, 1), ylim=(1, 0), xticks=[], yticks=[])
+        places = _layered(factors, edges if true is None else true)
+        box = {"boxstyle": "round", "facecolor": "white"}
+        nodes = {
+            name: axes.text(
+                *place,
+                textwrap.fill(name.replace("_", " ")[:40], 12),
+                ha="center",
+                va="center",
+                bbox=box,
+                parse_math=False,
+            ).get_bbox_patch()
+            for name, place in places.items()
+        }
+        for cause, effect in [*edges, *(edge for edge in true or [] if edge not in edges)]:
+            style = {"color": RIGHT, "linestyle": "-"}
+            if [cause, effect] not in edges:
+                style = {"color": MISSED, "linestyle": ":"}
+            elif true is not None and [cause, effect] not in true:
+                style |= {"color": WRONG, "connectionstyle": "arc3,rad=0.3"}
+            ends = {"arrowstyle": "-|>", "patchA": nodes[cause], "patchB": nodes[effect]}
+            axes.annotate("", places[effect], places[cause], arrowprops=style | ends, zorder=4)
+    figure.savefig(out, dpi=110)
+
+
+def _layered(factors: Sequence[str], edges: Edges) -> dict[str, tuple[float, float]]:
+    """Each effect lies below its causes."""
+    parents = {name: [cause for cause, effect in edges if effect == name] for name in factors}
+    depths: dict[str, int] = {}
+    for name in TopologicalSorter(parents).static_order():
+        depths[name] = max((depths[parent] + 1 for parent in parents[name]), default=0)
+    places: dict[str, tuple[float, float]] = {}
+    for depth in range(layers := max(depths.values()) + 1):
+        layer = [name for name in factors if depths[name] == depth]
+        layer.sort(key=lambda name: max((places[p][0] for p in parents[name]), default=0))
+        for at, name in enumerate(layer):
+            places[name] = (at + 0.5) / len(layer), (depth + 0.5) / layers
+    return places

@@ -1,0 +1,137 @@
+"""An experiment's scores over its seeds, as JSON, CSV and Markdown. Free of torch."""
+
+import json
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Self
+
+from l3.folders import write_table
+
+NOT_NORMALISED = ("shd", "neg_mic", "neg_tic")
+"""Lower is better in these, and the best is 0."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One score of one seed, in one direction."""
+
+    source: str
+    target: str
+    method: str
+    stage: str
+    name: str
+    on_source: float | None
+    on_target: float | None
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: float | None
+    deviation: float | None
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> Self:
+        known = [value for value in values if value is not None]
+        return cls(
+            statistics.fmean(known) if known else None,
+            statistics.stdev(known) if len(known) > 1 else None,
+        )
+
+    def __str__(self) -> str:
+        spread = "" if self.deviation is None else f" ± {self.deviation:.3f}"
+        return "" if self.mean is None else f"{self.mean:.3f}{spread}"
+
+
+@dataclass(frozen=True)
+class Line:
+    source: str
+    target: str
+    method: str
+    stage: str
+    name: str
+    seeds: int
+    on_source: Spread
+    on_target: Spread
+    normalised: Spread
+    """Each seed's target score over its own source score."""
+
+    @property
+    def title(self) -> str:
+        return self.method if self.stage == "final" else f"{self.method}, {self.stage}"
+
+
+def summarise(runs: Iterable[Run]) -> list[Line]:
+    groups: dict[tuple[str, str, str, str, str], list[Run]] = defaultdict(list)
+    for run in runs:
+        groups[run.source, run.target, run.method, run.stage, run.name].append(run)
+    return [
+        Line(
+            *key,
+            seeds=len(seeds),
+            on_source=Spread.of(run.on_source for run in seeds),
+            on_target=Spread.of(run.on_target for run in seeds),
+            normalised=Spread.of(map(_normalised, seeds)),
+        )
+        for key, seeds in groups.items()
+    ]
+
+
+def headline_names(lines: Sequence[Line]) -> list[str]:
+    """Breakdowns such as `probe/shape` are left to the JSON and the CSV."""
+    return list(dict.fromkeys(line.name for line in lines if "/" not in line.name))
+
+
+def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
+    document = json.dumps({"table": [asdict(line) for line in lines]}, indent=2)
+    (folder / "table.json").write_text(document + "\n")
+    spreads = [
+        f"{a}_{b}" for a in ("source", "target", "normalised") for b in ("mean", "deviation")
+    ]
+    write_table(
+        folder / "table.csv",
+        ["source", "target", "method", "stage", "name", "seeds", *spreads],
+        (
+            [*map(_not_a_formula, row[:5]), row[5], *row[6], *row[7], *row[8]]
+            for row in map(astuple, lines)
+        ),
+    )
+    (folder / "table.md").write_text(markdown(lines), encoding="utf-8")
+    return ["table.json", "table.csv", "table.md"]
+
+
+def markdown(lines: Sequence[Line]) -> str:
+    names, text = headline_names(lines), []
+    for source, target in dict.fromkeys((line.source, line.target) for line in lines):
+        rows: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for line in lines:
+            if (line.source, line.target) == (source, target):
+                rows[line.method, "source"][line.name] = str(line.on_source)
+                rows[line.title, "target"][line.name] = str(line.on_target)
+                rows[line.title, "normalised"][line.name] = str(line.normalised)
+        table = [["method", "score", *names], ["---"] * (len(names) + 2)]
+        table += [
+            [_literal(title), kind, *(cells.get(name, "") for name in names)]
+            for (title, kind), cells in rows.items()
+            if any(cells.values())
+        ]
+        text += [f"## {_literal(source)} → {_literal(target)}", ""]
+        text += [*(f"| {' | '.join(row)} |" for row in table), ""]
+    return "\n".join(text)
+
+
+def _normalised(run: Run) -> float | None:
+    if run.on_target is None or not run.on_source or run.name in NOT_NORMALISED:
+        return None
+    return run.on_target / run.on_source
+
+
+def _not_a_formula(text: str) -> str:
+    return f"'{text}" if re.match(r"\s*[=+@-]", text) else text
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&#!~$]", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,50 @@
+"""An experiment's last step: its steps have done the work, and what is left is to show it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from l3.checkpoint import Checkpoint
+from l3.report.charts import draw_graphs, draw_scores
+from l3.report.pictures import draw_results
+from l3.report.summary import summarise, write_summary
+from l3.report.traversals import draw_traversals
+from l3.service.errors import describe
+from l3.service.specs import ExperimentSpec
+from l3.workspace import Workspace
+from l3_worker.work import Work
+
+
+def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, Any]:
+    lines = summarise(work.runs)
+    files, warnings = write_summary(lines, work.out), []
+    direction = spec.all_directions[0]
+    source, target = (work.datasets[id].open() for id in (direction.source, direction.target))
+    pairs = {
+        name: (Checkpoint.load(work.checkpoints[a]), Checkpoint.load(work.checkpoints[b]))
+        for name, (a, b) in work.role.pictured.items()
+    }
+    final = {name: pair[1] for name, pair in pairs.items()}
+    first = next(iter(final.values()))
+
+    drawings: dict[str, Callable[[Path], None]] = {
+        "results.png": lambda out: draw_results(pairs, source, target, out, workspace)
+    }
+    if lines:
+        drawings["scores.png"] = lambda out: draw_scores(lines, out)
+    if first.task.spread:
+        drawings["traversals.png"] = lambda out: draw_traversals(final, target, out, workspace)
+    if first.manifest.graph is not None:
+        factors, true = list(first.manifest.labels), source.index.graph
+        learnt = {name: checkpoint.manifest.graph or [] for name, checkpoint in final.items()}
+        true = true and [edge for edge in true if set(edge) <= set(factors)]
+        drawings["graph.png"] = lambda out: draw_graphs(factors, learnt, true, out)
+    for name, draw in drawings.items():
+        try:
+            draw(work.out / name)
+        except Exception as error:
+            # The scores and checkpoints are sound, and must not be reported as failed.
+            warnings.append(f"{name} could not be drawn: {describe(error)}")
+        else:
+            files.append(name)
+    return {"files": files, "warnings": warnings}

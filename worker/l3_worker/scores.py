@@ -1,0 +1,43 @@
+"""Pairs each target score of an experiment with the source score of the same training."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from l3.report.summary import Run
+from l3.service.specs import ExperimentSpec
+from l3.service.tables import DatasetRow, JobRow, MetricRow
+
+
+def runs_of(
+    session: Session, job: JobRow, spec: ExperimentSpec, datasets: Sequence[DatasetRow]
+) -> list[Run]:
+    query = select(MetricRow).join(JobRow).where(JobRow.parent_id == job.id)
+    metrics = session.scalars(query.order_by(JobRow.id, MetricRow.id)).all()
+    uses = Counter(row.name for row in datasets)
+    names = {r.id: r.name if uses[r.name] == 1 else f"{r.name} ({r.id})" for r in datasets}
+    runs = []
+    for direction in spec.all_directions:
+        # A source score names a target only where the method trained with it.
+        own = [
+            row
+            for row in metrics
+            if row.source_id == direction.source and row.target_id in (None, direction.target)
+        ]
+        on_source = {(r.method, r.seed, r.name): r.value for r in own if r.domain == "source"}
+        scored = [row for row in own if row.domain == "target"]
+        runs += [
+            Run(
+                names[direction.source],
+                names[direction.target],
+                row.method,
+                (row.condition or {}).get("stage", "final"),
+                row.name,
+                on_source.get((row.method, row.seed, row.name)),
+                row.value if scored else None,
+            )
+            for row in scored or own
+        ]
+    return runs
