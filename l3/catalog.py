@@ -31,6 +31,8 @@ class Method:
     adapts: bool = True
     trains_with_target: bool = False
     adapts_with_source: bool = False
+    starts_afresh: bool = False
+    """Whether adapting forgets the source, and gives latents of another meaning."""
     also_adapts: str | None = None
     """Another method whose checkpoints it can take over, since their models are alike."""
 
@@ -56,7 +58,7 @@ TASKS: dict[str, Task] = {
             BASELINE: Method(of.PixelVae, "l3.methods.pixel_vae:PixelVae", adapts=False),
             "l3-paper": Method(of.PaperVae, "l3.methods.paper:PaperVae"),
             "l3": Method(of.TokenVae, "l3.methods.token_vae:TokenVae"),
-            "beta-vae": Method(of.BetaVae, "l3.methods.comparisons:BetaVae"),
+            "beta-vae": Method(of.BetaVae, "l3.methods.comparisons:BetaVae", starts_afresh=True),
             "dann": Method(
                 of.Dann, "l3.methods.comparisons:Dann", adapts=False, trains_with_target=True
             ),
@@ -185,6 +187,8 @@ def share_settings(
 
 def training_labels(task: str, dataset: Dataset) -> Labels:
     """The dataset's labels for training; `InvalidDataset` if the task cannot use them."""
+    if dataset.index.held_out.all():
+        raise InvalidDataset("Its held_out column holds out every image, so none is left to learn.")
     return find_task(task).read_labels(dataset, training=True)
 
 

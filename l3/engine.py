@@ -1,5 +1,6 @@
 """Source-train, target-adapt, evaluate and predict, with no service around them."""
 
+import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -126,8 +127,10 @@ def adapt(
     else:
         beside = _inputs(source, catalog.adaptation_rows(task, source), None)
         model.adapt_beside(target, beside, workspace)
-    shift = None
-    if spread and before is not None:
+    shift, task_module = None, copy.deepcopy(checkpoint.task)
+    if task_module.spread and catalog.find_method(task, method).starts_afresh:
+        task_module.spread.fit(finite(model.predict(sample, workspace)))
+    elif spread and before is not None:
         after = spread.distance(finite(model.predict(sample, workspace)))
         shift = Shift(before=before, after=after, images=len(sample))
     changes = {
@@ -143,6 +146,7 @@ def adapt(
         checkpoint,
         manifest=checkpoint.manifest.model_copy(update=changes),
         model=model.eval(),
+        task=task_module,
         adapted_on=np.union1d(checkpoint.adapted_on, short_hashes(target.digests)),
         student=look.student_weights if look else {},
     )

@@ -40,18 +40,25 @@ class Concepts:
         own = latents[:, self.spans[factor]]
         return own.argmax(axis=1).astype(float) if self.numbers[factor] is None else own[:, 0]
 
+    def nearest_latents(self, latents: Floats, factor: int) -> Floats:
+        return self._points[factor][self._nearest_level(latents, factor)]
+
     def decode(self, latents: Floats) -> list[dict[str, Value]]:
         """Each factor's nearest level."""
         columns: list[list[Value]] = []
         for factor, (name, numbers) in enumerate(zip(self.names, self.numbers, strict=True)):
-            read = self.scalar(latents, factor)
+            places = self._nearest_level(latents, factor)
             if numbers is None:
-                columns.append([self.levels[name][int(place)] for place in read])
+                columns.append([self.levels[name][place] for place in places])
             else:
-                units = self._points[factor][:, 0]
-                nearest = numbers[np.searchsorted((units[1:] + units[:-1]) / 2, read)]
-                columns.append([_plain(number) for number in nearest.tolist()])
+                columns.append([_plain(number) for number in numbers[places].tolist()])
         return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _nearest_level(self, latents: Floats, factor: int) -> NDArray[np.int64]:
+        read, units = self.scalar(latents, factor), self._points[factor][:, 0]
+        if self.numbers[factor] is None:
+            return read.astype(np.int64)
+        return np.searchsorted((units[1:] + units[:-1]) / 2, read)
 
     def settings(self, given: Mapping[str, Value]) -> dict[int, tuple[Value, Floats]]:
         """By factor, the value that an intervention sets, and its latents."""
@@ -60,6 +67,7 @@ class Concepts:
             if (name := column_name(written)) not in self.levels:
                 raise unknown("factor", written, self.names)
             factor, text = self.names.index(name), str(value).strip()
+            text = text.lower() if isinstance(value, bool) else text
             if factor in chosen:
                 raise InvalidSettings(f"The factor {name!r} is set twice. Give one value.")
             if (numbers := self.numbers[factor]) is None:

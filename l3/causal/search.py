@@ -12,8 +12,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.metrics import mutual_info_score
 
 from l3.causal.concepts import Concepts, Floats
+from l3.metrics.disentanglement import discretise
 
 MAX_ROWS = 3000
 BEAM = 3
@@ -39,14 +41,18 @@ def search_graph(
     """[cause, effect], from (N, width) encoded labels in random order."""
     values, factors = values[:MAX_ROWS], range(len(concepts.names))
     edge_cost = EDGE_COST + CHANCE / len(values)
+    binned = [discretise(concepts.scalar(values, factor)) for factor in factors]
 
     @cache
     def length(child: int, parents: Parents) -> float:
         return _code_length(concepts, values, child, parents, seed)
 
+    @cache
     def edge(a: int, b: int) -> float:
         saved = max(length(a, ()) - length(a, (b,)), length(b, ()) - length(b, (a,)))
-        return edge_cost if saved > edge_cost else HIDDEN_EDGE_COST
+        # Among uneven levels, a code's length also moves by luck.
+        visible = min(saved, mutual_info_score(binned[a], binned[b])) > edge_cost
+        return edge_cost if visible else HIDDEN_EDGE_COST
 
     def cost(child: int, parents: Parents) -> float:
         return length(child, parents) + sum(edge(parent, child) for parent in parents)

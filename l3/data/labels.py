@@ -292,7 +292,7 @@ def _fully_labelled(
 
 def _training_pairs(dataset: Dataset, codes: NDArray[np.int32]) -> NDArray[np.int64]:
     index = dataset.index
-    rows = np.array(dataset.by_content(range(len(dataset)), held_out=False))
+    rows = np.array(dataset.by_content(range(len(dataset)), held_out=False), np.int64)
     if index.has_pairs:
         pairs = _places(index.content[rows], index.pairs)
         pairs = pairs[(pairs != BLANK).all(axis=1)]

@@ -36,8 +36,9 @@ def scan(layout: Layout, progress: Progress) -> Index:
     # Tables come first: their faults show in a moment, and reading the images takes long.
     columns = _read_metadata(layout)
     graph = None
-    if not columns:
-        columns, graph = labels_in_names(layout.images)
+    if columns.keys() <= {GROUP, HELD_OUT}:
+        named, graph = labels_in_names(layout.images)
+        columns = named | columns
     pairs = _read_pairs(layout)
     groups, given_split = columns.pop(GROUP, []), columns.pop(HELD_OUT, [])
     # Without labels there is nothing to score, and a graph is of no use.

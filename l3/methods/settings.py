@@ -17,7 +17,7 @@ class AdaGvae(Training):
     latents: int = Field(10, ge=3, le=256, description="Latent dimensions.")
     beta: float = Field(1.0, ge=0, description="Weight of the KL term.")
     appearance: tuple[str, ...] = Field(
-        ("colour", "background"),
+        ("colour", "color", "background"),
         description="The factors that masks do not show. They are also scored as a group.",
     )
 

@@ -12,6 +12,7 @@ from l3.metrics.mic import mic_and_tic
 Graph = NDArray[np.bool_]
 """[cause, effect]."""
 
+KINDS = ("mic", "tic")
 MAX_SAMPLES = 2000
 _ROUNDING = 1e-5
 
@@ -37,28 +38,32 @@ def causal_scores(
     """`layer` gives each factor from its learnt parents. Pos and Neg need a graph with an edge."""
     latents, factors = latents[:MAX_SAMPLES], [values[:MAX_SAMPLES] for values in factors]
 
-    def agreement(read: Floats, chosen: NDArray[np.integer]) -> Floats:
-        scalars = ((concepts.scalar(read, factor), factors[factor]) for factor in chosen)
+    def agreement(read: Floats, chosen: NDArray[np.bool_]) -> list[float]:
+        scalars = (
+            (concepts.scalar(read, at), factors[at]) for at in np.flatnonzero(chosen).tolist()
+        )
         # A factor with no parents is constant, but for rounding that differs from row to row.
         each = [mic_and_tic(a, b) if np.ptp(a) > _ROUNDING else (0, 0) for a, b in scalars]
-        return np.mean(each, axis=0)
+        return np.mean(each, axis=0).tolist()
 
-    def dimensions(chosen: NDArray[np.integer]) -> NDArray[np.bool_]:
-        inside = np.zeros(concepts.width, bool)
-        inside[np.r_[*(concepts.spans[factor] for factor in chosen)]] = True
-        return inside
+    def dimensions(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return chosen.repeat([span.stop - span.start for span in concepts.spans])
 
-    mic, tic = agreement(latents, np.arange(len(factors)))
-    scores = {"mic": mic, "tic": tic}
-    if true is not None and true.any():
-        effects = np.flatnonzero(true.any(axis=0))
-        causes = np.flatnonzero(true.any(axis=1) & ~true.any(axis=0))
+    # Nothing can agree with a label that is the same in every image.
+    varying = np.array([np.ptp(values) > 0 for values in factors])
+    if not varying.any():
+        return {}
+    scores = dict(zip(KINDS, agreement(latents, varying), strict=True))
+    if true is None:
+        return scores
+    effects = np.asarray(true.any(axis=0))
+    causes = true.any(axis=1) & ~effects
+    if (effects & varying).any() and (causes & varying).any():
         inferred, paths = latents * ~dimensions(effects), true
         while paths.any():  # Once for each link of the longest chain.
             inferred, paths = np.where(dimensions(effects), layer(inferred), latents), paths @ true
-        backwards = agreement(layer(latents * ~dimensions(causes)), causes)
-        for name, pos, neg in zip(
-            ("mic", "tic"), agreement(inferred, effects), backwards, strict=True
-        ):
+        forwards = agreement(inferred, effects & varying)
+        backwards = agreement(layer(latents * ~dimensions(causes)), causes & varying)
+        for name, pos, neg in zip(KINDS, forwards, backwards, strict=True):
             scores |= {f"f1_{name}": f1(pos, neg), f"pos_{name}": pos, f"neg_{name}": neg}
-    return {name: float(value) for name, value in scores.items()}
+    return scores

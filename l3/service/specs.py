@@ -69,7 +69,9 @@ class PredictSpec(Spec):
     checkpoint: str
     dataset: str
     question: str | None = Field(None, description="No task uses this yet.")
-    do: dict[str, str | FiniteFloat] = Field({}, description="Factors to set, for `causal`.")
+    do: dict[str, str | bool | int | FiniteFloat] = Field(
+        {}, description="Factors to set, for `causal`."
+    )
 
 
 class Direction(Spec):

@@ -83,6 +83,8 @@ class Causal(TaskModule):
         """Counterfactuals: each effect keeps what its causes leave unexplained in its image."""
         concepts, chosen = self._concepts, self._concepts.settings(do)
         latents = finite(outputs).double().numpy().copy()
+        for factor in chosen:  # What is set is exact, so it is compared with an exact level.
+            latents[:, concepts.spans[factor]] = concepts.nearest_latents(latents, factor)
         noise, paths = latents - self._layer(latents), reachable(self.graph.numpy())
         for factor in np.argsort(paths.sum(axis=0)).tolist():  # Causes have fewer ancestors.
             span = concepts.spans[factor]

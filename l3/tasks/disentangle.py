@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from l3.data.labels import Labels, numbers_of
+from l3.data.tables import column_name
 from l3.methods.settings import AdaGvae
 from l3.metrics.disentanglement import disentanglement_scores
 from l3.metrics.shift import LatentSpread
@@ -25,7 +26,7 @@ class Disentangle(TaskModule):
         super().__init__(levels, settings)
         self.probe = Probe(levels, settings.latents) if levels else None
         self.spread = LatentSpread(settings.latents)
-        self._appearance = set(settings.appearance)
+        self._appearance = set(map(column_name, settings.appearance))
 
     def supervision(self, labels: Labels) -> Tensor:
         return torch.from_numpy(labels.pairs)

@@ -41,6 +41,7 @@ class Palette:
         offsets = colours[None] - self.mean[:, None]
         squares = (offsets @ np.linalg.inv(self.covariance) * offsets).sum(2).T
         densities = -(squares + np.linalg.slogdet(self.covariance)[1]) / 2
+        densities[:, self.share == 0] = -np.inf  # Spare places in a checkpoint.
         share = self.share
         for _ in range(ROUNDS):
             joint = densities + np.log(share.clip(1e-300))

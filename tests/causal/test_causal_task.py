@@ -98,7 +98,20 @@ def test_an_intervention_moves_its_effects_and_nothing_else(task):
         assert after["heat"] == pytest.approx(heat, abs=2.5)
         assert after["steam"] == pytest.approx(heat**2 / 8 + 1, abs=14)
     assert task.intervene(latents, {"steam": 5.5}) == [row | {"steam": 5.5} for row in seen]
-    assert task.intervene(latents[:1], {"kind": seen[0]["kind"]}) == seen[:1]
+
+
+def test_setting_a_cause_to_what_was_read_changes_nothing(task):
+    latents = task.supervision(stove(0))[:50]
+    latents += 0.05 * torch.randn(latents.shape, generator=torch.Generator().manual_seed(0))
+    for row, described in zip(latents.split(1), task.describe(latents), strict=True):
+        seen = described["factors"]
+        assert task.intervene(row, {"fuel": seen["fuel"], "kind": seen["kind"]}) == [seen]
+
+
+def test_a_factor_that_is_constant_in_the_target_costs_nothing(task):
+    everything = stove(0)
+    labels = everything.renumbered(np.flatnonzero(everything.column("kind") == 0))
+    assert task.score(task.supervision(labels), labels, seed=0)["mic"] > 0.9
 
 
 @pytest.mark.parametrize(
@@ -119,6 +132,12 @@ def test_bad_interventions_are_explained(do, message):
 def test_independent_factors_get_no_edges():
     a, b, c = np.random.default_rng(0).integers(7, size=(3, 300))
     assert searched(labelled(a=a, b=b / 3, c=np.array(list("abcdefg"))[c])) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_independent_factors_with_uneven_levels_get_no_edges(seed):
+    a, b = np.random.default_rng(seed).choice([0, 15, 30, 45, 90, 180], (2, 1000))
+    assert searched(labelled(a=a, b=b)) == []
 
 
 def test_of_two_factors_that_determine_each_other_the_even_one_is_the_cause():

@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from l3 import catalog
 from l3.data import mpi3d
 from l3.data.archive import unpack
 from l3.data.dataset import Dataset
@@ -45,6 +46,14 @@ def test_a_scene_in_both_folders_stays_on_one_side(write):
     test, train = Dataset.scan(write(*names)).index.held_out.reshape(2, -1)
     assert test.any()
     assert (test == train).all()
+
+
+def test_a_split_of_ones_own_keeps_the_labels_in_names(write):
+    table = {"metadata.csv": "file_name,held_out\na_1_3_4_7.png,true\na_2_3_5_8.png,true"}
+    dataset = Dataset.scan(write("a_1_3_4_7.png", "a_2_3_5_8.png", table))
+    assert dataset.columns == ["ball", "height", "flow", "hole"]
+    with pytest.raises(InvalidDataset, match="holds out every image"):
+        catalog.training_labels("disentangle", dataset)
 
 
 def test_a_stray_name_labels_nothing(write):

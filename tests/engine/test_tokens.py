@@ -4,6 +4,7 @@ from PIL import Image
 
 from l3.segment.masks import Masks
 from l3.tokens.moments import CENTRE, COLOUR, OUTLINE, STRETCH, frame, tokens_of
+from l3.tokens.palette import Palette
 from l3.tokens.roles import ABSENT, Roles
 from l3.tokens.transport import transport_map
 
@@ -71,3 +72,12 @@ def test_a_role_that_is_sometimes_absent_does_not_drift_to_another_mask():
     target = list(scenes(160))
     roles = Roles.discover(list(scenes(80)), 2)
     assert (roles.refound(target).match(target) == roles.match(list(scenes(80)))).mean() > 0.98
+
+
+def test_a_palettes_spare_places_explain_nothing():
+    covariances = np.stack([np.eye(3) / 1e4, np.eye(3)])
+    padded = Palette(np.zeros((2, 3)), covariances, np.array([1.0, 0]))
+    alone = Palette(np.zeros((1, 3)), covariances[:1], np.ones(1))
+    assert padded.explain(np.full((5, 3), 0.5)) == pytest.approx(
+        alone.explain(np.full((5, 3), 0.5))
+    )

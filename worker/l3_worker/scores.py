@@ -28,6 +28,8 @@ def runs_of(
         ]
         on_source = {(r.method, r.seed, r.name): r.value for r in own if r.domain == "source"}
         scored = [row for row in own if row.domain == "target"]
+        on_target = {(row.method, row.seed, row.name) for row in scored}
+        alone = [row for row in own if (row.method, row.seed, row.name) not in on_target]
         runs += [
             Run(
                 names[direction.source],
@@ -36,8 +38,8 @@ def runs_of(
                 (row.condition or {}).get("stage", "final"),
                 row.name,
                 on_source.get((row.method, row.seed, row.name)),
-                row.value if scored else None,
+                row.value if row.domain == "target" else None,
             )
-            for row in scored or own
+            for row in scored + alone
         ]
     return runs
