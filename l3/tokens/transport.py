@@ -36,8 +36,8 @@ def appearance_map(
         return matrix, offset
     after, imbalance = palette.explain((seen @ matrix.T + offset)[:, RGB])
     likelier = after + np.linalg.slogdet(matrix[RGB, RGB])[1] > before
-    alike = imbalance < MAX_IMBALANCE and not _is_narrow(target[1][RGB, RGB], source[1][RGB, RGB])
-    return (matrix, offset) if likelier and alike else unmoved
+    allowed = _allowed_imbalance(target[1][RGB, RGB], source[1][RGB, RGB])
+    return (matrix, offset) if likelier and imbalance < allowed else unmoved
 
 
 def transport_map(start: Floats, goal: Floats) -> Floats:
@@ -46,14 +46,17 @@ def transport_map(start: Floats, goal: Floats) -> Floats:
     return inverse_root @ _power(root @ goal @ root, 0.5) @ inverse_root
 
 
-def _is_narrow(target: Floats, source: Floats) -> bool:
+def _allowed_imbalance(target: Floats, source: Floats) -> float:
     """A camera scales colours about evenly. Missing colours flatten their spread in some direction,
     and transport would stretch the few that are left over all of the source's."""
     variances, directions = np.linalg.eigh(source)
     varying = directions[:, variances > VARYING**2]
     here, there = (varying.T @ covariance @ varying for covariance in (target, source))
     scales = np.sqrt(eigvalsh(here, there))
-    return bool(scales.max() > MAX_SKEW * scales.min() or eigvalsh(here).min() < FLAT**2)
+    if eigvalsh(here).min() < FLAT**2:
+        return 0
+    # A highlight also skews the spread, so that only calls for a closer match.
+    return MAX_IMBALANCE / 2 if scales.max() > MAX_SKEW * scales.min() else MAX_IMBALANCE
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:

@@ -6,7 +6,7 @@ from l3.segment.masks import Masks
 from l3.tokens.moments import CENTRE, COLOUR, OUTLINE, STRETCH, frame, tokens_of
 from l3.tokens.palette import Palette
 from l3.tokens.roles import ABSENT, Roles
-from l3.tokens.transport import transport_map
+from l3.tokens.transport import appearance_map, transport_map
 
 
 def scene(*boxes):
@@ -81,3 +81,23 @@ def test_a_palettes_spare_places_explain_nothing():
     assert padded.explain(np.full((5, 3), 0.5)) == pytest.approx(
         alone.explain(np.full((5, 3), 0.5))
     )
+
+
+def test_colours_move_under_a_highlight_but_one_colour_is_not_spread_over_three():
+    rng = np.random.default_rng(0)
+
+    def looks(kinds, contrast, glare=0.0):
+        colours = 0.4 + contrast * np.eye(4)[rng.integers(kinds, size=600)]
+        return (
+            colours
+            + 0.004 * rng.normal(size=(600, 4))
+            + glare * rng.normal(size=(600, 1)) * [1, 1, 1, 0]
+        )
+
+    def is_moved(source, target):
+        noise = np.eye(4) / 1e4
+        there, here = ((part.mean(0), np.cov(part.T) + noise) for part in (source, target))
+        return appearance_map(here, there, Palette.of(source[:, :3]), target)[1].any()
+
+    assert is_moved(looks(3, 0.2, glare=0.04), looks(3, 0.2, glare=0.13) + 0.1)
+    assert not is_moved(looks(3, 0.06), looks(1, 0.06) - 0.05)
