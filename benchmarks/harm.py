@@ -50,7 +50,7 @@ def rendered(factors: NDArray[np.int64], look: str, out: Path) -> l3.Dataset:
     return l3.Dataset.scan(out)
 
 
-def main(source: Path, look: str, scratch: Path, checkpoints: list[Path], seed: int = 1) -> None:
+def main(source: Path, look: str, scratch: Path, checkpoints: list[Path], seed: int = 2) -> None:
     workspace = l3.Workspace(scratch / "cache")
     targets = {
         name: rendered(factors, look, scratch / f"{look}-{seed}-{name}")

@@ -10,7 +10,7 @@ from l3.errors import InvalidDataset
 from l3.tokens.moments import APPEARANCE, COLOUR, RESOLUTION, WIDTH, Floats
 from l3.tokens.palette import SWATCHES, Palette
 from l3.tokens.roles import Planes, Roles, arranged
-from l3.tokens.transport import appearance_map
+from l3.tokens.transport import appearance_map, varies
 
 MAX_LOST = 0.3
 """Of the source's roles, each weighted by how much it varies, that a target may lack."""
@@ -80,10 +80,17 @@ class RoleReader(nn.Module):
             )
         self.roles.write(roles)
         tokens, present = arranged(scenes, roles.match(scenes))
-        for role in range(len(self.palettes)):
+
+        def mapped(role: int, trusted: bool = True) -> tuple[Floats, Floats]:
             palette = Palette(**self._palette(role).read())
             seen = tokens[present[:, role], role, APPEARANCE]
-            matrix, offset = appearance_map(roles.looks(role), source.looks(role), palette, seen)
+            return appearance_map(roles.looks(role), source.looks(role), palette, seen, trusted)
+
+        # Moving only the backdrop would give scenes that neither domain has.
+        varying = [r for r in np.flatnonzero(roles.share).tolist() if varies(source.looks(r))]
+        trusted = not varying or any(mapped(role)[1].any() for role in varying)
+        for role in range(len(self.palettes)):
+            matrix, offset = mapped(role, trusted)
             self.look_matrices[role] = torch.from_numpy(matrix)
             self.look_offsets[role] = torch.from_numpy(offset)
 

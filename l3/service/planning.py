@@ -111,9 +111,9 @@ class Plan:
 
     def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
         manifest = self._manifest(spec.checkpoint)
-        settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
         method = spec.method or manifest.method
         catalog.check_source_given(manifest.task, method, spec.source is not None)
+        settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
         self._check_other_domain(manifest.task, spec.source)
         allowed = self._allowed(spec.settings)
         with self._checking(spec.dataset) as dataset:

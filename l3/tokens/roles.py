@@ -29,6 +29,7 @@ STARTS = 6
 MIN_SHARE = 0.6
 """Of the images, for a role to be kept. Rarer ones are the segmenter's whims."""
 TRUSTED_FROM = 40
+PLAIN_SHIFT = 4.0
 MAX_DRIFT = 7.0
 MAX_REPEATED = 0.6
 FIRST_SPREAD = np.array([0.4] * 2 + [0.25] * 4 + [0.5] * 6 + [0.3] * 3 + [0.1])
@@ -89,7 +90,10 @@ class Roles:
             following[:, APPEARANCE] = 1
             covariance, looks = self.covariance.copy(), (slice(None), APPEARANCE, APPEARANCE)
             covariance[looks] += trust * (found.covariance[looks] - covariance[looks])
-            mean = self.mean + trust * following * (found.mean - self.mean)
+            # Even a few images show a shift that no choice of the source's own could give.
+            plain = self._distances(found.mean, np.r_[APPEARANCE]).diagonal() > PLAIN_SHIFT
+            weights = np.where(plain[:, None] & _LOOKS, 1, trust * following)
+            mean = self.mean + weights * (found.mean - self.mean)
             roles = type(self)(mean, covariance, self.share)
         # What is left of a role that this domain lacks are stray masks.
         kept = (found.share >= trust * self.share / 2) & (found._drift(self) < MAX_DRIFT)

@@ -20,11 +20,12 @@ Gaussian = tuple[Floats, Floats]
 
 
 def appearance_map(
-    target: Gaussian, source: Gaussian, palette: Palette, seen: Floats
+    target: Gaussian, source: Gaussian, palette: Palette, seen: Floats, trusted: bool = True
 ) -> tuple[Floats, Floats]:
     """One role's matrix and offset, given the (N, 4) looks that it has in the target.
 
     Transport takes each colour to be as common here as there. Where it is not, nothing moves.
+    A role of one colour cannot show that, and moves if the target is `trusted`.
     """
     unmoved = np.eye(len(source[0])), np.zeros(len(source[0]))
     if not len(seen):
@@ -32,12 +33,18 @@ def appearance_map(
     matrix = transport_map(target[1], source[1])
     offset = source[0] - matrix @ target[0]
     before, _ = palette.explain(seen[:, RGB])
-    if eigvalsh(source[1][RGB, RGB]).max() < VARYING**2 or before < UNRECOGNISABLE:
+    if before < UNRECOGNISABLE:
         return matrix, offset
+    if not varies(source):
+        return (matrix, offset) if trusted else unmoved
     after, imbalance = palette.explain((seen @ matrix.T + offset)[:, RGB])
     likelier = after + np.linalg.slogdet(matrix[RGB, RGB])[1] > before
     allowed = _allowed_imbalance(target[1][RGB, RGB], source[1][RGB, RGB])
     return (matrix, offset) if likelier and imbalance < allowed else unmoved
+
+
+def varies(looks: Gaussian) -> bool:
+    return bool(eigvalsh(looks[1][RGB, RGB]).max() >= VARYING**2)
 
 
 def transport_map(start: Floats, goal: Floats) -> Floats:

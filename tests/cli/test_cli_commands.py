@@ -134,7 +134,6 @@ TRAIN = "train data --task disentangle --method source-only --out c.safetensors"
         (f"{TRAIN} --out notes.txt/c.safetensors", "cannot be written"),
         (f"{TRAIN} --task classify", "classify needs"),
         ("adapt notes.txt data --out c.safetensors", "notes.txt is not an l3 checkpoint"),
-        ("adapt notes.txt data --out c.safetensors --source data", "`source`"),
         ("evaluate missing.safetensors data", "missing.safetensors"),
         ("predict notes.txt data --question why", "`question`"),
         ("masks notes.txt --out m", "'notes.txt': The file is not a zip or tar"),

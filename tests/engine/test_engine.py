@@ -76,6 +76,15 @@ def test_a_target_with_few_of_the_colours_is_not_stretched_over_all(
     assert probe(l3.adapt(trained, narrow), narrow).value > 0.95
 
 
+def test_the_backdrop_stays_when_no_varying_colour_could_move(trained, tmp_path):
+    folder = write_shapes(tmp_path, 60, seed=4, ground=45)
+    for file in (folder / "images").iterdir():
+        pixels = np.array(Image.open(file))
+        pixels[pixels.max(2) == 250] = [250, 40, 40]
+        Image.fromarray(pixels).save(file)
+    assert not l3.adapt(trained, Dataset.scan(folder)).model.reader.look_offsets.any()
+
+
 def test_only_unseen_images_are_scored(trained, source, target):
     for checkpoint, dataset in ((trained, source), (l3.adapt(trained, target), target)):
         assert probe(checkpoint, dataset).samples == sum(s.held_out for s in dataset.samples)
@@ -123,6 +132,12 @@ def test_a_target_of_other_scenes_is_refused(trained, tmp_path):
 def test_a_handful_of_target_images_does_no_harm(trained, source, tmp_path):
     few = Dataset.scan(write_shapes(tmp_path, 5, seed=6))
     assert probe(l3.adapt(trained, few), source).value > 0.95
+
+
+def test_a_handful_of_images_is_enough_to_undo_a_plain_shift(trained, tmp_path):
+    few = Dataset.scan(write_shapes(tmp_path / "few", 9, seed=6, ground=200))
+    many = Dataset.scan(write_shapes(tmp_path / "many", 60, seed=7, ground=200))
+    assert probe(l3.adapt(trained, few), many).value > 0.9
 
 
 def test_masks_for_only_a_sample_are_not_taken_for_all(tmp_path):
