@@ -93,6 +93,8 @@ class RoleReader(nn.Module):
             matrix, offset = mapped(role, trusted)
             self.look_matrices[role] = torch.from_numpy(matrix)
             self.look_offsets[role] = torch.from_numpy(offset)
+        if not self.look_offsets.any():
+            self.roles.write(source)  # With no colour moved, masks keep the roles that they had.
 
     def forward(self, scenes: list[Floats]) -> tuple[Tensor, Tensor]:
         """(N, roles, WIDTH) standardised tokens, and (N, roles, 1) flags of those present."""
