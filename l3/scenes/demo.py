@@ -1,7 +1,7 @@
 """What `l3 demo` runs: from a plain simulator to a noisy camera."""
 
 SOURCE = ("toy", 2500, 1)
-TARGET = ("real", 1000, 2)
+TARGET = ("real", 350, 2)
 """Each is (look, count, seed) of the `arm` scenes."""
 
 TASK = "disentangle"
