@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from l3.scenes import solids, studio
@@ -24,8 +23,6 @@ SEGMENTS = {"object": 1, "arm": 2, "ring": 3, "floor": 4}
 """The labels in a true mask. What lies beyond the stage is 0."""
 
 SIDE = 64
-SAMPLES = 3
-"""Samples a pixel along each axis. A pixel's true label is the commonest among them."""
 SHADOW = 5
 
 COLOURS: list[Colour] = [
@@ -116,7 +113,7 @@ class ArmRenderer:
 
     def __init__(self, look: str) -> None:
         self._look = LOOKS[look]
-        self._studio = studio.Studio(SIDE * SAMPLES, field_of_view=44)
+        self._studio = studio.Studio(SIDE * studio.SAMPLES, field_of_view=44)
         self._studio.add_lamp(None, self._look.ambient)
         for position, colour in self._look.lamps:
             self._studio.add_lamp(np.array(position), colour)
@@ -144,12 +141,7 @@ class ArmRenderer:
 
         aim, angle = np.array([0, 0, 0.5]), np.radians(ELEVATIONS[height])
         eye = aim + 3.3 * np.array([0, -np.cos(angle), np.sin(angle)])
-        colours, labels = self._studio.shoot(eye, aim)
-        shares = _average(np.eye(SHADOW + 1, dtype=np.float32)[labels])
-        shares[..., SEGMENTS["floor"]] += shares[..., SHADOW]
-        shade = gaussian_filter(shares[..., SHADOW], 1.3) * shares[..., SEGMENTS["floor"]]
-        light = _average(colours) ** 2.2 * (1 - self._look.shadow * shade[..., None])
-        truth = shares[..., :SHADOW].argmax(axis=2).astype(np.uint8)
+        light, truth = self._studio.expose(eye, aim, SHADOW, SEGMENTS["floor"], self._look.shadow)
         return self._look.sensor.develop(light, rng), truth
 
     def _cast_shadow(self) -> None:
@@ -164,15 +156,8 @@ class ArmRenderer:
         floor = studio.mesh(solids.bowl([(r, 0) for r in np.linspace(0.01, rim, 7)]), 4)
         wall = studio.mesh(solids.bowl([(0.01, -3), (4, -3), (4, -1), (4, 0.5), (4, 4)]), 8)
         self._ring = studio.mesh(solids.bowl([(rim, 0), (STAGE_RADIUS, 0.17)]))
-        noise = np.random.default_rng(0).normal(size=(128, 128))
-        grain = 0.4 * noise + 6 * gaussian_filter(noise, 4, mode="wrap")
-        for surface, colour in ((floor, look.floor), (wall, look.wall)):
-            if look.grain:
-                studio.paint(surface, colour)
-                studio.texture(surface, (0.85 + look.grain * grain).clip(0, 1))
-            else:
-                surface.set_light_off()
-                surface.set_color(*colour)
+        studio.cover(floor, look.floor, look.grain)
+        studio.cover(wall, look.wall, look.grain)
         for surface, value in (
             (floor, SEGMENTS["floor"]),
             (wall, 0),
@@ -197,8 +182,3 @@ class ArmRenderer:
         studio.label(self._hand, SEGMENTS["object"])
         self._shapes = [studio.mesh(solids.hull(points)) for points in SHAPES]
         self._shadow = self._studio.add_shadows(np.array(self._look.lamps[0][0]))
-
-
-def _average(samples: NDArray[np.float32]) -> NDArray[np.float32]:
-    pixels = sum(samples[y::SAMPLES, x::SAMPLES] for y, x in np.ndindex(SAMPLES, SAMPLES))
-    return np.divide(pixels, SAMPLES**2)

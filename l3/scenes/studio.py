@@ -3,9 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 from panda3d import core as panda
+from scipy.ndimage import gaussian_filter
 
 from l3.scenes.camera import Colour
 from l3.scenes.solids import Points
+
+SAMPLES = 3
+"""Samples a pixel along each axis. A pixel's true label is the commonest among them."""
 
 Triangles = NDArray[np.float64]
 """(N, 3, 3) corners, anticlockwise from outside."""
@@ -41,6 +45,18 @@ def texture(node: panda.NodePath, brightness: NDArray[np.float64]) -> None:
     image.setup_2d_texture(*brightness.shape, panda.Texture.T_unsigned_byte, panda.Texture.F_rgb)
     image.set_ram_image((brightness * 255).astype(np.uint8).repeat(3).tobytes())
     node.set_texture(image)
+
+
+def cover(node: panda.NodePath, colour: Colour, grain: float) -> None:
+    """A mottled surface of this contrast, or with none, a flat and unlit one."""
+    if grain:
+        noise = np.random.default_rng(0).normal(size=(128, 128))
+        mottle = 0.4 * noise + 6 * gaussian_filter(noise, 4, mode="wrap")
+        paint(node, colour)
+        texture(node, (0.85 + grain * mottle).clip(0, 1))
+    else:
+        node.set_light_off()
+        node.set_color(*colour)
 
 
 def label(node: panda.NodePath, value: int) -> None:
@@ -112,6 +128,17 @@ class Studio:
         lit, labels = np.hsplit(frame, 2)
         return np.divide(lit, 255, dtype=np.float32), labels[..., 0] // self.LABEL_STEP
 
+    def expose(
+        self, eye: Points, aim: Points, shadow: int, floor: int, darkness: float
+    ) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+        """Each pixel's linear light and true label. The highest label, `shadow`, is shaded floor."""
+        colours, labels = self.shoot(eye, aim)
+        shares = _average(np.eye(shadow + 1, dtype=np.float32)[labels])
+        shares[..., floor] += shares[..., shadow]
+        shade = gaussian_filter(shares[..., shadow], 1.3) * shares[..., floor]
+        light = _average(colours) ** 2.2 * (1 - darkness * shade[..., None])
+        return light, shares[..., :shadow].argmax(axis=2).astype(np.uint8)
+
     def _add_camera(self, field_of_view: float, half: int) -> panda.Camera:
         lens = panda.PerspectiveLens()
         lens.set_fov(field_of_view, field_of_view)
@@ -120,3 +147,8 @@ class Studio:
         region = self._buffer.make_display_region(half / 2, (half + 1) / 2, 0, 1)
         region.camera = self._rig.attach_new_node(camera)
         return camera
+
+
+def _average(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    pixels = sum(samples[y::SAMPLES, x::SAMPLES] for y, x in np.ndindex(SAMPLES, SAMPLES))
+    return np.divide(pixels, SAMPLES**2)

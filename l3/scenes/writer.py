@@ -2,9 +2,10 @@
 
 import json
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,20 @@ from l3.progress import Progress, silent
 from l3.scenes.base import Renderer
 from l3.settings import unknown
 
+if TYPE_CHECKING:
+    from l3.scenes.counting import CountingRenderer
+
 MAX_COUNT = 2_000_000
 KINDS = {
     "arm": "l3.scenes.arm:ArmRenderer",
     "sunlight": "l3.scenes.shadow:Sunlight",
     "pointlight": "l3.scenes.shadow:Pointlight",
+    "counting": "l3.scenes.counting:CountingRenderer",
 }
 """Named, since renderers are slow to import."""
+
+Save = Callable[[int, NDArray[np.uint8], NDArray[np.uint8]], str]
+"""Writes a scene's image and true mask, and gives the image's name."""
 
 
 def walk(sizes: Sequence[int], count: int, rng: np.random.Generator) -> NDArray[np.int64]:
@@ -38,7 +46,7 @@ def write_scenes(
     """Gives the look, by default the plainest. A seed gives the same factors in every look."""
     if kind not in KINDS:
         raise unknown("scene", kind, list(KINDS))
-    scene: type[Renderer] = pkgutil.resolve_name(KINDS[kind])
+    scene = pkgutil.resolve_name(KINDS[kind])
     look = look or scene.LOOKS[0]
     if look not in scene.LOOKS:
         raise unknown("look", look, list(scene.LOOKS))
@@ -48,22 +56,45 @@ def write_scenes(
         )
     check_empty(out)
 
-    rng = np.random.default_rng(seed)
-    factors = walk(scene.SIZES, count, rng)
-    names = [f"images/{index:07d}.png" for index in range(count)]
-    renderer = scene(look)
     with filling(out) as folder:
         (folder / "images").mkdir()
         (folder / "true-masks").mkdir()
-        for index, name in enumerate(names):
-            image, truth = renderer.render(factors[index], rng)
-            Image.fromarray(image).save(folder / name)
-            Image.fromarray(truth).save(folder / "true-masks" / Path(name).name)
+
+        def save(index: int, image: NDArray[np.uint8], truth: NDArray[np.uint8]) -> str:
+            name = f"{index:07d}.png"
+            Image.fromarray(image).save(folder / "images" / name)
+            Image.fromarray(truth).save(folder / "true-masks" / name)
             progress(f"Rendering {look} scenes", index + 1, count)
-        labels = map(renderer.labels, factors)
-        rows = ([name, *values.values()] for name, values in zip(names, labels, strict=True))
-        write_table(folder / "metadata.csv", ["file_name", *renderer.labels(factors[0])], rows)
-        write_table(folder / "pairs.csv", ["first", "second"], pairwise(names))
-        if scene.EDGES:
-            (folder / "graph.json").write_text(json.dumps({"edges": scene.EDGES}) + "\n")
+            return f"images/{name}"
+
+        write = _write_questions if kind == "counting" else _write_factors
+        write(scene(look), count, np.random.default_rng(seed), folder, save)
     return look
+
+
+def _write_factors(
+    renderer: Renderer, count: int, rng: np.random.Generator, folder: Path, save: Save
+) -> None:
+    factors = walk(renderer.SIZES, count, rng)
+    names = [save(index, *renderer.render(row, rng)) for index, row in enumerate(factors)]
+    labels = map(renderer.labels, factors)
+    rows = ([name, *values.values()] for name, values in zip(names, labels, strict=True))
+    write_table(folder / "metadata.csv", ["file_name", *renderer.labels(factors[0])], rows)
+    write_table(folder / "pairs.csv", ["first", "second"], pairwise(names))
+    if renderer.EDGES:
+        (folder / "graph.json").write_text(json.dumps({"edges": renderer.EDGES}) + "\n")
+
+
+def _write_questions(
+    renderer: "CountingRenderer", count: int, rng: np.random.Generator, folder: Path, save: Save
+) -> None:
+    from l3.scenes.counting import draw_scene
+    from l3.scenes.counting_questions import Asker
+
+    # The camera draws from a stream of its own, so that every look has the same scenes.
+    camera, asker = rng.spawn(1)[0], Asker(rng)
+    with (folder / "metadata.jsonl").open("w", encoding="utf-8") as file:
+        for index in range(count):
+            things = draw_scene(rng)
+            name = save(index, *renderer.render(things, camera))
+            file.writelines(json.dumps({"file_name": name, **q}) + "\n" for q in asker.ask(things))
