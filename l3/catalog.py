@@ -1,7 +1,7 @@
 """The registry of tasks and methods. Free of torch, so requests are checked before they queue."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from l3.causal.concepts import Concepts, Value
@@ -14,11 +14,13 @@ from l3.data.labels import (
     read_causal_factors,
     read_classes,
     read_factors,
+    read_questions,
 )
+from l3.data.wording import check_question
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.manifest import Manifest
 from l3.methods import settings as of
-from l3.settings import Settings, unknown
+from l3.settings import MAX_NOISE, Settings, unknown
 
 BASELINE = "source-only"
 
@@ -48,6 +50,8 @@ class Task:
     """Whether adaptation takes every target image, and is scored on them, as in its papers."""
     causal: bool = False
     """Whether it takes interventions, and is scored on all of the source's factors."""
+    asks: bool = False
+    """Whether it takes questions, precomputed features and noise."""
 
 
 TASKS: dict[str, Task] = {
@@ -93,6 +97,24 @@ TASKS: dict[str, Task] = {
         training_rows=covering_classes,
         scores_adapted_images=True,
     ),
+    "vqa": Task(
+        "l3.tasks.vqa:Vqa",
+        read_questions,
+        {
+            BASELINE: Method(
+                of.Answering, "l3.methods.region_answerer:RegionAnswerer", adapts=False
+            ),
+            "l3-paper": Method(of.PaperAnswering, "l3.methods.paper_answerer:PaperAnswerer"),
+            "l3": Method(of.TokenAnswering, "l3.methods.token_answerer:TokenAnswerer"),
+            "question-only": Method(
+                of.Answering, "l3.methods.region_answerer:QuestionAnswerer", adapts=False
+            ),
+            "masks-only": Method(
+                of.TokenAnswering, "l3.methods.token_answerer:MaskAnswerer", adapts=False
+            ),
+        },
+        asks=True,
+    ),
 }
 
 
@@ -127,9 +149,9 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
             f"{manifest.method!r} does not adapt. Train with one of: {', '.join(others)}."
         )
     settings = entry.settings.parse({**manifest.settings, **given})
+    values = settings.model_dump(mode="json")
     for name in given:
-        changed = settings.model_dump(mode="json")[name] != manifest.settings.get(name)
-        if changed and name not in settings.ADAPTABLE:
+        if values[name] != manifest.settings.get(name) and name not in settings.ADAPTABLE:
             raise InvalidSettings(
                 f"Setting {name!r} was fixed by training. Adaptation can change: "
                 f"{', '.join(sorted(settings.ADAPTABLE))}."
@@ -168,16 +190,45 @@ def check_interventions(manifest: Manifest, do: Mapping[str, Value]) -> None:
     Concepts(manifest.labels).settings(do)
 
 
+def check_asked(manifest: Manifest, question: str | None) -> None:
+    if find_task(manifest.task).asks != (question is not None):
+        raise InvalidSettings(
+            "A `vqa` checkpoint answers a question. Give `question`."
+            if question is None
+            else f"Only a `vqa` checkpoint answers questions, and this one's task is "
+            f"{manifest.task!r}. Leave `question` out."
+        )
+    if question is not None:
+        check_question(question)
+
+
+def check_noise(task: str, step: int) -> None:
+    if step and not find_task(task).asks:
+        raise InvalidSettings(f"Only `vqa` takes `noise`, and the task is {task!r}. Leave it out.")
+    if not 0 <= step <= MAX_NOISE:
+        raise InvalidSettings(f"`noise` is a step from 0 to {MAX_NOISE}, and not {step}.")
+
+
+def check_input(trained_on: int, given: int) -> None:
+    """Each is the width of precomputed features, or 0 for images."""
+    if trained_on != given:
+        old, new = (f"features of {n} values" if n else "images" for n in (trained_on, given))
+        raise InvalidDataset(f"The model learns from {old}, and cannot read {new}. Give the same.")
+
+
 def share_settings(
     task: str, methods: list[str], given: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
-    """Give each method the settings that it knows. One that none knows is an error."""
+    """Give each method the settings that it knows, and over those, its own: `l3.steps`."""
     known = {method: find_method(task, method).settings.model_fields for method in methods}
+    own = {method: {f"{method}.{name}": name for name in known[method]} for method in known}
     for name in given:
-        if not any(name in fields for fields in known.values()):
-            raise unknown("setting", name, sorted(set().union(*known.values())))
+        if not any(name in names for names in (*known.values(), *own.values())):
+            choices = own if "." in name else known
+            raise unknown("setting", name, sorted(set().union(*choices.values())))
     shares = {
         method: {name: value for name, value in given.items() if name in fields}
+        | {own[method][name]: value for name, value in given.items() if name in own[method]}
         for method, fields in known.items()
     }
     for method, share in shares.items():
@@ -185,20 +236,45 @@ def share_settings(
     return shares
 
 
-def training_labels(task: str, dataset: Dataset) -> Labels:
+def training_labels(task: str, dataset: Dataset, settings: Settings | None = None) -> Labels:
     """The dataset's labels for training; `InvalidDataset` if the task cannot use them."""
     if dataset.index.held_out.all():
         raise InvalidDataset("Its held_out column holds out every image, so none is left to learn.")
-    return find_task(task).read_labels(dataset, training=True)
+    return _labels(task, dataset, settings, training=True)
 
 
-def scoring_labels(task: str, dataset: Dataset, source: dict[str, list[str]]) -> Labels:
+def scoring_labels(
+    task: str, dataset: Dataset, source: dict[str, list[str]], settings: Settings | None = None
+) -> Labels:
     """The dataset's labels; `InvalidDataset` if they cannot score a model of `source` levels."""
-    labels = find_task(task).read_labels(dataset, training=False)
+    labels = _labels(task, dataset, settings, training=False)
     labels.check_comparable(source)
     if find_task(task).causal:
         labels.check_has(source)
     return labels
+
+
+def checkpoint_labels(manifest: Manifest, dataset: Dataset) -> Labels:
+    """The same for a checkpoint."""
+    check_input(manifest.feature_width, dataset.index.feature_width)
+    settings = train_settings(manifest.task, manifest.method, manifest.settings)
+    return scoring_labels(manifest.task, dataset, manifest.labels, settings)
+
+
+def _labels(task: str, dataset: Dataset, settings: Settings | None, training: bool) -> Labels:
+    if not find_task(task).asks:
+        check_input(0, dataset.index.feature_width)
+    if isinstance(settings, of.Answering) and settings.counting_only:
+        return read_questions(dataset, training=training, counting_only=True)
+    return find_task(task).read_labels(dataset, training=training)
+
+
+def as_target(task: str, dataset: Dataset, source_digest: str) -> Dataset:
+    """`vqa` adapts on a fifth of a target and tests on the rest, as the L3 paper does."""
+    index = dataset.index
+    if not find_task(task).asks or index.has_own_split or index.images_digest == source_digest:
+        return dataset
+    return Dataset(dataset.root, replace(index, held_out=~index.held_out))
 
 
 def adaptation_rows(task: str, dataset: Dataset) -> list[int]:

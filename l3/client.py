@@ -139,10 +139,15 @@ class Client:
         self._download(f"/v1/jobs/{job}/files/{name}", out)
 
     def predict(
-        self, checkpoint: str, images: Sequence[Path], do: Mapping[str, object] | None = None
+        self,
+        checkpoint: str,
+        images: Sequence[Path],
+        do: Mapping[str, object] | None = None,
+        question: str | None = None,
     ) -> list[dict[str, Any]]:
         files = [("images", (image.name, image.read_bytes())) for image in images]
         query = {"do": [f"{name}={value}" for name, value in (do or {}).items()]}
+        query |= {} if question is None else {"question": [question]}
         answer = self._json(
             "POST", f"/v1/checkpoints/{checkpoint}/predict", params=query, files=files
         )

@@ -15,6 +15,7 @@ from l3.causal.concepts import Value
 from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
 from l3.data.dataset import Dataset
 from l3.data.images import as_seen
+from l3.data.regions import Regions
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest, Shift
 from l3.methods.base import Inputs
@@ -52,7 +53,7 @@ def train(
     workspace = workspace or Workspace()
     catalog.check_target_given(task, method, target is not None)
     chosen = catalog.train_settings(task, method, settings or {})
-    labels = catalog.training_labels(task, dataset)
+    labels = catalog.training_labels(task, dataset, chosen)
     rows = catalog.find_task(task).training_rows(dataset, labels)
     labels = labels.renumbered(rows)
 
@@ -60,7 +61,7 @@ def train(
     task_module = build_task(task, labels.levels, chosen)
     model = model_class(task, method)(chosen, task_module.width, None).to(workspace.device)
     look = _choose_look(dataset, chosen, workspace)
-    source = _inputs(dataset, rows, look)
+    source = replace(_inputs(dataset, rows, look), questions=labels.asked())
 
     # Seeded again, so that weights do not depend on what had to be computed for the cache.
     torch.manual_seed(seed)
@@ -79,6 +80,7 @@ def train(
         settings=chosen.model_dump(mode="json"),
         seed=seed,
         input_size=model.input_size,
+        feature_width=dataset.index.feature_width,
         labels=labels.levels,
         built_with=model.built_with,
         segmenter=look.spec if look else None,
@@ -99,26 +101,32 @@ def adapt(
     method: str | None = None,
     source: Dataset | None = None,
     seed: int | None = None,
+    noise: int = 0,
     workspace: Workspace | None = None,
 ) -> Checkpoint:
     """A copy of the checkpoint, adapted to the target's images. Its labels are never read.
 
-    `source` is for a method that adapts with its images, such as `adda`.
+    `source` is for a method that adapts with its images, such as `adda`. `noise` is a step of
+    diffusion noise on the target's appearance, for `vqa`.
     """
     workspace = workspace or Workspace()
     seed = checkpoint.manifest.seed if seed is None else seed
     chosen = catalog.adapt_settings(checkpoint.manifest, method, settings or {})
     task, method = checkpoint.manifest.task, method or checkpoint.manifest.method
     catalog.check_source_given(task, method, source is not None)
+    catalog.check_noise(task, noise)
+    catalog.check_input(checkpoint.manifest.feature_width, dataset.index.feature_width)
+    dataset = catalog.as_target(task, dataset, checkpoint.manifest.source_digest)
     rows = catalog.adaptation_rows(task, dataset)
     look = _choose_look(dataset, chosen, workspace)
-    target = _inputs(dataset, rows, look)
+    target = replace(_inputs(dataset, rows, look), noise=noise)
 
     model = model_class(task, method)(chosen, checkpoint.task.width, checkpoint.model.built_with)
     model.load_state_dict(checkpoint.model.state_dict())
     model.to(workspace.device).eval()
     sample = replace(target, digests=target.digests[:SHIFT_IMAGES])
-    spread = checkpoint.task.spread
+    afresh = catalog.find_method(task, method).starts_afresh
+    spread = None if afresh else checkpoint.task.spread
     before = spread.distance(finite(model.predict(sample, workspace))) if spread else None
 
     torch.manual_seed(seed)
@@ -128,7 +136,7 @@ def adapt(
         beside = _inputs(source, catalog.adaptation_rows(task, source), None)
         model.adapt_beside(target, beside, workspace)
     shift, task_module = None, copy.deepcopy(checkpoint.task)
-    if task_module.spread and catalog.find_method(task, method).starts_afresh:
+    if task_module.spread and afresh:
         task_module.spread.fit(finite(model.predict(sample, workspace)))
     elif spread and before is not None:
         after = spread.distance(finite(model.predict(sample, workspace)))
@@ -136,6 +144,7 @@ def adapt(
     changes = {
         "method": method,
         "shift": shift,
+        "noise": noise,
         "settings": chosen.model_dump(mode="json"),
         "seed": seed,
         "segmenter": look.spec if look else None,
@@ -157,6 +166,7 @@ def evaluate(
     dataset: Dataset,
     *,
     standard_split: bool = False,
+    noise: int = 0,
     workspace: Workspace | None = None,
 ) -> list[Score]:
     """Score on the labelled images that the checkpoint has not seen.
@@ -166,7 +176,9 @@ def evaluate(
     """
     workspace = workspace or Workspace()
     manifest = checkpoint.manifest
-    labels = catalog.scoring_labels(manifest.task, dataset, manifest.labels)
+    catalog.check_noise(manifest.task, noise)
+    labels = catalog.checkpoint_labels(manifest, dataset)
+    dataset = catalog.as_target(manifest.task, dataset, manifest.source_digest)
     seen, held_out = checkpoint.trained_on, None
     if not catalog.find_task(manifest.task).scores_adapted_images:
         seen = np.union1d(seen, checkpoint.adapted_on)
@@ -181,10 +193,12 @@ def evaluate(
             "No labelled image of this dataset is left to score: the checkpoint was fitted on "
             "all of them. Evaluate on other images, or give more."
         )
-    inputs = _inputs(dataset, rows, _carried_look(checkpoint, workspace))
+    labels = labels.renumbered(rows)
+    inputs = checkpoint_inputs(checkpoint, dataset, rows, workspace)
+    inputs = replace(inputs, questions=labels.asked(), noise=noise)
     outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
-    scores = checkpoint.task.score(outputs, labels.renumbered(rows), manifest.seed)
-    return [Score(name, value, len(rows)) for name, value in scores.items()]
+    scores = checkpoint.task.score(outputs, labels, manifest.seed)
+    return [Score(name, value, len(outputs)) for name, value in scores.items()]
 
 
 class Predictor:
@@ -197,38 +211,72 @@ class Predictor:
         checkpoint.model.to(self._workspace.device)
 
     def predict(
-        self, images: Sequence[Image.Image], do: Mapping[str, Value] | None = None
+        self,
+        images: Sequence[Image.Image | Regions],
+        do: Mapping[str, Value] | None = None,
+        question: str | None = None,
     ) -> list[dict[str, Any]]:
-        """`{"latents", …}` or `{"label", …}` for each image. Nothing is cached.
+        """`{"latents", …}`, `{"label", …}` or `{"answer", …}` for each image. Nothing is cached.
 
         `do` sets factors of a `causal` checkpoint, and adds `intervened`: all of them after that.
+        `question` is for `vqa`, and so are `Regions` in place of images.
         """
-        catalog.check_interventions(self._checkpoint.manifest, do or {})
+        widths = {i.features.shape[1] if isinstance(i, Regions) else 0 for i in images}
+        self._check(widths, do, question)
         if not images:
             return []
-        images = [as_seen(image) for image in images]
-        masks = self._look.segment(images) if self._look else []
-        digests = [hashlib.sha256(b"%d" % image.width + image.tobytes()) for image in images]
-        inputs = Inputs([d.hexdigest() for d in digests], images.__getitem__, masks.__getitem__)
-        return self._describe(inputs, replace(self._workspace, cache=None), do)
+        pictures = [as_seen(image) for image in images if not isinstance(image, Regions)]
+        regions = [image for image in images if isinstance(image, Regions)]
+        masks = self._look.segment(pictures) if self._look else [r.as_masks() for r in regions]
+        contents = [b"%d" % image.width + image.tobytes() for image in pictures]
+        contents += [image.features.tobytes() for image in regions]
+        inputs = Inputs(
+            [hashlib.sha256(content).hexdigest() for content in contents],
+            pictures.__getitem__,
+            masks.__getitem__,
+            regions.__getitem__ if regions else None,
+        )
+        return self._describe(inputs, replace(self._workspace, cache=None), do, question)
 
     def predict_dataset(
-        self, dataset: Dataset, do: Mapping[str, Value] | None = None
+        self, dataset: Dataset, do: Mapping[str, Value] | None = None, question: str | None = None
     ) -> list[dict[str, Any]]:
         """A prediction with its `file_name` for each image, in the dataset's order."""
-        catalog.check_interventions(self._checkpoint.manifest, do or {})
+        self._check({dataset.index.feature_width}, do, question)
         inputs = _inputs(dataset, range(len(dataset)), self._look)
-        described = self._describe(inputs, self._workspace, do)
+        described = self._describe(inputs, self._workspace, do, question)
         predictions = zip(dataset.samples, described, strict=True)
         return [{"file_name": sample.file_name, **values} for sample, values in predictions]
 
+    @property
+    def takes_features(self) -> bool:
+        return bool(self._checkpoint.manifest.feature_width)
+
+    def _check(
+        self, widths: set[int], do: Mapping[str, Value] | None, question: str | None
+    ) -> None:
+        manifest = self._checkpoint.manifest
+        catalog.check_interventions(manifest, do or {})
+        catalog.check_asked(manifest, question)
+        for width in widths:
+            catalog.check_input(manifest.feature_width, width)
+
     def _describe(
-        self, inputs: Inputs, workspace: Workspace, do: Mapping[str, Value] | None
+        self,
+        inputs: Inputs,
+        workspace: Workspace,
+        do: Mapping[str, Value] | None,
+        question: str | None,
     ) -> list[dict[str, Any]]:
-        task, outputs = self._checkpoint.task, self._checkpoint.model.predict(inputs, workspace)
+        task, model = self._checkpoint.task, self._checkpoint.model
+        if question:
+            inputs = replace(inputs, questions=[(index, question) for index in range(len(inputs))])
+        outputs = model.predict(inputs, workspace)
         rows = task.describe(outputs)
         for row, factors in zip(rows, task.intervene(outputs, do) if do else [], strict=False):
             row["intervened"] = factors
+        if question:
+            rows = [row | {"unknown_words": model.unknown_words(question)} for row in rows]
         return rows
 
 
@@ -240,6 +288,8 @@ def checkpoint_inputs(
 
 
 def _choose_look(dataset: Dataset, settings: Settings, workspace: Workspace) -> Look | None:
+    if dataset.index.feature_width and not dataset.has_own_masks:
+        return None
     if isinstance(settings, MaskSettings) and settings.needs_masks:
         return choose_look(dataset, settings, workspace)
     return None
@@ -251,9 +301,15 @@ def _carried_look(checkpoint: Checkpoint, workspace: Workspace) -> Look | None:
 
 
 def _inputs(dataset: Dataset, rows: Sequence[int], look: Look | None) -> Inputs:
-    masks_of = look.extract(dataset, rows) if look else lambda row: Masks(1, 1, ())
+    features = dataset.index.feature_width
+
+    def boxes_of(row: int) -> Masks:
+        return dataset.regions(row).as_masks() if features else Masks(1, 1, ())
+
+    masks_of = look.extract(dataset, rows) if look else boxes_of
     return Inputs(
         digests=[dataset.samples[row].digest for row in rows],
         image=lambda index: dataset.image(rows[index]),
         masks=lambda index: masks_of(rows[index]),
+        regions=(lambda index: dataset.regions(rows[index])) if features else None,
     )

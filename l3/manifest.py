@@ -28,6 +28,9 @@ class Manifest(BaseModel):
     settings: dict[str, Any]
     seed: int
     input_size: int
+    """0 for a model that reads no pixels."""
+    feature_width: int = 0
+    """Of the precomputed features that it reads in place of images."""
     crop: Literal["none"] = "none"
     """The whole frame is resized to `input_size` a side."""
     labels: dict[str, list[str]]
@@ -43,6 +46,8 @@ class Manifest(BaseModel):
     graph: list[list[str]] | None = None
     """The [cause, effect] edges that `causal` has learnt."""
     shift: Shift | None = None
+    noise: int = 0
+    """The step of diffusion noise that it was adapted under."""
 
 
 class _Version(BaseModel):

@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from l3.errors import InvalidSettings
 
+MAX_NOISE = 1000
+"""The last step of diffusion noise, which leaves nothing of an image."""
+
 Preset = Literal["auto", "fast", "reference", "distilled", "own"]
 SamName = Literal[
     "sam2.1-tiny",
@@ -56,6 +59,8 @@ class MaskSettings(Settings):
     """Where masks come from. The settings of a method that reads masks extend these."""
 
     ADAPTABLE = frozenset({"preset", "segmenter", "segmenter_weights"})
+    DISTILS: ClassVar[bool] = True
+    """Whether `auto` may choose a student, which misses some objects of a crowded scene."""
 
     preset: Preset = Field(
         "auto",
@@ -69,6 +74,13 @@ class MaskSettings(Settings):
         None, description="A path to the segmenter's weights, in place of the model hub's."
     )
     max_masks: int = Field(16, ge=1, le=256, description="The most masks kept for an image.")
+
+    @property
+    def for_masks(self) -> "MaskSettings":
+        """These settings alone, as a segmenter is chosen for images that bring no masks."""
+        values = self.model_dump(include=set(MaskSettings.model_fields))
+        plain = self.preset == "auto" and not self.DISTILS
+        return MaskSettings(**values | ({"preset": "fast"} if plain else {}))
 
     @model_validator(mode="after")
     def _reference_runs_the_first_sam(self) -> Self:

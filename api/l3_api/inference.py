@@ -32,10 +32,10 @@ class Inference:
             self._places.release()
 
     def predict(
-        self, checkpoint: Path, files: list[tuple[str, bytes]], do: dict[str, str]
+        self, checkpoint: Path, files: list[tuple[str, bytes]], options: dict[str, Any]
     ) -> list[dict[str, Any]]:
         with self._turn:
-            answer = self._ask(checkpoint, files, do)
+            answer = self._ask(checkpoint, files, options)
             if isinstance(answer, RuntimeError):
                 self.stop()
         if isinstance(answer, Exception):
@@ -47,13 +47,15 @@ class Inference:
         if child:
             child.kill()
 
-    def _ask(self, checkpoint: Path, files: list[tuple[str, bytes]], do: dict[str, str]) -> Any:
+    def _ask(
+        self, checkpoint: Path, files: list[tuple[str, bytes]], options: dict[str, Any]
+    ) -> Any:
         if self._child is None or not self._child.alive:
             kept = self._settings.inference_checkpoints
             self._child = Child("l3_worker.inference:serve", kept, engine=True)
         child, seconds = self._child, self._settings.inference_seconds
         try:
-            child.pipe.send((checkpoint, files, do))
+            child.pipe.send((checkpoint, files, options))
             if child.pipe.poll(seconds):
                 return child.pipe.recv()
             cause = f"took over {seconds:g} seconds"

@@ -28,4 +28,7 @@ def run(work: Ingest, progress: Progress) -> dict[str, Any]:
         "columns": dataset.columns,
         "labelled": dataset.labelled,
         "has_own_masks": dataset.has_own_masks,
+        "feature_width": dataset.index.feature_width,
+        "questions": len(dataset.questions or ()),
+        "absent_questions": dataset.index.absent_questions,
     }

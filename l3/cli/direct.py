@@ -43,6 +43,7 @@ def adapt(
     method: str,
     settings: dict[str, Any],
     seed: int,
+    noise: int,
     out: Path,
 ) -> Manifest:
     checkpoint = Checkpoint.load(file)
@@ -54,6 +55,7 @@ def adapt(
             method=method,
             source=source,
             seed=seed,
+            noise=noise,
             workspace=workspace,
         )
     adapted.save(out)
@@ -61,20 +63,25 @@ def adapt(
 
 
 def evaluate(
-    file: Path, dataset: Dataset, standard_split: bool, weights: Path | None
+    file: Path, dataset: Dataset, standard_split: bool, noise: int, weights: Path | None
 ) -> list[dict[str, Any]]:
     checkpoint = Checkpoint.load(file, weights)
     with _workspace() as workspace:
         scores = engine.evaluate(
-            checkpoint, dataset, standard_split=standard_split, workspace=workspace
+            checkpoint, dataset, standard_split=standard_split, noise=noise, workspace=workspace
         )
     manifest = checkpoint.manifest
     row = {"method": manifest.method, "domain": domain_of(manifest, dataset), "seed": manifest.seed}
-    return [row | asdict(score) for score in scores]
+    condition = {"condition": {"noise": noise}} if noise else {}
+    return [row | condition | asdict(score) for score in scores]
 
 
 def predict(
-    file: Path, datasets: list[Dataset], do: dict[str, str], weights: Path | None
+    file: Path,
+    datasets: list[Dataset],
+    do: dict[str, str],
+    question: str | None,
+    weights: Path | None,
 ) -> dict[Path, dict[str, Any]]:
     """Each image's prediction, by its path."""
     with _workspace() as workspace:
@@ -82,7 +89,7 @@ def predict(
         return {
             dataset.root / row["file_name"]: row
             for dataset in datasets
-            for row in predictor.predict_dataset(dataset, do)
+            for row in predictor.predict_dataset(dataset, do, question)
         }
 
 

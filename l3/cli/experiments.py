@@ -8,7 +8,7 @@ from typing import Any
 
 from l3.cli.inputs import check_exists
 from l3.cli.options import check_out
-from l3.cli.output import Bars, print_json, print_scores, printable, say, say_shift
+from l3.cli.output import Bars, print_json, print_scores, printable, say, say_absent, say_shift
 from l3.cli.serving import embedded
 from l3.client import Client, JobFailed, ServiceError
 from l3.folders import filling
@@ -21,28 +21,15 @@ from l3.service.specs import ExperimentSpec
 from l3.service.views import DatasetView, JobView
 
 _TABLES = ("table.json", "table.csv", "table.md")
-_FILES = (*_TABLES, "results.png", "scores.png", "traversals.png", "graph.png")
-
-
-def run(
-    task: str,
-    methods: list[str],
-    source: Path,
-    target: Path,
-    seeds: list[int],
-    settings: dict[str, Any],
-    out: Path,
-    as_json: bool,
-) -> None:
-    spec = ExperimentSpec.model_construct(
-        task=task,
-        methods=methods,
-        source=str(source),
-        target=str(target),
-        seeds=seeds,
-        settings=settings,
-    )
-    carry_out(spec, Path(), out, as_json)
+_FILES = (
+    *_TABLES,
+    "results.png",
+    "scores.png",
+    "traversals.png",
+    "graph.png",
+    "answers.png",
+    "noise.png",
+)
 
 
 def carry_out(spec: ExperimentSpec, data: Path, out: Path, as_json: bool) -> None:
@@ -66,6 +53,8 @@ def demo(
 ) -> None:
     service = ServiceSettings.from_environment()
     methods = methods or recipe.METHODS
+    if "l3" in methods and "steps" not in settings:
+        settings = {"l3.steps": recipe.STEPS} | settings
     spec = ExperimentSpec.model_construct(
         task=recipe.TASK, methods=methods, seeds=seeds, settings=settings
     )
@@ -156,6 +145,7 @@ def _dataset(
         dataset = client.add_folder(path.resolve(), name, bars)
     else:
         dataset = client.upload(path, name, bars)
+    say_absent(name, dataset.absent_questions)
     try:
         yield dataset
     finally:
@@ -193,6 +183,8 @@ def _save(
     for checkpoint in map(client.checkpoint, job.checkpoints):
         stage = "adapted" if checkpoint.parent else "trained"
         name = f"{checkpoint.method}-seed{checkpoint.manifest['seed']}-{stage}"
+        if noise := checkpoint.manifest.get("noise"):
+            name += f"-noise{noise}"
         if len(job.spec["directions"]) > 1:
             domains = [names[id][-60:] for id in (checkpoint.source, checkpoint.target) if id]
             name = f"{'-to-'.join(domains)}-{name}"

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from l3.cli.output import Bars
+from l3.cli.output import Bars, say_absent
 from l3.data.archive import unpack
 from l3.data.dataset import Dataset
 from l3.data.images import find_images
+from l3.data.regions import is_table, records_in
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest
 
@@ -32,6 +33,7 @@ def dataset_at(path: Path) -> Iterator[Dataset]:
                 dataset = Dataset.scan(root, bars)
         except InvalidDataset as error:
             raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
+        say_absent(path, dataset.index.absent_questions)
         yield dataset
 
 
@@ -42,6 +44,8 @@ def optional_dataset_at(path: Path | None) -> AbstractContextManager[Dataset | N
 def images_at(path: Path) -> list[Path]:
     """A file itself, or a folder's images."""
     check_exists(path)
+    if path.is_file() and is_table(path.name):
+        return [Path(name) for name, _, _ in records_in(path, str(path))]
     if images := find_images(path) if path.is_dir() else [path]:
         return images
     raise InvalidDataset(f"{path} holds no images.")
@@ -51,7 +55,8 @@ def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> lis
     """Checks every file before the first is segmented, which may take hours in all."""
     with Bars() as bars:
         if not (manifest.segmenter and manifest.segmenter.preset == "own"):
-            return [Dataset.of_images(images, bars)]
+            files = {image.parent if is_table(image.parent.name) else image for image in images}
+            return [Dataset.of_images(files, bars)]
         datasets = []
         for path in paths:
             if not (path.is_dir() and (dataset := Dataset.scan(path, bars)).has_own_masks):

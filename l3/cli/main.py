@@ -22,6 +22,7 @@ from l3.cli.output import (
 )
 from l3.errors import L3Error
 from l3.service.errors import describe
+from l3.settings import MAX_NOISE, MaskSettings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -61,6 +62,10 @@ def run(
     target: Annotated[Path, Option(help="The same for the new domain. Labels only score.")],
     method: of.Methods = None,
     seed: of.Seeds = None,
+    noise: Annotated[
+        list[int] | None,
+        Option(min=0, max=MAX_NOISE, help="For vqa: also adapt and score at these steps of noise."),
+    ] = None,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
     out: of.OutFolder = Path("l3-run"),
@@ -68,9 +73,19 @@ def run(
 ) -> None:
     """Train, adapt and evaluate, by default with l3, and always beside source-only."""
     from l3.cli import experiments
+    from l3.service.specs import ExperimentSpec
 
     settings = of.read_settings(sets, backbone=backbone)
-    experiments.run(task, method or ["l3"], source, target, seed or [0], settings, out, as_json)
+    spec = ExperimentSpec.model_construct(
+        task=task,
+        methods=method or ["l3"],
+        source=str(source),
+        target=str(target),
+        seeds=seed or [0],
+        noise=noise or [],
+        settings=settings,
+    )
+    experiments.carry_out(spec, Path(), out, as_json)
 
 
 @app.command()
@@ -106,10 +121,10 @@ def train(
 
     catalog.check_target_given(task, method, target is not None)
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
-    catalog.train_settings(task, method, settings)
+    chosen = catalog.train_settings(task, method, settings)
     of.check_out(out, file=True)
     with dataset_at(folder) as dataset, optional_dataset_at(target) as beside:
-        catalog.training_labels(task, dataset)
+        catalog.training_labels(task, dataset, chosen)
 
         from l3.cli import direct
 
@@ -127,6 +142,7 @@ def adapt(
     seed: Annotated[
         int | None, Option(min=0, max=of.MAX_SEED, help="By default the checkpoint's.")
     ] = None,
+    noise: of.Noise = 0,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
     as_json: of.Json = False,
@@ -142,12 +158,13 @@ def adapt(
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     catalog.adapt_settings(manifest, method, settings)
     catalog.check_source_given(manifest.task, method, source is not None)
+    catalog.check_noise(manifest.task, noise)
     of.check_out(out, file=True)
     seed = manifest.seed if seed is None else seed
     with dataset_at(folder) as dataset, optional_dataset_at(source) as beside:
         from l3.cli import direct
 
-        adapted = direct.adapt(checkpoint, dataset, beside, method, settings, seed, out)
+        adapted = direct.adapt(checkpoint, dataset, beside, method, settings, seed, noise, out)
     say_shift(method, adapted.model_dump()["shift"])
     _report_checkpoint(adapted, out, as_json)
 
@@ -159,6 +176,7 @@ def evaluate(
     standard_split: Annotated[
         bool, Option("--standard-split", help="Score the same images as `l3 run` does.")
     ] = False,
+    noise: of.Noise = 0,
     weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
@@ -169,11 +187,11 @@ def evaluate(
 
     manifest = read_manifest(checkpoint)
     with dataset_at(folder) as dataset:
-        catalog.scoring_labels(manifest.task, dataset, manifest.labels)
+        catalog.checkpoint_labels(manifest, dataset)
 
         from l3.cli import direct
 
-        metrics = direct.evaluate(checkpoint, dataset, standard_split, weights)
+        metrics = direct.evaluate(checkpoint, dataset, standard_split, noise, weights)
     if as_json:
         print_json({"metrics": metrics})
     else:
@@ -186,33 +204,36 @@ def evaluate(
 def predict(
     checkpoint: of.CheckpointFile,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
-    question: Annotated[str | None, Option(help="No task uses this yet.")] = None,
+    question: Annotated[str | None, Option(help="For vqa. It is asked of every image.")] = None,
     do: Annotated[
         list[str] | None, Option(metavar="FACTOR=VALUE", help="For causal. May be repeated.")
     ] = None,
     weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
-    """Latents or classes for images."""
+    """Latents, classes or answers for images."""
+    from l3 import catalog
     from l3.cli.inputs import images_at, to_predict
     from l3.manifest import read_manifest
-    from l3.service.checks import read_interventions, refuse_question
+    from l3.service.checks import read_interventions
 
-    refuse_question(question)
     manifest = read_manifest(checkpoint)
+    catalog.check_asked(manifest, question)
     interventions = read_interventions(manifest, do or [])
     images = [image for path in paths for image in images_at(path)]
     datasets = to_predict(manifest, paths, images)
 
     from l3.cli import direct
 
-    found = direct.predict(checkpoint, datasets, interventions, weights)
+    found = direct.predict(checkpoint, datasets, interventions, question, weights)
     # A lone folder's images are named from inside it, as its metadata names them.
     lone = len(paths) == 1 and paths[0].is_dir()
     predictions = [
         found[image] | {"file_name": str(image.relative_to(paths[0]) if lone else image)}
         for image in images
     ]
+    if unknown := predictions[0].get("unknown_words"):
+        say(f"These words were never seen in training, and were left out: {', '.join(unknown)}.")
     if as_json:
         print_json({"predictions": predictions})
     else:
@@ -234,7 +255,6 @@ def masks(
     """Write a folder's masks to masks.jsonl, with a preview picture."""
     from l3.cli.inputs import dataset_at
     from l3.service.checks import with_local_paths
-    from l3.settings import MaskSettings
 
     given = of.read_settings(
         sets, preset=preset, segmenter=segmenter, segmenter_weights=weights, max_masks=max_masks
@@ -258,10 +278,10 @@ def masks(
 
 @app.command()
 def scenes(
-    kind: Annotated[str, Argument(help="What to render: arm, sunlight or pointlight.")],
+    kind: Annotated[str, Argument(help="What to render: arm, sunlight, pointlight or counting.")],
     out: Annotated[Path, Option(help="A new or empty folder.")],
     look: Annotated[
-        str | None, Option(help="For arm: toy, realistic or real. Otherwise original or metal.")
+        str | None, Option(help="toy, real or (arm) realistic; for lights, original or metal.")
     ] = None,
     count: Annotated[int, Option(min=1)] = 1000,
     seed: of.Seed = 0,

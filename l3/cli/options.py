@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from l3.errors import InvalidSettings
+from l3.settings import MAX_NOISE
 
 MAX_SEED = 2**32 - 1
 
@@ -16,7 +17,7 @@ MovedWeights = Annotated[
     Path | None, Option(help="Where the checkpoint's own segmenter weights lie now.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
-Task = Annotated[str, Option(help="What labels mean: classify, disentangle or causal.")]
+Task = Annotated[str, Option(help="What labels mean: classify, vqa, disentangle or causal.")]
 Methods = Annotated[
     list[str] | None,
     Option("--method", help="Such as l3 or l3-paper. Repeat it, or list several."),
@@ -24,6 +25,9 @@ Methods = Annotated[
 Seed = Annotated[int, Option(min=0, max=MAX_SEED)]
 Seeds = Annotated[
     list[int] | None, Option("--seed", min=0, max=MAX_SEED, help="Repeat it, or list several.")
+]
+Noise = Annotated[
+    int, Option(min=0, max=MAX_NOISE, help="For vqa: a step of diffusion noise on appearance.")
 ]
 Backbone = Annotated[str | None, Option(help="A pretrained model on the Hugging Face hub.")]
 Sets = Annotated[
@@ -34,7 +38,7 @@ Folder = Annotated[Path, Argument(metavar="DIR", help="A folder of images, or a 
 OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write to.")]
 
-_LISTS = ("--method", "--seed", "--set")
+_LISTS = ("--method", "--seed", "--set", "--noise")
 
 
 def spread_lists(arguments: list[str]) -> list[str]:

@@ -20,6 +20,7 @@ from rich.progress import (
 from l3.service.jsontext import to_json
 
 _LOG_SECONDS = 15
+_ONLY_IN_JSON = ("probabilities", "answers", "regions", "unknown_words")
 
 
 def printable(text: str) -> str:
@@ -49,16 +50,18 @@ def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
     # Breakdowns such as `probe/shape` are left to the JSON.
     names = list(dict.fromkeys(row["name"] for row in metrics if "/" not in row["name"]))
     lines: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    images = {}
+    samples = {}
     for row in metrics:
-        domain = ", ".join([row["domain"], *map(str, row.get("condition", {}).values())])
+        condition = row.get("condition", {}).items()
+        notes = (value if isinstance(value, str) else f"{key} {value}" for key, value in condition)
+        domain = ", ".join([row["domain"], *notes])
         values = lines[row["method"], domain][row["name"]]
         values += [] if row["value"] is None else [row["value"]]
-        images[row["method"], domain] = str(row["samples"])
+        samples[row["method"], domain] = str(row["samples"])
     print_table(
-        ["method", "domain", *names, "images"],
+        ["method", "domain", *names, "samples"],
         (
-            [*key, *(_mean(line[name]) for name in names), images[key]]
+            [*key, *(_mean(line[name]) for name in names), samples[key]]
             for key, line in lines.items()
         ),
     )
@@ -72,8 +75,13 @@ def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
         )
 
 
+def say_absent(dataset: object, questions: int | None) -> None:
+    if questions:
+        say(f"Left out {questions:,} questions of {dataset}, whose images it lacks.")
+
+
 def print_predictions(predictions: Sequence[Mapping[str, Any]]) -> None:
-    columns = [name for name in predictions[0] if name != "probabilities"]
+    columns = [name for name in predictions[0] if name not in _ONLY_IN_JSON]
     print_table(columns, ([_cell(row[column]) for column in columns] for row in predictions))
 
 

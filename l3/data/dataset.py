@@ -14,6 +14,8 @@ from l3.data.images import read_file, read_image
 from l3.data.index import Index
 from l3.data.layout import Layout, LooseImages
 from l3.data.own_masks import grid_of
+from l3.data.questions import Questions
+from l3.data.regions import Regions, read_record, read_regions
 from l3.data.scan import scan
 from l3.errors import InvalidDataset
 from l3.progress import Progress, silent
@@ -95,12 +97,17 @@ class Dataset:
 
     @property
     def columns(self) -> list[str]:
-        return list(self.index.levels)
+        return [*self.index.levels, *(["question", "answer"] if self.questions else [])]
 
     @property
     def labelled(self) -> bool:
         """Whether there is anything to score against. Pairs alone are not labels."""
-        return bool(self.index.levels)
+        return bool(self.columns)
+
+    @property
+    def questions(self) -> Questions | None:
+        strings, codes = self.index.question_strings, self.index.question_codes
+        return Questions(strings, codes) if strings and codes is not None else None
 
     @property
     def has_own_masks(self) -> bool:
@@ -108,13 +115,24 @@ class Dataset:
 
     def image(self, row: int) -> Image.Image:
         """The upright RGB image, if its file is still the one that was scanned."""
+        if self.index.feature_width:
+            raise InvalidDataset("The dataset holds precomputed features, and this needs images.")
+        name = self.samples[row].file_name
+        return read_image(self._unchanged(row, read_file(self.root / name, name)), name)
+
+    def regions(self, row: int) -> Regions:
+        """The features that stand for an image, in a dataset that has a `feature_width`."""
+        assert self.index.record_spans is not None
+        name, span = self.samples[row].file_name, self.index.record_spans[row].tolist()
+        return read_regions(self._unchanged(row, read_record(self.root, name, *span)), name)
+
+    def _unchanged(self, row: int, data: bytes) -> bytes:
         sample = self.samples[row]
-        data = read_file(self.root / sample.file_name, sample.file_name)
         if hashlib.sha256(data).hexdigest() != sample.digest:
             raise InvalidDataset(
                 f"{sample.file_name} has changed since the dataset was read. Import it again."
             )
-        return read_image(data, sample.file_name)
+        return data
 
     def own_masks(self, row: int) -> Masks:
         """The masks that the dataset brings for an image, largest first; maybe none."""

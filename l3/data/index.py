@@ -49,6 +49,16 @@ class Index:
     """Bytes of `Masks` records. After `load` they stay on disk, and only slicing works."""
     graph: list[list[str]] | None = None
     """The true causal graph's [cause, effect] columns, if it is known."""
+    has_own_split: bool = False
+    question_strings: list[str] | None = None
+    question_codes: NDArray[np.int32] | None = None
+    """The two parts of `Questions`, whose images are `content` numbers."""
+    absent_questions: int = 0
+    """How many more are about images that the dataset lacks."""
+    feature_width: int = 0
+    """Of a dataset that has precomputed features in place of images."""
+    record_spans: NDArray[np.int64] | None = None
+    """(N, 2): where each image's features lie in their file."""
 
     def save(self, path: Path) -> None:
         """Write the file whole or not at all."""

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from l3.data.dataset import Dataset, Rows
 from l3.data.graph import Edges
 from l3.data.index import BLANK
+from l3.data.questions import Questions
 from l3.data.scan import LABEL
 from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
+ANSWER = "answer"
 MIN_PAIRS = 2
 MAX_CAUSAL_FACTORS = 16
 MIN_CAUSAL_IMAGES = 10
@@ -43,6 +45,8 @@ class Labels:
     """(P, 2): places in `rows` of images that differ in two factors."""
     graph: Edges | None = None
     """The true causal graph. Labels for training never have it."""
+    questions: Questions | None = None
+    """Their images are `content` numbers."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,7 +63,16 @@ class Labels:
             codes=self.codes[kept],
             content=self.content[kept],
             pairs=pairs[(pairs != BLANK).all(axis=1)],
+            questions=self.questions
+            and self.questions.where(np.isin(self.questions.images, self.content[kept])),
         )
+
+    def asked(self) -> list[tuple[int, str]]:
+        """Each question without its answers, after the place of its image in `rows`."""
+        if not self.questions:
+            return []
+        places = _places(self.content, self.questions.images).tolist()
+        return list(zip(places, (question.text for question in self.questions), strict=True))
 
     def column(self, name: str) -> NDArray[np.int32]:
         return self.codes[:, list(self.levels).index(name)]
@@ -155,6 +168,29 @@ def read_causal_factors(dataset: Dataset, *, training: bool) -> Labels:
     return labels
 
 
+def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = False) -> Labels:
+    """The images that have answered questions. Training's levels are the answers to learn."""
+    questions, index = dataset.questions, dataset.index
+    if not questions:
+        raise InvalidDataset(
+            "vqa needs `question` and `answer` columns in metadata.jsonl or metadata.csv, or "
+            f"question and annotation files as VQAv2 has them. {_columns_of(dataset)}"
+        )
+    if counting_only:
+        questions = questions.where(np.array([question.counts for question in questions]))
+        if not questions:
+            raise InvalidDataset("It has no counting question. Leave `counting_only` out.")
+    levels = {}
+    if training:
+        learnt = questions.where(np.isin(questions.images, index.content[~index.held_out]))
+        if not learnt:
+            raise InvalidDataset("Every question is about a held-out image. Give more.")
+        levels[ANSWER] = learnt.commonest_answers()
+    rows = np.flatnonzero(np.isin(index.content, questions.images))
+    codes, no_pairs = np.empty((len(rows), 0), np.int32), np.empty((0, 2), np.int64)
+    return Labels(rows, levels, codes, index.content[rows], no_pairs, questions=questions)
+
+
 def _factors(dataset: Dataset, varying: bool) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
     # In order of name, so that the order of a table's columns changes no result.
     factors = {name: _factor(dataset, name) for name in sorted(_factor_columns(dataset))}
@@ -185,7 +221,9 @@ def _columns_of(dataset: Dataset) -> str:
 
 
 def _column(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
-    return dataset.index.levels[name], dataset.index.codes[:, dataset.columns.index(name)]
+    return dataset.index.levels[name], dataset.index.codes[
+        :, list(dataset.index.levels).index(name)
+    ]
 
 
 def _refuse_other_than_classes(levels: list[str]) -> None:
@@ -216,7 +254,9 @@ def _refuse_two_spellings(column: str, levels: list[str]) -> None:
 
 def _factor_columns(dataset: Dataset) -> list[str]:
     """The metadata's columns, but for ids, captions and notes."""
-    filled = dict(zip(dataset.columns, (dataset.index.codes != BLANK).sum(axis=0), strict=True))
+    filled = dict(
+        zip(dataset.index.levels, (dataset.index.codes != BLANK).sum(axis=0), strict=True)
+    )
     if dataset.index.labelled_by_folders:
         del filled[LABEL]
     filled = {name: count for name, count in filled.items() if name not in ID_COLUMNS}

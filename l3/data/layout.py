@@ -1,6 +1,7 @@
 """What a dataset's file names mean: images, class folders, tables and mask pictures."""
 
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ from pathlib import Path, PureWindowsPath
 from PIL import Image
 
 from l3.data.files import FORMATS, is_image, list_files
+from l3.data.regions import is_features, is_table, records_in
 from l3.errors import InvalidDataset
 
 MASKS = "masks"
@@ -34,6 +36,18 @@ class Layout:
         """The label picture of each image that has one."""
         masks = set(self.mask_pictures.values())
         self.images = [name for name in pictures if name not in masks]
+        self._find_records([] if pictures else self.others)
+
+    def _find_records(self, names: list[str]) -> None:
+        self.records: dict[str, tuple[int, int]] = {}
+        """Where a folder with no images has each image's features. They are its `images` then."""
+        for file in filter(is_features, names):
+            for name, start, end in records_in(self.root / file, file):
+                if self.records.setdefault(name, (start, end)) != (start, end):
+                    raise InvalidDataset(f"{file} has the image {name} twice. Keep one line.")
+        if self.records:
+            self.images = sorted(self.records)
+            _check_names(self.images)
 
     def files_named(self, *wanted: str) -> list[str]:
         return [name for name in self.others if posixpath.basename(name).lower() in wanted]
@@ -63,6 +77,8 @@ class Layout:
             rows = self._rows_by_base_name.get(_folded(name), [])
             if folder and self.is_beside_images(table):
                 rows = [row for row in rows if self.images[row].startswith(f"{folder}/")]
+        if not rows and self.records:
+            rows = self._rows_of_id(posixpath.basename(name))
         if len(rows) > 1:
             raise InvalidDataset(
                 f"{place} names {written!r}, which may be {self.images[rows[0]]!r} or "
@@ -74,6 +90,24 @@ class Layout:
                 f"image, or remove the row. Names look like {self.images[0]!r}."
             )
         return rows[0]
+
+    def row_of_id(self, image_id: str) -> int | None:
+        """The image that has this name, or if it is a number, whose name ends with it."""
+        rows = self._rows_of_id(image_id)
+        if len(rows) > 1:
+            raise InvalidDataset(
+                f"The image_id {image_id!r} may be {self.images[rows[0]]!r} or "
+                f"{self.images[rows[1]]!r}. Keep one of them."
+            )
+        return rows[0] if rows else None
+
+    def _rows_of_id(self, image_id: str) -> list[int]:
+        name = _bare(image_id.replace("\\", "/"))
+        if rows := self._rows_by_bare_name.get(name):
+            return rows
+        # A TSV has only the number of `COCO_val2014_000000000042.jpg`.
+        by_number = name.isdecimal() or is_table(posixpath.dirname(self.images[0]))
+        return self._rows_by_number.get(_number(name), []) if by_number else []
 
     def folder_classes(self) -> list[str]:
         """Each image's class: the outermost folder that holds images itself, or `""`."""
@@ -121,6 +155,14 @@ class Layout:
         return _positions(self.images, _folded)
 
     @cached_property
+    def _rows_by_bare_name(self) -> dict[str, list[int]]:
+        return _positions(self.images, _bare)
+
+    @cached_property
+    def _rows_by_number(self) -> dict[str, list[int]]:
+        return _positions(self.images, lambda name: _number(_bare(name)))
+
+    @cached_property
     def _rows_by_base_name(self) -> dict[str, list[int]]:
         return _positions(self.images, lambda name: _folded(posixpath.basename(name)))
 
@@ -132,6 +174,7 @@ class LooseImages(Layout):
         self.root, self.others, self.mask_pictures = Path(), [], {}
         self.images = sorted({str(path) for path in paths})
         _check_names(self.images)
+        self._find_records(self.images if all(map(is_features, self.images)) else [])
 
     def folder_classes(self) -> list[str]:
         return [""] * len(self.images)
@@ -158,6 +201,17 @@ def _positions(names: Iterable[str], key: Callable[[str], str]) -> dict[str, lis
     for position, name in enumerate(names):
         positions[key(name)].append(position)
     return dict(positions)
+
+
+def _bare(name: str) -> str:
+    """Without folders or suffixes: features are often saved as `1.jpg.npz`."""
+    name = _folded(posixpath.basename(name)).removesuffix(".npz")
+    return name.rpartition(".")[0] if is_image(name) else name
+
+
+def _number(name: str) -> str:
+    digits = re.search(r"[0-9]+$", name)
+    return digits[0].lstrip("0") if digits else name
 
 
 def _stem(name: str) -> str:

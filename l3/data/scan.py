@@ -17,8 +17,11 @@ from l3.data.index import BLANK, Index
 from l3.data.layout import Layout
 from l3.data.named import labels_in_names
 from l3.data.own_masks import read_own_masks
+from l3.data.question_files import COLUMNS, from_benchmark, from_table
+from l3.data.questions import Question, Questions
+from l3.data.regions import read_record, read_regions
 from l3.data.split import HELD_OUT, as_given, hold_out
-from l3.data.tables import as_number, read_rows, read_table
+from l3.data.tables import Table, as_number, read_rows, read_table
 from l3.errors import InvalidDataset, InvalidImage
 from l3.progress import Progress
 
@@ -34,7 +37,8 @@ def scan(layout: Layout, progress: Progress) -> Index:
         example = f" It holds files such as {layout.others[0]!r}." if layout.others else ""
         raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")
     # Tables come first: their faults show in a moment, and reading the images takes long.
-    columns = _read_metadata(layout)
+    columns, asked = _read_metadata(layout)
+    in_benchmark, absent_questions = from_benchmark(layout)
     graph = None
     if columns.keys() <= {GROUP, HELD_OUT}:
         named, graph = labels_in_names(layout.images)
@@ -48,7 +52,7 @@ def scan(layout: Layout, progress: Progress) -> Index:
     if labelled_by_folders:
         columns[LABEL] = classes
 
-    digests, sizes = _read_images(layout, progress)
+    digests, sizes, feature_width = _read_images(layout, progress)
     _, first_rows, ranks = np.unique(digests.view("V32")[:, 0], True, True)
     content, distinct = ranks.astype(np.int32), digests[first_rows]
     members = [(int(content[row]), name) for row, name in enumerate(groups) if name]
@@ -61,6 +65,8 @@ def scan(layout: Layout, progress: Progress) -> Index:
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     masks, mask_spans = _pack_masks(layout, sizes, content, progress)
 
+    questions = Questions.of(q._replace(image=int(content[q.image])) for q in asked + in_benchmark)
+
     images_digest = hashlib.sha256(distinct.tobytes()).hexdigest()
     by_name = sorted(range(len(levels)), key=list(levels).__getitem__)
     digest = hashlib.sha256(json.dumps([images_digest, levels], sort_keys=True).encode())
@@ -68,6 +74,8 @@ def scan(layout: Layout, progress: Progress) -> Index:
         digest.update(part.astype("<i4").tobytes())
     if graph is not None:
         digest.update(json.dumps(graph).encode())
+    if questions:
+        digest.update(json.dumps(questions.strings).encode() + questions.codes.tobytes())
     for start, end in mask_spans:
         digest.update(b"%d:" % (end - start) + masks[start:end].tobytes())
 
@@ -91,20 +99,35 @@ def scan(layout: Layout, progress: Progress) -> Index:
         mask_spans=mask_spans,
         masks=masks,
         graph=graph,
+        has_own_split=bool(given_split),
+        question_strings=questions.strings,
+        question_codes=questions.codes if questions else None,
+        absent_questions=absent_questions,
+        feature_width=feature_width,
+        record_spans=np.array([*map(layout.records.get, layout.images)]) if feature_width else None,
     )
 
 
-def _read_images(layout: Layout, progress: Progress) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+def _read_images(
+    layout: Layout, progress: Progress
+) -> tuple[NDArray[np.uint8], NDArray[np.int32], int]:
+    """Digests, sizes, and the width of any features that stand for the images."""
     count = len(layout.images)
     digests, sizes = np.empty((count, 32), np.uint8), np.empty((count, 2), np.int32)
     failures: dict[int, str] = {}
+    widths: dict[int, str] = {}
 
     def read_batch(start: int) -> None:
         for row in range(start, min(start + _BATCH, count)):
             name = layout.images[row]
             try:
-                data = read_file(layout.root / name, name)
-                sizes[row] = checked_size(data, name)
+                if layout.records:
+                    data = read_record(layout.root, name, *layout.records[name])
+                    regions = read_regions(data, name)
+                    sizes[row], widths[regions.features.shape[1]] = regions.size, name
+                else:
+                    data = read_file(layout.root / name, name)
+                    sizes[row] = checked_size(data, name)
                 digests[row] = np.frombuffer(hashlib.sha256(data).digest(), np.uint8)
             except InvalidImage as error:
                 failures[row] = str(error)
@@ -118,12 +141,16 @@ def _read_images(layout: Layout, progress: Progress) -> tuple[NDArray[np.uint8],
                 break
     if failures:
         raise InvalidImage("\n".join(failures[row] for row in sorted(failures)[:_NAMED_FAILURES]))
+    if len(widths) > 1:
+        found = " and ".join(f"{name} has {width}" for width, name in sorted(widths.items())[:2])
+        raise InvalidDataset(f"Every region needs the same number of values, but {found}.")
     progress("Reading images", count, count)
-    return digests, sizes
+    return digests, sizes, max(widths, default=0)
 
 
-def _read_metadata(layout: Layout) -> dict[str, list[str]]:
-    """A cell for every image in each column that is not wholly blank."""
+def _read_metadata(layout: Layout) -> tuple[dict[str, list[str]], list[Question]]:
+    """A cell for every image in each column that is not wholly blank, and the questions."""
+    questions: list[Question] = []
     columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(layout.images))
     for name in layout.files_named("metadata.csv", "metadata.jsonl"):
         table = read_table(layout.root / name, name, key="file_name")
@@ -133,6 +160,9 @@ def _read_metadata(layout: Layout) -> dict[str, list[str]]:
             )
         written = table.columns.pop("file_name")
         rows = [layout.row_of(file, name, table.place(at)) for at, file in enumerate(written)]
+        if "question" in table.columns:
+            questions += from_table(table, rows)
+            _drop_columns_of_questions(table, rows)
         for column, cells in table.columns.items():
             for at, (row, cell) in enumerate(zip(rows, cells, strict=True)):
                 if not cell:
@@ -143,7 +173,15 @@ def _read_metadata(layout: Layout) -> dict[str, list[str]]:
                         f"another row gives it {columns[column][row]!r}. Keep one."
                     )
                 columns[column][row] = cell
-    return dict(columns)
+    return dict(columns), questions
+
+
+def _drop_columns_of_questions(table: Table, rows: list[int]) -> None:
+    """Those that differ between an image's rows, such as a question's id, are not the image's."""
+    for column, cells in list(table.columns.items()):
+        differs = len(set(zip(rows, cells, strict=True))) > len(set(rows))
+        if column in COLUMNS or (differs and column not in (GROUP, HELD_OUT)):
+            del table.columns[column]
 
 
 def _read_graph(layout: Layout, columns: list[str]) -> Edges:

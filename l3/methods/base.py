@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from l3.data.regions import Regions
 from l3.segment.masks import Masks
 from l3.settings import Settings
 from l3.workspace import Workspace
@@ -26,6 +27,12 @@ class Inputs:
     """The upright RGB image at an index, at its own size."""
     masks: Callable[[int], Masks]
     """At most `max_masks`, largest first. Only for methods whose settings need masks."""
+    regions: Callable[[int], Regions] | None = None
+    """In place of `image`, for a dataset of precomputed features."""
+    questions: Sequence[tuple[int, str]] = ()
+    """Each with the index of its image. Adaptation gets none."""
+    noise: int = 0
+    """The step of diffusion noise that `vqa` adds to appearance."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -51,7 +58,8 @@ class Model(nn.Module, ABC, Generic[S]):
         """Train on the source.
 
         `supervision` is (N,) class numbers for `classify`, (P, 2) indices of images that differ
-        in two factors for `disentangle`, and (N, width) encoded factors for `causal`.
+        in two factors for `disentangle`, and (N, width) encoded factors for `causal`. For
+        `vqa`, see `Vqa.supervision`.
         """
 
     def fit_beside(
@@ -74,6 +82,10 @@ class Model(nn.Module, ABC, Generic[S]):
 
         An image's result does not depend on the others, and the model does not change.
         """
+
+    def unknown_words(self, question: str) -> list[str]:
+        """Those that it cannot read, for a model that answers questions."""
+        raise NotImplementedError
 
     def decode(self, latents: Tensor) -> Tensor | None:
         """(N, 3, H, W) in [0, 1]: the images that these latents stand for, if it can draw any."""

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs
-from l3.methods.loop import optimise
+from l3.methods.loop import learn
 from l3.methods.rows import Row, Table, map_batches
 from l3.workspace import Workspace
 
@@ -48,16 +48,7 @@ class GlobalClassifier(BackboneModel[of.GlobalClassifier]):
             fit = (errors * weights[batch].to(logits.device)).mean()
             return fit + penalty * self.head.weight.square().sum()
 
-        optimise(
-            self.parameters(),
-            loss,
-            len(source),
-            steps=self.settings.steps,
-            batch_size=self.settings.batch_size,
-            learning_rate=self.settings.learning_rate,
-            stage="Training",
-            workspace=workspace,
-        )
+        learn(self.parameters(), loss, len(source), self.settings, workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return map_batches(self._logits, self._rows(inputs, workspace), workspace)

@@ -7,10 +7,33 @@ import torch
 from torch import Tensor
 
 from l3.errors import TrainingDiverged
+from l3.methods.settings import Training
 from l3.workspace import Workspace
 
 WARM_UP = 0.05
 COOL_DOWN = 0.3
+
+
+def learn(
+    parameters: Iterable[Tensor],
+    loss_of_batch: Callable[[Tensor], Tensor],
+    count: int,
+    settings: Training,
+    workspace: Workspace,
+    weight_decay: float = 0.0,
+) -> None:
+    """`optimise` on the source's schedule."""
+    optimise(
+        parameters,
+        loss_of_batch,
+        count,
+        steps=settings.steps,
+        batch_size=settings.batch_size,
+        learning_rate=settings.learning_rate,
+        stage="Training",
+        workspace=workspace,
+        weight_decay=weight_decay,
+    )
 
 
 def optimise(

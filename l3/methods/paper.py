@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs, Model
-from l3.methods.loop import optimise
+from l3.methods.loop import learn, optimise
 from l3.methods.relations import relations_of
 from l3.methods.rows import Row, Table, frames, map_batches
 from l3.nets.ada_gvae import Gaussian, kl
@@ -51,7 +51,13 @@ class PaperVae(Model[of.Paper]):
                     + self._latent_gap(posterior, seen.visual.detach())
                 )
 
-        _learn(self, loss, self.relations.count(supervision, len(source)), self.settings, workspace)
+        learn(
+            self.parameters(),
+            loss,
+            self.relations.count(supervision, len(source)),
+            self.settings,
+            workspace,
+        )
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         table = Table(self._rows(target, workspace), len(target), workspace)
@@ -63,7 +69,7 @@ class PaperVae(Model[of.Paper]):
                     return pixel_loss(self.look.vis_dec(seen.visual), pixels)
                 return self._leverage_loss(pixels, seen) + self._latent_gap(posterior, seen.visual)
 
-        _leverage(self.look, loss, len(target), self.settings, workspace)
+        leverage(self.look, loss, len(target), self.settings, workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return map_batches(self._means, self._rows(inputs, workspace), workspace)
@@ -72,7 +78,7 @@ class PaperVae(Model[of.Paper]):
         return self.look.x_vis_dec(self.from_latents(latents)).sigmoid()
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
-        return _with_masks(frames(inputs, IMAGE_SIZE, workspace), inputs, self.settings.max_masks)
+        return with_masks(frames(inputs, IMAGE_SIZE, workspace), inputs, self.settings.max_masks)
 
     def _see(self, images: Tensor, planes: Tensor, counts: Tensor) -> tuple[Tensor, Seen, Gaussian]:
         pixels = unit_pixels(images)
@@ -118,15 +124,10 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
             with fast_precision(workspace.device):
                 raw, seen = self._see(*table[batch])
                 restored = self.feed_forward(seen.final)
-                crossed = self.look.x_vis_dec(restored.view_as(seen.visual))
-                return (
-                    self._leverage_loss(raw, seen)
-                    + _mean(self.look.mask_errors(seen, restored))
-                    + F.mse_loss(crossed, raw)
-                    + F.cross_entropy(self.head(restored), supervision[batch].to(raw.device))
-                )
+                classes = F.cross_entropy(self.head(restored), supervision[batch].to(raw.device))
+                return feature_learning_loss(self.look, raw, seen, restored) + classes
 
-        _learn(self, loss, len(source), self.settings, workspace)
+        learn(self.parameters(), loss, len(source), self.settings, workspace)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         table = Table(self._rows(target, workspace), len(target), workspace)
@@ -134,11 +135,9 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
                 raw, seen = self._see(*table[batch])
-                if not self.settings.align:
-                    return F.mse_loss(self.look.vis_dec(seen.visual), raw)
-                return self._leverage_loss(raw, seen)
+                return feature_leverage_loss(self.look, raw, seen, self.settings.align)
 
-        _leverage(self.look, loss, len(target), self.settings, workspace)
+        leverage(self.look, loss, len(target), self.settings, workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         def logits(*row: Tensor) -> Tensor:
@@ -148,7 +147,7 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
         cells = (self._cells(*features) for features in self.backbone.features(inputs, workspace))
-        return _with_masks(cells, inputs, self.settings.max_masks)
+        return with_masks(cells, inputs, self.settings.max_masks)
 
     def _cells(self, pooled: Tensor, patches: Tensor) -> Tensor:
         """A 4 by 4 map of patch features, with the global feature beside each."""
@@ -161,12 +160,21 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
         raw = cells.float()
         return raw, self.look(raw, planes, counts)
 
-    def _leverage_loss(self, raw: Tensor, seen: Seen) -> Tensor:
-        anchor = _mean(self.look.anchor_errors(seen))
-        return anchor + F.mse_loss(self.look.vis_dec(seen.visual), raw)
+
+def feature_leverage_loss(look: Look, raw: Tensor, seen: Seen, align: bool = True) -> Tensor:
+    """Equation 11, where the raw input is features."""
+    own = F.mse_loss(look.vis_dec(seen.visual), raw)
+    return _mean(look.anchor_errors(seen)) + own if align else own
 
 
-def _with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterator[Row]:
+def feature_learning_loss(look: Look, raw: Tensor, seen: Seen, restored: Tensor) -> Tensor:
+    """Equation 9 there, but for the task's own loss."""
+    crossed = look.x_vis_dec(restored.view_as(seen.visual))
+    masks = _mean(look.mask_errors(seen, restored))
+    return feature_leverage_loss(look, raw, seen) + masks + F.mse_loss(crossed, raw)
+
+
+def with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterator[Row]:
     """Beside each raw input, its masks padded to `slots` planes, and how many there are."""
     for index, visual in enumerate(visuals):
         masks = torch.from_numpy(inputs.masks(index).coverage(MASK_SIZE, MASK_SIZE))
@@ -180,26 +188,7 @@ def _mean(errors: Tensor) -> Tensor:
     return errors.sum() / max(errors.numel(), 1)
 
 
-def _learn(
-    model: nn.Module,
-    loss: Callable[[Tensor], Tensor],
-    count: int,
-    settings: of.Paper,
-    workspace: Workspace,
-) -> None:
-    optimise(
-        model.parameters(),
-        loss,
-        count,
-        steps=settings.steps,
-        batch_size=settings.batch_size,
-        learning_rate=settings.learning_rate,
-        stage="Training",
-        workspace=workspace,
-    )
-
-
-def _leverage(
+def leverage(
     look: Look,
     loss: Callable[[Tensor], Tensor],
     count: int,

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
-from l3.methods.loop import optimise
+from l3.methods.loop import learn
 from l3.methods.relations import relations_of
 from l3.methods.rows import Row, Table, frames, map_batches
 from l3.nets import conv
@@ -66,16 +66,7 @@ class PixelVae(Model[S]):
     def train_on(
         self, loss: Callable[[Tensor], Tensor], count: int, workspace: Workspace, *others: nn.Module
     ) -> None:
-        optimise(
-            nn.ModuleList([self, *others]).parameters(),
-            loss,
-            count,
-            steps=self.settings.steps,
-            batch_size=self.settings.batch_size,
-            learning_rate=self.settings.learning_rate,
-            stage="Training",
-            workspace=workspace,
-        )
+        learn(nn.ModuleList([self, *others]).parameters(), loss, count, self.settings, workspace)
 
     def table(self, inputs: Inputs, workspace: Workspace) -> Table:
         return Table(self._rows(inputs, workspace), len(inputs), workspace)

@@ -101,7 +101,8 @@ class RoleReader(nn.Module):
         tokens, present = arranged(scenes, Roles(**self.roles.read()).match(scenes))
         matrices, offsets = self.look_matrices.cpu().numpy(), self.look_offsets.cpu().numpy()
         tokens[..., APPEARANCE] = np.matvec(matrices, tokens[..., APPEARANCE]) + offsets
-        standard = (tokens - self.source.mean) / self.source.spread
+        source = self.source
+        standard = (tokens - source.mean) / source.spread
         return torch.from_numpy(standard).float(), torch.from_numpy(present[..., None]).float()
 
     def _palette(self, role: int) -> StoredGaussians:

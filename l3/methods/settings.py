@@ -94,7 +94,7 @@ class Tokens(Training, MaskSettings):
 
 
 class TokenVae(Tokens, AdaGvae):
-    steps: int = Field(8000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: int = Field(24_000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     latents: int = Field(12, ge=3, le=256, description="Latent dimensions.")
     beta: float = Field(0.3, ge=0, description="Weight of the KL term.")
 
@@ -134,3 +134,28 @@ class TokenClassifier(Backbone, MaskSettings):
     @property
     def needs_masks(self) -> bool:
         return self.use_masks
+
+
+class Answering(Backbone):
+    steps: int = Field(3000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    batch_size: int = Field(32, ge=1, le=4096, description="Questions in a step.")
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    size: Literal["tiny", "small"] = Field("tiny", description="`small` is the published MCAN.")
+    counting_only: bool = Field(False, description="Learn and score only counting questions.")
+
+
+class MaskAnswering(Answering, MaskSettings):
+    DISTILS = False
+
+    max_masks: int = Field(48, ge=1, le=256, description="The most masks kept for an image.")
+
+
+class TokenAnswering(MaskAnswering):
+    learning_rate: float = Field(3e-3, gt=0, le=1)
+
+
+class PaperAnswering(MaskAnswering, Paper):
+    ADAPTABLE = Paper.ADAPTABLE
+
+    adapt_steps: int = Field(200, ge=1, le=10_000_000, description="Optimiser steps on the target.")
+    adapt_learning_rate: float = Field(1e-4, gt=0, le=1)

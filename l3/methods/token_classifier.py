@@ -11,7 +11,7 @@ from l3.methods import settings as of
 from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs
 from l3.methods.global_classifier import HEAD_GAIN
-from l3.methods.loop import optimise
+from l3.methods.loop import learn
 from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
 from l3.nets.prototypes import Prototypes
 from l3.nets.tokens import GEOMETRY, TokenPool, mask_tokens
@@ -59,15 +59,12 @@ class TokenClassifier(BackboneModel[of.TokenClassifier]):
             logits = head(HEAD_GAIN * self.pool(tokens.float(), counts))
             return F.cross_entropy(logits, labels[batch])
 
-        optimise(
+        learn(
             [*self.pool.parameters(), *head.parameters()],
             loss,
             len(labels),
-            steps=self.settings.steps,
-            batch_size=self.settings.batch_size,
-            learning_rate=self.settings.learning_rate,
-            stage="Training",
-            workspace=workspace,
+            self.settings,
+            workspace,
             weight_decay=1.0,
         )
 

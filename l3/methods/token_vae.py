@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from l3.errors import InvalidDataset
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
-from l3.methods.loop import optimise
+from l3.methods.loop import learn
 from l3.methods.relations import relations_of
 from l3.methods.role_reader import RoleReader
 from l3.methods.rows import Row, Table, map_batches
@@ -89,15 +89,12 @@ class TokenVae(Model[of.Tokens]):
             misfit = (TAILS + 1) / 2 * (errors.square() / TAILS).log1p() * present
             return misfit.sum((1, 2)).mean() + penalty
 
-        optimise(
+        learn(
             self.parameters(),
             loss,
             self.relations.count(supervision, len(source)),
-            steps=self.settings.steps,
-            batch_size=self.settings.batch_size,
-            learning_rate=self.settings.learning_rate,
-            stage="Training",
-            workspace=workspace,
+            self.settings,
+            workspace,
         )
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:

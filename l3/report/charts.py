@@ -18,6 +18,7 @@ RIGHT, WRONG, MISSED = "#1f5fa8", "#d1495b", "#999999"
 
 def draw_scores(lines: Sequence[Line], out: Path) -> None:
     """A bar for the target's score, and a tick for the source's."""
+    lines = [line for line in lines if not line.noise]
     names = [name for name in PLOTTED if name in headline_names(lines)]
     directions = list(dict.fromkeys((line.source, line.target) for line in lines))[:MAX_DIRECTIONS]
     titles = list(dict.fromkeys(line.title for line in lines))
@@ -35,6 +36,29 @@ def draw_scores(lines: Sequence[Line], out: Path) -> None:
             for line in lines:
                 if (line.source, line.target, line.name) == (*direction, name):
                     _bar(axes, titles.index(line.title), line)
+    figure.savefig(out, dpi=110)
+
+
+def draw_noise(lines: Sequence[Line], out: Path) -> None:
+    """The target's accuracy against the step of noise, as in the L3 paper's Figure 4."""
+    lines = [line for line in lines if (line.name, line.stage) == ("accuracy", "final")]
+    directions = list(dict.fromkeys((line.source, line.target) for line in lines))[:MAX_DIRECTIONS]
+    figure = Figure(figsize=(4.2 * len(directions) + 1.5, 3.6), layout="constrained")
+    row = figure.subplots(1, len(directions), sharey=True, squeeze=False)[0]
+    for axes, direction in zip(row, directions, strict=True):
+        axes.set_title(" → ".join(name[-24:] for name in direction), parse_math=False)
+        axes.set(xlabel="step of noise", ylim=(0, 1), xticks=sorted({line.noise for line in lines}))
+        for method in dict.fromkeys(line.method for line in lines):
+            points = sorted(
+                (line.noise, line.on_target.mean, line.on_target.deviation or 0)
+                for line in lines
+                if (line.source, line.target, line.method) == (*direction, method)
+                and line.on_target.mean is not None
+            )
+            steps, means, deviations = ([point[at] for point in points] for at in range(3))
+            axes.errorbar(steps, means, deviations, marker="o", capsize=3, label=method)
+    row[0].set_ylabel("accuracy on the target")
+    figure.legend(*row[0].get_legend_handles_labels(), loc="outside right upper")
     figure.savefig(out, dpi=110)
 
 

@@ -26,6 +26,7 @@ class Run:
     name: str
     on_source: float | None
     on_target: float | None
+    noise: int = 0
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,18 @@ class Line:
     on_target: Spread
     normalised: Spread
     """Each seed's target score over its own source score."""
+    noise: int = 0
 
     @property
     def title(self) -> str:
-        return self.method if self.stage == "final" else f"{self.method}, {self.stage}"
+        title = self.method if self.stage == "final" else f"{self.method}, {self.stage}"
+        return f"{title}, noise {self.noise}" if self.noise else title
 
 
 def summarise(runs: Iterable[Run]) -> list[Line]:
-    groups: dict[tuple[str, str, str, str, str], list[Run]] = defaultdict(list)
+    groups: dict[tuple[tuple[str, str, str, str, str], int], list[Run]] = defaultdict(list)
     for run in runs:
-        groups[run.source, run.target, run.method, run.stage, run.name].append(run)
+        groups[(run.source, run.target, run.method, run.stage, run.name), run.noise].append(run)
     return [
         Line(
             *key,
@@ -75,8 +78,9 @@ def summarise(runs: Iterable[Run]) -> list[Line]:
             on_source=Spread.of(run.on_source for run in seeds),
             on_target=Spread.of(run.on_target for run in seeds),
             normalised=Spread.of(map(_normalised, seeds)),
+            noise=noise,
         )
-        for key, seeds in groups.items()
+        for (key, noise), seeds in groups.items()
     ]
 
 
@@ -93,9 +97,9 @@ def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
     ]
     write_table(
         folder / "table.csv",
-        ["source", "target", "method", "stage", "name", "seeds", *spreads],
+        ["source", "target", "method", "stage", "name", "seeds", *spreads, "noise"],
         (
-            [*map(_not_a_formula, row[:5]), row[5], *row[6], *row[7], *row[8]]
+            [*map(_not_a_formula, row[:5]), row[5], *row[6], *row[7], *row[8], row[9]]
             for row in map(astuple, lines)
         ),
     )

@@ -68,7 +68,7 @@ def draw_scene(rng: np.random.Generator) -> list[Thing]:
 
 
 def _places(radii: Points, rng: np.random.Generator) -> Points | None:
-    """No two objects touch. One may hide part of another, but not its middle."""
+    """No two objects touch. One may hide part of another, but not all."""
     places = np.zeros((len(radii), 2))
     for index, radius in enumerate(radii):
         tried = rng.uniform(-1, 1, (TRIES, 2)) * REACH

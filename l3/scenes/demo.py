@@ -6,3 +6,5 @@ TARGET = ("real", 350, 2)
 
 TASK = "disentangle"
 METHODS = ["l3"]
+STEPS = 8000
+"""Of `l3`: a third of its default, to stay within five minutes."""

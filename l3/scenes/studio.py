@@ -131,7 +131,7 @@ class Studio:
     def expose(
         self, eye: Points, aim: Points, shadow: int, floor: int, darkness: float
     ) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-        """Each pixel's linear light and true label. The highest label, `shadow`, is shaded floor."""
+        """Each pixel's linear light and true label. `shadow`, the highest, is shaded floor."""
         colours, labels = self.shoot(eye, aim)
         shares = _average(np.eye(shadow + 1, dtype=np.float32)[labels])
         shares[..., floor] += shares[..., shadow]

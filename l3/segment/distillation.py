@@ -29,6 +29,8 @@ SLOTS = 16
 FEWEST_IMAGES = 40
 PAYS_FROM = 600
 """Distinct images. A short lesson costs about as much as SAM on 400."""
+LESSONS = {2000: 160, 4000: 500, 8000: 500, 25_600: 1600}
+"""Images in a lesson, by those to draw from. A short one loses objects of a rare look."""
 RECIPE_VERSION = 1
 TAUGHT = "taught_on"
 
@@ -47,7 +49,7 @@ class Lesson:
         rows = dataset.by_content(range(len(dataset)), held_out=False)
         if len(rows) < FEWEST_IMAGES:
             return None
-        size = min(len(rows), max(160, min(len(rows) // 16, 1600)))
+        size = min(len(rows), int(np.interp(len(rows), list(LESSONS), list(LESSONS.values()))))
         return cls(rows[size // 5 : size], rows[: size // 5], max(800, 5 * size))
 
 

@@ -17,7 +17,7 @@ def choose_look(
 
     `images` is how many will be segmented, if not all.
     """
-    preset = settings.preset
+    preset = settings.for_masks.preset
     check_masks(settings, dataset)
     if takes_own_masks(settings, dataset):
         return Look(SegmenterSpec(preset="own", max_masks=settings.max_masks), workspace)

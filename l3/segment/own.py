@@ -8,6 +8,8 @@ from l3.settings import MaskSettings, Settings
 def takes_own_masks(settings: Settings, dataset: Dataset) -> bool:
     if not (isinstance(settings, MaskSettings) and settings.needs_masks):
         return False
+    if dataset.index.feature_width:
+        return dataset.has_own_masks
     return settings.preset == "own" or (settings.preset == "auto" and dataset.has_own_masks)
 
 

@@ -15,11 +15,6 @@ from l3.service.specs import Domain, ExperimentSpec, Variant
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?", re.ASCII)
 
 
-def refuse_question(question: str | None) -> None:
-    if question is not None:
-        raise InvalidSettings("No task answers questions in this release. Leave `question` out.")
-
-
 def read_interventions(manifest: Manifest, pairs: list[str]) -> dict[str, str]:
     do: dict[str, str] = {}
     for pair in pairs:
@@ -76,6 +71,7 @@ def with_local_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def experiment_variants(spec: ExperimentSpec) -> list[Variant]:
     """Everything that an experiment compares, baseline first, each with all its settings."""
+    catalog.check_noise(spec.task, max(spec.noise, default=0))
     methods = list(dict.fromkeys([catalog.BASELINE, *spec.methods]))
     every_method = methods + [variant.method for variant in spec.variants]
     shares = catalog.share_settings(spec.task, every_method, spec.all_settings)

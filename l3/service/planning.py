@@ -62,11 +62,12 @@ class Plan:
                 spec = self._adapt(spec)
             case EvaluateSpec():
                 role.domain = self._evaluate(spec)
+                role.condition = {"noise": spec.noise} if spec.noise else None
             case PredictSpec():
-                checks.refuse_question(spec.question)
                 manifest = self._manifest(spec.checkpoint)
                 catalog.check_interventions(manifest, spec.do)
-                self._check_carried_masks(manifest, spec.dataset)
+                catalog.check_asked(manifest, spec.question)
+                self._check_input(manifest, spec.dataset)
             case ExperimentSpec():
                 role.pictured = self._experiment(spec)
         self.job = Step(spec, role, tuple(step.id for step in self.steps))
@@ -75,6 +76,7 @@ class Plan:
         settings = MaskSettings.parse(spec.settings)
         spec = spec.model_copy(update={"settings": self._allowed(spec.settings)})
         with self._checking(spec.dataset) as dataset:
+            catalog.check_input(0, dataset.index.feature_width)
             check_masks(settings, dataset)
         if spec.sample is None:
             self._share_extraction(spec.dataset, MaskSettings.parse(spec.settings))
@@ -84,12 +86,13 @@ class Plan:
         """Steps that let several workers segment a large dataset. A small one needs none."""
         dataset = self.datasets[id]
         parts = worthwhile_parts(len(dataset))
-        if parts < 2 or not settings.needs_masks or takes_own_masks(settings, dataset):
+        if parts < 2 or dataset.index.feature_width or takes_own_masks(settings, dataset):
             return []
-        values = settings.model_dump(mode="json", include=set(MaskSettings.model_fields))
-        key = id, MaskSettings.parse(values)
+        if not (isinstance(settings, MaskSettings) and settings.needs_masks):
+            return []
+        key = id, settings.for_masks
         if key not in self._extracted:
-            spec = ExtractSpec(dataset=id, settings=values)
+            spec = ExtractSpec(dataset=id, settings=settings.for_masks.model_dump(mode="json"))
             self._extracted[key] = [
                 self._add(spec, Role(title=f"masks, part {n + 1} of {parts}", part=(n, parts)))
                 for n in range(parts)
@@ -102,7 +105,7 @@ class Plan:
         settings = catalog.train_settings(spec.task, spec.method, spec.all_settings)
         allowed = self._allowed(spec.all_settings)
         with self._checking(spec.dataset) as dataset:
-            catalog.training_labels(spec.task, dataset)
+            catalog.training_labels(spec.task, dataset, settings)
             check_masks(settings, dataset)
         self._share_extraction(
             spec.dataset, catalog.train_settings(spec.task, spec.method, allowed)
@@ -114,10 +117,13 @@ class Plan:
         method = spec.method or manifest.method
         catalog.check_source_given(manifest.task, method, spec.source is not None)
         settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
+        catalog.check_noise(manifest.task, spec.noise)
         self._check_other_domain(manifest.task, spec.source)
         allowed = self._allowed(spec.settings)
         with self._checking(spec.dataset) as dataset:
-            catalog.adaptation_rows(manifest.task, dataset)
+            catalog.check_input(manifest.feature_width, dataset.index.feature_width)
+            target = catalog.as_target(manifest.task, dataset, manifest.source_digest)
+            catalog.adaptation_rows(manifest.task, target)
             check_masks(settings, dataset)
         self._share_extraction(spec.dataset, catalog.adapt_settings(manifest, spec.method, allowed))
         return spec.model_copy(update={"settings": allowed})
@@ -129,9 +135,10 @@ class Plan:
 
     def _evaluate(self, spec: EvaluateSpec) -> Domain:
         manifest = self._manifest(spec.checkpoint)
-        self._check_carried_masks(manifest, spec.dataset)
+        catalog.check_noise(manifest.task, spec.noise)
+        self._check_input(manifest, spec.dataset)
         with self._checking(spec.dataset) as dataset:
-            catalog.scoring_labels(manifest.task, dataset, manifest.labels)
+            catalog.checkpoint_labels(manifest, dataset)
         return checks.domain_of(manifest, dataset)
 
     def _experiment(self, spec: ExperimentSpec) -> dict[str, tuple[str, str]]:
@@ -141,45 +148,57 @@ class Plan:
         ]
         seeds = list(dict.fromkeys(spec.seeds))
         runs = list(product(spec.all_directions, seeds, variants))
-        if len(runs) > MAX_RUNS:
+        noise = sorted({0, *spec.noise})
+        if len(runs) * len(noise) > MAX_RUNS:
             raise InvalidSettings(
-                f"Directions, seeds and methods make {len(runs)} runs, and an experiment takes "
-                f"at most {MAX_RUNS}. Split it."
+                f"Directions, seeds and methods make {len(runs) * len(noise)} runs, and an "
+                f"experiment takes at most {MAX_RUNS}. Split it."
             )
         for direction in spec.all_directions:
             self._check_direction(spec.task, direction, variants)
         pictured: dict[str, tuple[str, str]] = {}
         for direction, seed, variant in runs:
-            pictured.setdefault(variant.name, self._run(spec.task, direction, seed, variant))
+            checkpoints = [self._run(spec.task, direction, seed, variant, step) for step in noise]
+            pictured.setdefault(variant.name, checkpoints[0])
         return pictured
 
     def _check_direction(self, task: str, direction: Direction, variants: list[Variant]) -> None:
         """Whatever would fail a later step is refused now, before hours of training."""
         settings = [catalog.train_settings(task, v.method, v.settings) for v in variants]
+        # Only `counting_only` changes which labels are read, so one variant of each kind will do.
+        readers = {getattr(chosen, "counting_only", False): chosen for chosen in settings}.values()
         with self._checking(direction.source) as source:
-            levels = catalog.training_labels(task, source).levels
-            if source.labelled:
-                _check_scorable(task, source, levels, held_out=True)
+            for chosen in readers:
+                levels = catalog.training_labels(task, source, chosen).levels
+                if source.labelled:
+                    _check_scorable(task, source, levels, chosen, held_out=True)
             for chosen in settings:
                 check_masks(chosen, source)
-        with self._checking(direction.target) as target:
-            if target.labelled:
-                every_image = catalog.find_task(task).scores_adapted_images
-                _check_scorable(task, target, levels, held_out=None if every_image else True)
+        with self._checking(direction.target) as given:
+            catalog.check_input(source.index.feature_width, given.index.feature_width)
+            target = catalog.as_target(task, given, source.images_digest)
+            every_image = catalog.find_task(task).scores_adapted_images
+            for chosen in readers if target.labelled else []:
+                _check_scorable(task, target, levels, chosen, None if every_image else True)
             methods = [catalog.find_method(task, variant.method) for variant in variants]
             if any(method.adapts or method.trains_with_target for method in methods):
                 catalog.adaptation_rows(task, target)
             for chosen in settings:
                 check_masks(chosen, target)
 
-    def _run(self, task: str, direction: Direction, seed: int, variant: Variant) -> tuple[str, str]:
+    def _run(
+        self, task: str, direction: Direction, seed: int, variant: Variant, noise: int
+    ) -> tuple[str, str]:
         """One method on one direction with one seed. Gives its trained and final checkpoints."""
         title = f"{variant.name}, seed {seed}"
         source, target = self.datasets[direction.source], self.datasets[direction.target]
         settings = catalog.train_settings(task, variant.method, variant.settings)
 
         def score(checkpoint: str, dataset: str, role: Role, *after: str) -> None:
-            spec = EvaluateSpec(checkpoint=checkpoint, dataset=dataset, standard_split=True)
+            step = noise if role.domain == "target" else 0
+            spec = EvaluateSpec(
+                checkpoint=checkpoint, dataset=dataset, standard_split=True, noise=step
+            )
             self._add(spec, role, checkpoint, *after)
 
         # Directions that start from one source share its training.
@@ -202,17 +221,20 @@ class Plan:
                 role = Role(title=f"{title}: score source", domain="source")
                 score(self._trained[key], direction.source, role)
         trained = final = self._trained[key]
+        title += f", noise {noise}" if noise else ""
         if method.adapts:
             beside = direction.source if method.adapts_with_source else None
             adapt = AdaptSpec(
-                checkpoint=trained, dataset=direction.target, source=beside, seed=seed
+                checkpoint=trained, dataset=direction.target, source=beside, seed=seed, noise=noise
             )
             masks = self._share_extraction(direction.target, settings)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
         if target.labelled:
-            score(final, direction.target, Role(title=f"{title}: score target", domain="target"))
+            condition = {"noise": noise} if noise else None
+            role = Role(title=f"{title}: score target", domain="target", condition=condition)
+            score(final, direction.target, role)
             lacks_masks = takes_own_masks(settings, source) and not target.has_own_masks
-            if final != trained and not lacks_masks:
+            if final != trained and not (lacks_masks or noise):
                 # After adaptation, which has cached the target's masks.
                 unadapted = Role(
                     title=f"{title}: score unadapted",
@@ -234,8 +256,9 @@ class Plan:
             row = lookup.find(session, CheckpointRow, self._project, checkpoint)
         return Manifest.model_validate(row.manifest)
 
-    def _check_carried_masks(self, manifest: Manifest, id: str) -> None:
+    def _check_input(self, manifest: Manifest, id: str) -> None:
         with self._checking(id) as dataset:
+            catalog.check_input(manifest.feature_width, dataset.index.feature_width)
             if manifest.segmenter and manifest.segmenter.preset == "own":
                 check_masks(MaskSettings(preset="own"), dataset)
 
@@ -254,8 +277,12 @@ class Plan:
 
 
 def _check_scorable(
-    task: str, dataset: Dataset, levels: dict[str, list[str]], held_out: bool | None
+    task: str,
+    dataset: Dataset,
+    levels: dict[str, list[str]],
+    settings: Settings,
+    held_out: bool | None,
 ) -> None:
-    labels = catalog.scoring_labels(task, dataset, levels)
+    labels = catalog.scoring_labels(task, dataset, levels, settings)
     if not dataset.by_content(labels.rows, held_out=held_out):
         raise InvalidDataset("None of its labelled images is held out for scoring. Give more.")

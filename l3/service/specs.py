@@ -4,9 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, model_validator
 
+from l3.settings import MAX_NOISE
+
 MAX_SEED = 2**32 - 1
 
 Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
+Noise = Annotated[
+    int,
+    Field(ge=0, le=MAX_NOISE, description="A step of diffusion noise on appearance, for `vqa`."),
+]
 Domain = Literal["source", "target"]
 
 
@@ -53,6 +59,7 @@ class AdaptSpec(Spec):
     settings: dict[str, Any] = {}
     seed: Seed | None = Field(None, description="By default the checkpoint's.")
     source: str | None = Field(None, description="For a method that adapts with it: `adda`.")
+    noise: Noise = 0
 
 
 class EvaluateSpec(Spec):
@@ -62,13 +69,14 @@ class EvaluateSpec(Spec):
     standard_split: bool = Field(
         False, description="Score only the images that adapting to this dataset would leave."
     )
+    noise: Noise = 0
 
 
 class PredictSpec(Spec):
     kind: Literal["predict"] = "predict"
     checkpoint: str
     dataset: str
-    question: str | None = Field(None, description="No task uses this yet.")
+    question: str | None = Field(None, description="Asked of every image, for `vqa`.")
     do: dict[str, str | bool | int | FiniteFloat] = Field(
         {}, description="Factors to set, for `causal`."
     )
@@ -95,6 +103,7 @@ class ExperimentSpec(TrainingSpec):
     target: str | None = None
     directions: list[Direction] = Field([], max_length=100)
     seeds: list[Seed] = Field([0], min_length=1, max_length=100)
+    noise: list[Noise] = Field([], max_length=20, description="Further targets, with noise.")
 
     @property
     def all_directions(self) -> list[Direction]:

@@ -34,6 +34,9 @@ class DatasetView(BaseModel):
     columns: list[str] | None = None
     labelled: bool | None = None
     has_own_masks: bool | None = None
+    feature_width: int | None = Field(None, description="0 unless features stand for its images.")
+    questions: int | None = None
+    absent_questions: int | None = Field(None, description="About images that it lacks: left out.")
 
 
 class MetricView(BaseModel):

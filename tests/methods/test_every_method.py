@@ -14,9 +14,12 @@ from l3 import catalog, engine
 from l3.checkpoint import Checkpoint, model_class
 from l3.data.dataset import Dataset
 from l3.methods.base import Inputs
+from l3.methods.paper import feature_leverage_loss
 from l3.segment.masks import Masks
 
-EVERY = [(task, method) for task, entry in catalog.TASKS.items() for method in entry.methods]
+# Those that answer questions are in test_answering.py.
+TASKS = [task for task, entry in catalog.TASKS.items() if not entry.asks]
+EVERY = [(task, method) for task in TASKS for method in catalog.TASKS[task].methods]
 NO_MASKS = Masks(1, 1, ())
 
 
@@ -75,7 +78,7 @@ def changed(before, after):
     return {name for name in old if not torch.equal(old[name], new[name])}
 
 
-@pytest.mark.parametrize("task", catalog.TASKS)
+@pytest.mark.parametrize("task", TASKS)
 def test_leverage_changes_vis_enc_and_vis_dec_and_nothing_else(task, workspace):
     trained = fitted(task, "l3-paper", *squares(12, 0), workspace)
     adapted = copy.deepcopy(trained)
@@ -86,7 +89,7 @@ def test_leverage_changes_vis_enc_and_vis_dec_and_nothing_else(task, workspace):
 
 @pytest.mark.parametrize(
     ("task", "ablation"),
-    [(task, {}) for task in catalog.TASKS]
+    [(task, {}) for task in TASKS]
     + [("disentangle", {"fusion": f}) for f in ("reversed", "concatenated", "masks-only")]
     + [("disentangle", {"msf": False})],
 )
@@ -170,9 +173,9 @@ def test_leverage_lowers_its_loss_on_the_target(workspace):
     model = fitted("classify", "l3-paper", *squares(24, 0), workspace, **settings)
     target, _ = squares(24, 1, ground=200)
     batch = [torch.stack(column) for column in zip(*model._rows(target, workspace), strict=True)]
-    before = model._leverage_loss(*model._see(*batch))
+    before = feature_leverage_loss(model.look, *model._see(*batch))
     model.adapt(target, workspace)
-    assert model._leverage_loss(*model._see(*batch)) < before / 2
+    assert feature_leverage_loss(model.look, *model._see(*batch)) < before / 2
 
 
 @pytest.mark.parametrize("method", catalog.TASKS["classify"].methods)

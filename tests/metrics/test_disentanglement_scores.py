@@ -5,7 +5,13 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from l3.errors import InvalidDataset
-from l3.metrics.disentanglement import discretise, disentanglement, disentanglement_scores, mig
+from l3.metrics.disentanglement import (
+    discretise,
+    disentanglement,
+    disentanglement_scores,
+    factor_vae,
+    mig,
+)
 from l3.metrics.tables import score_tables
 
 FACTORS = np.array(list(itertools.product(range(4), range(2), range(3))) * 20)
@@ -50,6 +56,21 @@ def test_mig_agrees_with_scikit_learns_mutual_information():
         for f in FACTORS.T
     ]
     assert mig(latents, FACTORS) == pytest.approx(np.mean(gaps))
+
+
+def test_dci_and_factor_vae_agree_with_disentanglement_lib():
+    """The figures are from its code at 86a644d: DCI on the same rows, the other on fresh ones."""
+
+    def entangled(rows):
+        random = np.random.default_rng(0)
+        factors = random.integers((4, 2, 3), size=(rows, 3))
+        mixing = [[1, 0, 0.7, 0.1], [2.2, 0.3, 0, 1], [0, 0.6, 0.97, 0.7]]
+        return factors @ mixing + 0.4 * random.normal(size=(rows, 4)), factors
+
+    assert scores(*entangled(2000), dci_model="reference")["dci"] == pytest.approx(0.1907, abs=2e-3)
+    assert factor_vae(*entangled(100_000), np.random.default_rng(0)) == pytest.approx(
+        0.72, abs=0.02
+    )
 
 
 @pytest.mark.parametrize(

@@ -182,3 +182,25 @@ def detail_of(response, status):
     assert response.headers["content-type"] == "application/problem+json"
     assert response.json()["status"] == status
     return response.json()["detail"]
+
+
+def write_regions(folder, count, *, seed, shift=0.0, questions=True):
+    """Features of one to five red or blue things for each image, as MCAN's .npz files have them."""
+    rng, rows = np.random.default_rng(seed), []
+    folder.mkdir(parents=True)
+    for index in range(count):
+        red = rng.random(rng.integers(1, 6)) < 0.5
+        features = np.repeat(np.c_[red, ~red], 8, axis=1) + 0.1 * rng.normal(size=(len(red), 16))
+        left = 12 * rng.permutation(5)[: len(red), None]
+        boxes = np.array([0, 20, 10, 30]) + left * [1, 0, 1, 0]
+        name = f"{index:03}.npz"
+        np.savez(folder / name, x=features.T + shift, bbox=boxes, image_w=60, image_h=50)
+        answers = {
+            "How many red things are there?": int(red.sum()),
+            "How many blue things are there?": int((~red).sum()),
+            "Is anything red?": "yes" if red.any() else "no",
+        }
+        rows += [{"file_name": name, "question": q, "answer": a} for q, a in answers.items()]
+    if questions:
+        (folder / "metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return folder

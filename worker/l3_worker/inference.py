@@ -13,7 +13,7 @@ from l3_worker.prediction import predict_files
 
 
 def serve(pipe: Connection, kept_checkpoints: int) -> None:
-    """Receives (checkpoint path, [(name, content)], do); sends predictions or an exception."""
+    """Receives (checkpoint path, [(name, content)], options); sends predictions or an error."""
 
     @functools.lru_cache(kept_checkpoints)
     def predictor(checkpoint: Path) -> Predictor:
@@ -21,12 +21,11 @@ def serve(pipe: Connection, kept_checkpoints: int) -> None:
 
     while True:
         try:
-            checkpoint, files, do = pipe.recv()
+            checkpoint, files, options = pipe.recv()
         except EOFError:
             return
         try:
-            predict = functools.partial(predictor(checkpoint).predict, do=do)
-            pipe.send(list(predict_files(predict, files)))
+            pipe.send(list(predict_files(predictor(checkpoint), files, options)))
         except L3Error as error:
             pipe.send(error)
         except Exception as error:

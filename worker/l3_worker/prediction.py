@@ -1,32 +1,38 @@
-"""Prediction on any number of image files, in bounded memory."""
+"""Prediction on any number of files, in bounded memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from PIL import Image
 
 from l3.data.images import read_image
+from l3.data.regions import Regions, read_regions
+from l3.engine import Predictor
 
 _BATCH_IMAGES = 32
 _BATCH_PIXELS = 16_000_000
 
-Predict = Callable[[Sequence[Image.Image]], list[dict[str, Any]]]
+Files = Iterable[tuple[str, bytes]]
 
 
-def predict_files(predict: Predict, files: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, Any]]:
+def predict_files(
+    predictor: Predictor, files: Files, options: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
     """A prediction with its `file_name` for each (name, content)."""
-    for names, images in _batches(files):
-        for name, values in zip(names, predict(images), strict=True):
+    for names, images in _batches(files, predictor.takes_features):
+        for name, values in zip(names, predictor.predict(images, **options), strict=True):
             yield {"file_name": name, **values}
 
 
-def _batches(files: Iterable[tuple[str, bytes]]) -> Iterator[tuple[list[str], list[Image.Image]]]:
+def _batches(
+    files: Files, features: bool
+) -> Iterator[tuple[list[str], list[Image.Image | Regions]]]:
     names: list[str] = []
-    images: list[Image.Image] = []
+    images: list[Image.Image | Regions] = []
     for name, content in files:
         names.append(name)
-        images.append(read_image(content, name))
-        pixels = sum(image.width * image.height for image in images)
+        images.append(read_regions(content, name) if features else read_image(content, name))
+        pixels = sum(width * height for width, height in (image.size for image in images))
         if len(images) == _BATCH_IMAGES or pixels >= _BATCH_PIXELS:
             yield names, images
             names, images = [], []

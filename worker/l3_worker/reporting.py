@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from l3 import catalog
 from l3.checkpoint import Checkpoint
-from l3.report.charts import draw_graphs, draw_scores
+from l3.report.answers import draw_answers
+from l3.report.charts import draw_graphs, draw_noise, draw_scores
 from l3.report.pictures import draw_results
 from l3.report.summary import summarise, write_summary
 from l3.report.traversals import draw_traversals
@@ -24,12 +26,19 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
         name: (Checkpoint.load(work.checkpoints[a]), Checkpoint.load(work.checkpoints[b]))
         for name, (a, b) in work.role.pictured.items()
     }
+    target = catalog.as_target(spec.task, target, source.images_digest)
     final = {name: pair[1] for name, pair in pairs.items()}
     first = next(iter(final.values()))
 
-    drawings: dict[str, Callable[[Path], None]] = {
-        "results.png": lambda out: draw_results(pairs, source, target, out, workspace)
-    }
+    drawings: dict[str, Callable[[Path], None]] = {}
+    if not source.index.feature_width:
+        drawings["results.png"] = lambda out: draw_results(pairs, source, target, out, workspace)
+        if source.questions and catalog.find_task(spec.task).asks:
+            drawings["answers.png"] = lambda out: draw_answers(
+                final, source, target, out, workspace
+            )
+    if any(line.noise for line in lines):
+        drawings["noise.png"] = lambda out: draw_noise(lines, out)
     if lines:
         drawings["scores.png"] = lambda out: draw_scores(lines, out)
     if first.task.spread:

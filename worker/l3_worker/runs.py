@@ -76,6 +76,7 @@ def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
         method=spec.method,
         source=work.dataset(spec.source),
         seed=spec.seed,
+        noise=spec.noise,
         workspace=workspace,
     )
     adapted.save(work.out / CHECKPOINT_FILE)
@@ -87,6 +88,7 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
         Checkpoint.load(work.checkpoints[spec.checkpoint]),
         work.datasets[spec.dataset].open(),
         standard_split=spec.standard_split,
+        noise=spec.noise,
         workspace=workspace,
     )
     return {"scores": json_ready([asdict(score) for score in scores])}
@@ -94,6 +96,7 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
 
 def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
     predictor = engine.Predictor(Checkpoint.load(work.checkpoints[spec.checkpoint]), workspace)
-    predictions = predictor.predict_dataset(work.datasets[spec.dataset].open(), spec.do)
+    dataset = work.datasets[spec.dataset].open()
+    predictions = predictor.predict_dataset(dataset, spec.do, spec.question)
     (work.out / "predictions.json").write_bytes(to_json({"predictions": predictions}))
     return {"files": ["predictions.json"]}

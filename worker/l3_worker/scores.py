@@ -39,6 +39,7 @@ def runs_of(
                 row.name,
                 on_source.get((row.method, row.seed, row.name)),
                 row.value if row.domain == "target" else None,
+                (row.condition or {}).get("noise", 0),
             )
             for row in scored + alone
         ]

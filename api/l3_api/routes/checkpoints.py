@@ -1,10 +1,11 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
+from l3 import catalog
 from l3.manifest import read_manifest
 from l3.service import checks, lookup
 from l3.service.tables import CheckpointRow
@@ -52,24 +53,26 @@ def download_checkpoint(id: str, file: CheckpointFile) -> FileResponse:
     return FileResponse(file, media_type="application/octet-stream", filename=f"{id}.safetensors")
 
 
-def _interventions(
+def _options(
     file: CheckpointFile,
     do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, for `causal`.")] = None,
-) -> dict[str, str]:
-    return checks.read_interventions(read_manifest(file), do) if do else {}
+    question: Annotated[str | None, Query(description="For `vqa`.")] = None,
+) -> dict[str, Any]:
+    manifest = read_manifest(file)
+    catalog.check_asked(manifest, question)
+    return {"do": checks.read_interventions(manifest, do or []), "question": question}
 
 
 @router.post("/{id}/predict")
 async def predict(
     file: CheckpointFile,
-    do: Annotated[dict[str, str], Depends(_interventions)],
+    options: Annotated[dict[str, Any], Depends(_options)],
     request: Request,
     file_name: str = "image",
-    question: str | None = None,
 ) -> Predictions:
     """The body is one image, a multipart form of images, or JSON with images in base64."""
-    checks.refuse_question(question)
     inference: Inference = request.app.state.inference
     with inference.place():
         images = await images_in(request, file_name)
-        return Predictions(predictions=await run_in_threadpool(inference.predict, file, images, do))
+        answer = await run_in_threadpool(inference.predict, file, images, options)
+        return Predictions(predictions=answer)

@@ -1,0 +1,94 @@
+"""A dataset's answered questions, held as codes since a large set has millions of answers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l3.data.wording import answer_key, words_of
+
+COUNTS = 21
+"""Every list of answers starts with the numbers below this."""
+MAX_ANSWERS = 3129
+"""As many as MCAN has."""
+_IMAGE, _TEXT, _ANSWER_TYPE, _QUESTION_TYPE, _ANSWERS = range(5)
+_NONE = -1
+
+
+class Question(NamedTuple):
+    image: int
+    text: str
+    answer_type: str
+    question_type: str
+    answers: tuple[str, ...]
+
+    @classmethod
+    def typed(
+        cls, image: int, text: str, answers: tuple[str, ...], answer_type: str, question_type: str
+    ) -> Self:
+        """Types that are not given follow the commonest answer and the first two words."""
+        if not answer_type:
+            usual = Counter(map(answer_key, answers)).most_common(1)[0][0]
+            answer_type = "other"
+            if usual.isdecimal() or usual in ("yes", "no"):
+                answer_type = "number" if usual.isdecimal() else "yes/no"
+        question_type = question_type or " ".join(words_of(text)[:2])
+        return cls(image, text, answer_type.lower(), question_type.lower(), answers)
+
+    @property
+    def counts(self) -> bool:
+        """The L3 paper's filter for counting questions (its appendix A.1.2)."""
+        return self.answer_type == "number" and "how" in self.question_type
+
+
+@dataclass(frozen=True)
+class Questions:
+    strings: list[str]
+    codes: NDArray[np.int32]
+    """A row for each question: its image's number, then places in `strings`."""
+
+    @classmethod
+    def of(cls, questions: Iterable[Question]) -> Self:
+        """In an order that does not follow any file's."""
+        ordered = sorted(questions)
+        strings = sorted({text for q in ordered for text in (*q[_TEXT:_ANSWERS], *q.answers)})
+        places = {text: place for place, text in enumerate(strings)}
+        most = max((len(question.answers) for question in ordered), default=0)
+        codes = np.full((len(ordered), _ANSWERS + most), _NONE, np.int32)
+        for row, question in zip(codes, ordered, strict=True):
+            texts = (*question[_TEXT:_ANSWERS], *question.answers)
+            row[: 1 + len(texts)] = [question.image, *map(places.__getitem__, texts)]
+        return cls(strings, codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __iter__(self) -> Iterator[Question]:
+        for row in self.codes:
+            image, *places = row.tolist()
+            text, answer_type, question_type, *answers = (
+                self.strings[place] for place in places if place != _NONE
+            )
+            yield Question(image, text, answer_type, question_type, tuple(answers))
+
+    @property
+    def images(self) -> NDArray[np.int32]:
+        return self.codes[:, _IMAGE]
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        return replace(self, codes=self.codes[kept])
+
+    def commonest_answers(self) -> list[str]:
+        """The counts, then the others, each in its commonest spelling."""
+        places, uses = np.unique(self.codes[:, _ANSWERS:], return_counts=True)
+        spellings = {str(number): str(number) for number in range(COUNTS)}
+        totals: Counter[str] = Counter()
+        for at in np.argsort(-uses, kind="stable"):
+            if places[at] != _NONE:
+                answer = self.strings[places[at]]
+                totals[spellings.setdefault(answer_key(answer), answer)] += uses[at]
+        ranked = [*map(str, range(COUNTS)), *(answer for answer, _ in totals.most_common())]
+        return list(dict.fromkeys(ranked))[:MAX_ANSWERS]

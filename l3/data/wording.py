@@ -1,0 +1,77 @@
+"""Questions as words, and answers as the VQA benchmark compares them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from l3.errors import InvalidSettings
+
+MAX_WORDS = 40
+MAX_CHARACTERS = 500
+ANNOTATORS = 10
+
+_MARKS = ';/[]"{}()=+\\_-><@`,?!'
+_NUMBERS = "zero one two three four five six seven eight nine ten"
+_DIGITS = {"none": "0"} | {word: str(number) for number, word in enumerate(_NUMBERS.split())}
+_CONTRACTIONS = {
+    f"{stem}{ending}": f"{stem}'{ending}"
+    for ending, stems in {
+        "t": "ain aren can couldn didn doesn don hadn hasn haven isn mightn mustn needn oughtn "
+        "shan shouldn wasn weren won wouldn",
+        "ve": "could might must should they we what where who would you",
+        "d": "he how it someone there they where who you",
+        "ll": "how it somebody someone something they what who why you",
+        "re": "there they what why you",
+        "s": "he how somebody someone that there what when where who why",
+        "am": "ma",
+        "clock": "o",
+    }.items()
+    for stem in stems.split()
+}
+
+
+def words_of(question: str) -> list[str]:
+    """Without case, punctuation or invisible characters."""
+    text = unicodedata.normalize("NFKC", question).casefold()
+    text = re.sub("['\u2019\u00ad\u200b-\u200d\ufeff]", "", text)
+    return re.findall(r"[^\W_]+", text)
+
+
+def check_question(question: str) -> None:
+    if len(question) > MAX_CHARACTERS or len(words := words_of(question)) > MAX_WORDS:
+        raise InvalidSettings(
+            f"The question is too long. It may have {MAX_WORDS} words and {MAX_CHARACTERS} "
+            "characters."
+        )
+    if not words:
+        raise InvalidSettings("The question is empty. Ask one, such as 'How many cubes are there?'")
+
+
+@lru_cache(maxsize=2**18)
+def plain_answer(answer: str) -> str:
+    """The benchmark's normalisation (Antol et al. 2015): `Two dogs.` is `2 dogs`."""
+    text = given = " ".join(answer.split())
+    in_a_number = re.search(r"\d,\d", given)
+    for mark in _MARKS:
+        beside_a_space = f"{mark} " in given or f" {mark}" in given
+        text = text.replace(mark, "" if beside_a_space or in_a_number else " ")
+    words = re.sub(r"\.(?!\d)", "", text).lower().split()
+    kept = (_DIGITS.get(word, word) for word in words if word not in ("a", "an", "the"))
+    return " ".join(_CONTRACTIONS.get(word, word) for word in kept)
+
+
+def answer_key(answer: str) -> str:
+    """The same, but an answer that it would erase, such as the choice `A`, stays itself."""
+    return plain_answer(answer) or answer.lower()
+
+
+def credit(answer: str, given: Sequence[str]) -> float:
+    """The official VQA accuracy against ten answers, and against any other number a match."""
+    if len(given) != ANNOTATORS:
+        return float(answer_key(answer) in map(answer_key, given))
+    if len(set(given)) == 1:  # The benchmark does not normalise these.
+        return float(answer == given[0])
+    matches = list(map(plain_answer, given)).count(plain_answer(answer))
+    # The mean, over who is left out, of min(1, matches / 3).
+    return (0.0, 0.3, 0.6, 0.9, 1.0)[min(matches, 4)]

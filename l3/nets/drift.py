@@ -1,0 +1,41 @@
+"""Takes a new domain's shift off features, but not what another mix of things could explain."""
+
+import torch
+from torch import Tensor, nn
+
+AXES = 32
+MIX = 0.05
+"""How far another mix moves the mean along an axis: as a share of the variance along it."""
+
+
+class Drift(nn.Module):
+    """The source's features have a mean of 0. It keeps the axes along which they vary most."""
+
+    axes: Tensor
+    variances: Tensor
+    shift: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        count = min(AXES, width // 2)
+        self.register_buffer("axes", torch.zeros(width, count))
+        self.register_buffer("variances", torch.ones(count))
+        self.register_buffer("shift", torch.zeros(width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features - self.shift
+
+    def fit(self, covariance: Tensor) -> None:
+        variances, axes = torch.linalg.eigh(covariance)
+        first = len(variances) - len(self.variances)
+        self.axes.copy_(axes[:, first:])
+        self.variances.copy_(variances[first:].clamp_min(1e-6))
+
+    def adapt(self, mean: Tensor) -> None:
+        """Across the axes, only a new look moves the mean. That says how much to expect along."""
+        along = mean @ self.axes
+        across = mean - self.axes @ along
+        expected = across.square().sum() / max(len(mean) - len(along), 1)
+        self.shift.copy_(
+            across + self.axes @ (along * expected / (expected + MIX * self.variances))
+        )
