@@ -223,9 +223,9 @@ def share_settings(
     known = {method: find_method(task, method).settings.model_fields for method in methods}
     own = {method: {f"{method}.{name}": name for name in known[method]} for method in known}
     for name in given:
-        if not any(name in names for names in (*known.values(), *own.values())):
-            choices = own if "." in name else known
-            raise unknown("setting", name, sorted(set().union(*choices.values())))
+        choices = sorted(set().union(*(own if "." in name else known).values()))
+        if name not in choices:
+            raise unknown("setting", name, choices)
     shares = {
         method: {name: value for name, value in given.items() if name in fields}
         | {own[method][name]: value for name, value in given.items() if name in own[method]}

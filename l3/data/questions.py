@@ -14,7 +14,7 @@ COUNTS = 21
 """Every list of answers starts with the numbers below this."""
 MAX_ANSWERS = 3129
 """As many as MCAN has."""
-_IMAGE, _TEXT, _ANSWER_TYPE, _QUESTION_TYPE, _ANSWERS = range(5)
+_IMAGE, _ANSWERS = 0, 4
 _NONE = -1
 
 
@@ -39,6 +39,10 @@ class Question(NamedTuple):
         return cls(image, text, answer_type.lower(), question_type.lower(), answers)
 
     @property
+    def strings(self) -> tuple[str, ...]:
+        return self.text, self.answer_type, self.question_type, *self.answers
+
+    @property
     def counts(self) -> bool:
         """The L3 paper's filter for counting questions (its appendix A.1.2)."""
         return self.answer_type == "number" and "how" in self.question_type
@@ -54,12 +58,12 @@ class Questions:
     def of(cls, questions: Iterable[Question]) -> Self:
         """In an order that does not follow any file's."""
         ordered = sorted(questions)
-        strings = sorted({text for q in ordered for text in (*q[_TEXT:_ANSWERS], *q.answers)})
+        strings = sorted({text for q in ordered for text in q.strings})
         places = {text: place for place, text in enumerate(strings)}
         most = max((len(question.answers) for question in ordered), default=0)
         codes = np.full((len(ordered), _ANSWERS + most), _NONE, np.int32)
         for row, question in zip(codes, ordered, strict=True):
-            texts = (*question[_TEXT:_ANSWERS], *question.answers)
+            texts = question.strings
             row[: 1 + len(texts)] = [question.image, *map(places.__getitem__, texts)]
         return cls(strings, codes)
 

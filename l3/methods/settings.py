@@ -137,7 +137,7 @@ class TokenClassifier(Backbone, MaskSettings):
 
 
 class Answering(Backbone):
-    steps: int = Field(3000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: int = Field(2500, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     batch_size: int = Field(32, ge=1, le=4096, description="Questions in a step.")
     learning_rate: float = Field(2e-3, gt=0, le=1)
     size: Literal["tiny", "small"] = Field("tiny", description="`small` is the published MCAN.")

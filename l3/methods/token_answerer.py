@@ -21,7 +21,7 @@ from l3.tokens import things
 from l3.tokens.resegmenting import resegmented
 from l3.workspace import Workspace
 
-VIEWS = 6000
+VIEWS = 8000
 """About as many are drawn of a small source, in all."""
 MOST_VIEWS = 8
 FORM_NOISE = 0.15

@@ -6,11 +6,11 @@ from torch import Tensor
 from l3.tokens.things import GROUND, SIDE, colours_of, grown, nesting, rims_of, shrunk
 
 SPLIT = 0.08
-GROUPED = 0.3
-FUSED = 0.5
+GROUPED = 0.5
+FUSED = 0.6
 """The chances that a mask gains parts, that two gain their union, and that one is lost in it."""
 FATTER = 0.5
-ALIKE = 0.12
+ALIKE = 0.15
 """In hue. A segmenter rarely fuses things that differ more."""
 _Y, _X = torch.meshgrid(*[torch.arange(SIDE).float()] * 2, indexing="ij")
 

@@ -146,10 +146,14 @@ def test_questions_without_answers_leave_a_dataset_unlabelled(scanned):
         catalog.training_labels("vqa", dataset)
 
 
+def annotations(path):
+    return json.loads(gzip.decompress(path.read_bytes()))["annotations"]
+
+
 def test_vqav2_as_distributed(real_data, tmp_path):
     for kind in ("questions", "annotatons"):
         shutil.copy(real_data / "vqav2" / f"vqa_{kind}_test.gzip", tmp_path)
-    entries = json.load(gzip.open(tmp_path / "vqa_annotatons_test.gzip"))["annotations"]
+    entries = annotations(tmp_path / "vqa_annotatons_test.gzip")
     kept = [entry for entry in entries if entry["image_id"] % 4 == 0]
     for id in {entry["image_id"] for entry in kept}:
         image = Image.frombytes("RGB", (1, 1), id.to_bytes(3))
@@ -173,7 +177,7 @@ def test_vqav2_as_distributed(real_data, tmp_path):
 
 def test_the_official_accuracy_of_people(real_data):
     """The benchmark's own code gives this for each question's first answer."""
-    entries = json.load(gzip.open(real_data / "vqav2" / "vqa_annotatons_valid.gzip"))["annotations"]
+    entries = annotations(real_data / "vqav2" / "vqa_annotatons_valid.gzip")
     answers = [[answer["answer"] for answer in entry["answers"]] for entry in entries]
     mean = sum(credit(given[0], given) for given in answers) / len(answers)
     assert mean == pytest.approx(0.872229, abs=1e-6)

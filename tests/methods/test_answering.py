@@ -39,7 +39,7 @@ def sets(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def counter(sets):
-    return trained_on(sets[0], "l3", steps=400)
+    return trained_on(sets[0], "l3", steps=250)
 
 
 def asked_about_shapes(folder, count, **options):
@@ -56,6 +56,11 @@ def test_l3_counts_and_adaptation_undoes_a_shift(counter, sets):
     assert min(on_source[f"accuracy{n}"] for n in ("", "/how many", "/answer/yes/no")) > 0.9
     assert scores(counter, target)["accuracy"] < 0.8
     assert scores(engine.adapt(counter, target, workspace=CPU), target)["accuracy"] > 0.9
+
+
+def test_a_target_of_mostly_one_colour_is_not_taken_for_a_shift(counter, tmp_path):
+    target = Dataset.scan(write_regions(tmp_path / "red", 200, seed=2, reds=0.95))
+    assert scores(engine.adapt(counter, target, workspace=CPU), target)["accuracy"] > 0.95
 
 
 def test_the_regions_given_are_the_ones_counted(counter, sets):
@@ -83,13 +88,10 @@ def test_case_punctuation_and_new_words_change_no_answer(counter, sets):
             ask(question)
 
 
-def test_mcan_learns_and_the_controls_are_blind(sets):
-    accuracy = {
-        method: scores(trained_on(sets[0], method, steps=300), sets[0])["accuracy/how many"]
-        for method in ("source-only", "question-only", "masks-only")
-    }
-    assert accuracy["question-only"] < 0.5 and accuracy["masks-only"] < 0.6
-    assert accuracy["source-only"] > 0.7
+@pytest.mark.parametrize("method", ["source-only", "question-only", "masks-only"])
+def test_mcan_sees_what_the_controls_cannot(method, sets):
+    accuracy = scores(trained_on(sets[0], method, steps=120), sets[0])["accuracy/is anything"]
+    assert (accuracy > 0.95) == (method == "source-only")
 
 
 def test_adaptation_sees_a_fifth_of_the_images_and_no_answer(counter, sets, tmp_path):

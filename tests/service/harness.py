@@ -22,6 +22,7 @@ from l3.client import Client
 L3 = [sys.executable, "-m", "l3.cli"]
 PATIENCE = 600
 QUICK = {"task": "disentangle", "method": "source-only", "settings": {"steps": 2}}
+LOOK = np.array([2, -1, 1, 0, 1, -2, 2, 1, -1, 1, -2, 0, -2, 2, -1, -1]) / 2
 ENDLESS = {**QUICK, "settings": {"steps": 10_000_000}}
 
 
@@ -184,17 +185,17 @@ def detail_of(response, status):
     return response.json()["detail"]
 
 
-def write_regions(folder, count, *, seed, shift=0.0, questions=True):
+def write_regions(folder, count, *, seed, shift=0.0, reds=0.5, questions=True):
     """Features of one to five red or blue things for each image, as MCAN's .npz files have them."""
     rng, rows = np.random.default_rng(seed), []
     folder.mkdir(parents=True)
     for index in range(count):
-        red = rng.random(rng.integers(1, 6)) < 0.5
+        red = rng.random(rng.integers(1, 6)) < reds
         features = np.repeat(np.c_[red, ~red], 8, axis=1) + 0.1 * rng.normal(size=(len(red), 16))
         left = 12 * rng.permutation(5)[: len(red), None]
         boxes = np.array([0, 20, 10, 30]) + left * [1, 0, 1, 0]
         name = f"{index:03}.npz"
-        np.savez(folder / name, x=features.T + shift, bbox=boxes, image_w=60, image_h=50)
+        np.savez(folder / name, x=(features + shift * LOOK).T, bbox=boxes, image_w=60, image_h=50)
         answers = {
             "How many red things are there?": int(red.sum()),
             "How many blue things are there?": int((~red).sum()),
