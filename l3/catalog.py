@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from l3.causal.concepts import Concepts, Value
 from l3.data.dataset import Dataset
 from l3.data.labels import (
@@ -274,7 +276,17 @@ def as_target(task: str, dataset: Dataset, source_digest: str) -> Dataset:
     index = dataset.index
     if not find_task(task).asks or index.has_own_split or index.images_digest == source_digest:
         return dataset
-    return Dataset(dataset.root, replace(index, held_out=~index.held_out))
+    adapted = index.held_out
+    if len(np.unique(index.content[adapted])) < 2:
+        adapted = adapted | (index.content < 2)
+    return Dataset(dataset.root, replace(index, held_out=~adapted))
+
+
+def is_labelled(task: str, dataset: Dataset) -> bool:
+    """Whether it has labels that are meant for this task, sound or not."""
+    if find_task(task).asks:
+        return bool(dataset.questions or dataset.index.question_fault)
+    return bool(dataset.index.levels)
 
 
 def adaptation_rows(task: str, dataset: Dataset) -> list[int]:

@@ -198,7 +198,8 @@ def evaluate(
     inputs = replace(inputs, questions=labels.asked(), noise=noise)
     outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
     scores = checkpoint.task.score(outputs, labels, manifest.seed)
-    return [Score(name, value, len(outputs)) for name, value in scores.items()]
+    counts = checkpoint.task.subsets(labels)
+    return [Score(name, value, counts.get(name, len(outputs))) for name, value in scores.items()]
 
 
 class Predictor:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import Any
 
+from l3 import catalog
 from l3.cli.inputs import check_exists
 from l3.cli.options import check_out
 from l3.cli.output import Bars, print_json, print_scores, printable, say, say_absent, say_shift
@@ -130,7 +131,9 @@ def _experiment(
         for domain, name in way:
             scored = {getattr(row, domain) for row in job.metrics if row.domain == domain}
             if datasets[name].id not in scored:
-                lack = "too few held-out images" if datasets[name].labelled else "no labels"
+                asks = catalog.find_task(spec.task).asks
+                labelled = datasets[name].questions if asks else datasets[name].labelled
+                lack = "too few held-out images" if labelled else "no labels"
                 which = f"{domain} {name}" if len(directions) > 1 else domain
                 say(f"The {which} is not scored: it has {lack}.")
     say(f"Wrote {', '.join(['metrics.json', 'checkpoints/', *job.files])} to {out}.")

@@ -55,6 +55,8 @@ class Index:
     """The two parts of `Questions`, whose images are `content` numbers."""
     absent_questions: int = 0
     """How many more are about images that the dataset lacks."""
+    question_fault: str | None = None
+    """Why the questions of a dataset that has other labels could not be read."""
     feature_width: int = 0
     """Of a dataset that has precomputed features in place of images."""
     record_spans: NDArray[np.int64] | None = None

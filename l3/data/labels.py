@@ -173,7 +173,8 @@ def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = Fa
     questions, index = dataset.questions, dataset.index
     if not questions:
         raise InvalidDataset(
-            "vqa needs `question` and `answer` columns in metadata.jsonl or metadata.csv, or "
+            index.question_fault
+            or "vqa needs `question` and `answer` columns in metadata.jsonl or metadata.csv, or "
             f"question and annotation files as VQAv2 has them. {_columns_of(dataset)}"
         )
     if counting_only:

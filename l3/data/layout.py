@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from PIL import Image
 
 from l3.data.files import FORMATS, is_image, list_files
-from l3.data.regions import is_features, is_table, records_in
+from l3.data.regions import is_features, records_in
 from l3.errors import InvalidDataset
 
 MASKS = "masks"
@@ -78,7 +78,7 @@ class Layout:
             if folder and self.is_beside_images(table):
                 rows = [row for row in rows if self.images[row].startswith(f"{folder}/")]
         if not rows and self.records:
-            rows = self._rows_of_id(posixpath.basename(name))
+            rows = self._rows_of_id(name.removeprefix("images/"))
         if len(rows) > 1:
             raise InvalidDataset(
                 f"{place} names {written!r}, which may be {self.images[rows[0]]!r} or "
@@ -102,12 +102,17 @@ class Layout:
         return rows[0] if rows else None
 
     def _rows_of_id(self, image_id: str) -> list[int]:
-        name = _bare(image_id.replace("\\", "/"))
-        if rows := self._rows_by_bare_name.get(name):
-            return rows
+        folder, name = posixpath.split(_folded(image_id.replace("\\", "/")))
+        name = _bare(name)
+        rows = self._rows_by_bare_name.get(name, [])
+        if folder:
+            folders = {row: f"/{_folded(posixpath.dirname(self.images[row]))}" for row in rows}
+            return [row for row in rows if folders[row].endswith(f"/{folder}")]
+        if rows or name.isdecimal():
+            return rows or self._rows_by_number.get(_number(name), [])
         # A TSV has only the number of `COCO_val2014_000000000042.jpg`.
-        by_number = name.isdecimal() or is_table(posixpath.dirname(self.images[0]))
-        return self._rows_by_number.get(_number(name), []) if by_number else []
+        rows = self._rows_by_number.get(_number(name), []) if self.records else []
+        return [row for row in rows if _bare(self.images[row]).isdecimal()]
 
     def folder_classes(self) -> list[str]:
         """Each image's class: the outermost folder that holds images itself, or `""`."""

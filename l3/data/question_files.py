@@ -3,50 +3,62 @@
 import ast
 import gzip
 import json
-import posixpath
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from l3.data.layout import Layout
 from l3.data.questions import Question
-from l3.data.tables import Table
+from l3.data.tables import Table, is_missing
 from l3.data.wording import check_question
 from l3.errors import InvalidDataset, InvalidSettings
 
-COLUMNS = ("question", "answer", "answers", "answer_type", "question_type")
+COLUMNS = ("question", "answer_type", "question_type")
 MAX_GIVEN_ANSWERS = 32
 MAX_ANSWER_CHARACTERS = 200
 MAX_JSON_BYTES = 2**30
+_SINGLE = ("answer", "multiple_choice_answer")
+_NUMBERED = re.compile(r"answer_?\d+")
 _JSON = re.compile(r"\.(json|gz|gzip)$")
 
 
 def from_table(table: Table, rows: list[int]) -> Iterator[Question]:
     """`rows` has the image of each of the table's rows. A question with no answer is left out."""
-    cells = [table.columns.get(column, [""] * len(rows)) for column in COLUMNS]
-    for at, (row, text, one, several, *types) in enumerate(zip(rows, *cells, strict=True)):
-        if given := several or one:
+    blank = [""] * len(rows)
+    texts, *types = (table.columns.get(name, blank) for name in COLUMNS)
+    names = [name for name in table.columns if _NUMBERED.fullmatch(name)]
+    names = [name for name in ("answers", *names) if name in table.columns]
+    for at, row in enumerate(rows):
+        cells = [table.columns[name][at] for name in names]
+        single = (table.columns.get(name, blank)[at] for name in _SINGLE)
+        if given := _filled(cells) or _filled(single)[:1]:
             with _well_formed(table.place(at)):
-                if text[:1] + text[-1:] == "[]":
+                if texts[at][:1] + texts[at][-1:] == "[]":
                     raise ValueError("it has a list of questions, and each needs its own row")
-                if answers := _answers(_listed(given)):
-                    yield _checked(row, text, answers, *types)
+                if answers := _answers([answer for cell in given for answer in _listed(cell)]):
+                    yield _checked(row, texts[at], answers, *(kind[at] for kind in types))
+
+
+def is_about_questions(column: str) -> bool:
+    return column in (*COLUMNS, *_SINGLE, "answers") or bool(_NUMBERED.fullmatch(column))
 
 
 def from_benchmark(layout: Layout) -> tuple[list[Question], int]:
     """The answered questions, and how many more are about images that the dataset lacks."""
-    annotation_files = _files(layout, "annot", "answer")
+    question_files, annotation_files = _files(layout, "question"), _files(layout, "annot", "answer")
+    if not (question_files and annotation_files):
+        return [], 0
     texts: dict[str, str] = {}
-    for name in _files(layout, "question") if annotation_files else []:
+    for name in question_files:
         with _well_formed(name):
             for entry in _entries(layout, name, "questions"):
                 text = entry["question"]
                 if texts.setdefault(_identity(entry), text) != text:
                     raise ValueError(f"two questions have the id {entry['question_id']}")
     questions, absent = [], []
-    for name in annotation_files if texts else []:
+    for name in annotation_files:
         with _well_formed(name):
             entries = _entries(layout, name, "annotations")
         for number, entry in enumerate(entries, 1):
@@ -68,8 +80,8 @@ def from_benchmark(layout: Layout) -> tuple[list[Question], int]:
 
 
 def _files(layout: Layout, *words: str) -> list[str]:
-    names = {name: posixpath.basename(name).lower() for name in layout.others}
-    return [n for n, base in names.items() if _JSON.search(base) and any(w in base for w in words)]
+    names = (name for name in layout.others if _JSON.search(name.lower()))
+    return [name for name in names if any(word in name.lower() for word in words)]
 
 
 def _entries(layout: Layout, name: str, key: str) -> list[dict[str, Any]]:
@@ -78,20 +90,36 @@ def _entries(layout: Layout, name: str, key: str) -> list[dict[str, Any]]:
         data = file.read(MAX_JSON_BYTES + 1)
     if len(data) > MAX_JSON_BYTES:
         raise InvalidDataset(f"{name} holds over {MAX_JSON_BYTES >> 30} GiB of JSON. Split it.")
-    document = json.loads(data)
-    entries = document.get(key) if isinstance(document, dict) else None
-    return entries if entries and "question_id" in entries[0] else []
+    # Millions of answers would take gigabytes as objects of their own.
+    document = json.loads(data, object_hook=lambda o: o["answer"] if "answer_id" in o else o)
+    entries = document.get(key) if isinstance(document, dict) else document
+    if not (isinstance(entries, list) and entries and isinstance(entries[0], dict)):
+        return []
+    fields = {"question"} if key == "questions" else {"answers", "multiple_choice_answer"}
+    return entries if "question_id" in entries[0] and fields & {*entries[0]} else []
 
 
 def _identity(entry: dict[str, Any]) -> str:
     return f"{entry['image_id']} {entry['question_id']}"
 
 
+def _filled(cells: Iterable[str]) -> list[str]:
+    """`none` is an answer, and `NA` is not."""
+    return [cell for cell in cells if cell.lower() == "none" or not is_missing(cell)]
+
+
 def _listed(cell: str) -> list[Any]:
-    if cell[0] + cell[-1] != "[]":
+    """A list as JSON writes it, or as pandas writes Python's lists and NumPy's arrays."""
+    if cell[0] + cell[-1] == "{}":
+        raise ValueError("its answers must be a list, and not an object")
+    if not re.fullmatch(r"""\[.*\]|\(\s*['"].*\)""", cell, re.DOTALL):
         return [cell]
-    # pandas writes a list into a CSV as Python would.
-    return ast.literal_eval(cell) if re.match(r"\[\{?'", cell) else json.loads(cell)
+    try:
+        return json.loads(cell)
+    except ValueError:
+        # NumPy has no commas, and Python would join neighbouring strings.
+        items = re.findall(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,'"]+""", cell[1:-1])
+        return list(ast.literal_eval(cell if "{" in items else f"[{','.join(items)}]"))
 
 
 def _answers(given: list[Any]) -> tuple[str, ...]:

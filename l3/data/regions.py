@@ -125,12 +125,17 @@ def _from_npz(data: bytes) -> _Parsed:
             raise ValueError(f"it unpacks to over {MAX_RECORD_BYTES >> 20} MiB")
         features = file["x"].astype(np.float32)
         rows, columns = features.shape
-        if rows > columns:  # A feature has more values than an image has regions.
-            features = features.T
-        if not {"bbox", "image_w", "image_h"} <= set(file):
+        if "bbox" not in file:
+            # A feature has more values than an image has regions.
+            features = features.T if rows > columns else features
             return features, np.zeros((len(features), 4), np.float32), (1, 1)
-        size = int(file["image_w"].item()), int(file["image_h"].item())
-        return features, file["bbox"].astype(np.float32).reshape(-1, 4), size
+        boxes = file["bbox"].astype(np.float32).reshape(-1, 4)
+        features = features if rows == len(boxes) else features.T
+        if boxes.max() <= 1:  # Fractions of the image.
+            return features, boxes, (1, 1)
+        if not {"image_w", "image_h"} <= set(file):
+            raise ValueError("it has `bbox` in pixels, without `image_w` and `image_h`")
+        return features, boxes, (int(file["image_w"].item()), int(file["image_h"].item()))
 
 
 def _not_features(name: str, error: Exception) -> str:

@@ -6,6 +6,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,8 @@ from l3.data.index import BLANK, Index
 from l3.data.layout import Layout
 from l3.data.named import labels_in_names
 from l3.data.own_masks import read_own_masks
-from l3.data.question_files import COLUMNS, from_benchmark, from_table
-from l3.data.questions import Question, Questions
+from l3.data.question_files import from_benchmark, from_table, is_about_questions
+from l3.data.questions import Questions
 from l3.data.regions import read_record, read_regions
 from l3.data.split import HELD_OUT, as_given, hold_out
 from l3.data.tables import Table, as_number, read_rows, read_table
@@ -37,8 +38,7 @@ def scan(layout: Layout, progress: Progress) -> Index:
         example = f" It holds files such as {layout.others[0]!r}." if layout.others else ""
         raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")
     # Tables come first: their faults show in a moment, and reading the images takes long.
-    columns, asked = _read_metadata(layout)
-    in_benchmark, absent_questions = from_benchmark(layout)
+    columns, tables = _read_metadata(layout)
     graph = None
     if columns.keys() <= {GROUP, HELD_OUT}:
         named, graph = labels_in_names(layout.images)
@@ -51,6 +51,15 @@ def scan(layout: Layout, progress: Progress) -> Index:
     labelled_by_folders = LABEL not in columns and any(classes := layout.folder_classes())
     if labelled_by_folders:
         columns[LABEL] = classes
+    question_fault = None
+    try:
+        asked, absent_questions = from_benchmark(layout)
+        asked += (question for table in tables for question in from_table(*table))
+    except InvalidDataset as error:
+        if not columns:
+            raise
+        # Another task may be all that its other labels are wanted for.
+        asked, absent_questions, question_fault = [], 0, str(error)
 
     digests, sizes, feature_width = _read_images(layout, progress)
     _, first_rows, ranks = np.unique(digests.view("V32")[:, 0], True, True)
@@ -65,7 +74,7 @@ def scan(layout: Layout, progress: Progress) -> Index:
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     masks, mask_spans = _pack_masks(layout, sizes, content, progress)
 
-    questions = Questions.of(q._replace(image=int(content[q.image])) for q in asked + in_benchmark)
+    questions = Questions.of(q._replace(image=int(content[q.image])) for q in asked)
 
     images_digest = hashlib.sha256(distinct.tobytes()).hexdigest()
     by_name = sorted(range(len(levels)), key=list(levels).__getitem__)
@@ -103,6 +112,7 @@ def scan(layout: Layout, progress: Progress) -> Index:
         question_strings=questions.strings,
         question_codes=questions.codes if questions else None,
         absent_questions=absent_questions,
+        question_fault=question_fault,
         feature_width=feature_width,
         record_spans=np.array([*map(layout.records.get, layout.images)]) if feature_width else None,
     )
@@ -148,9 +158,9 @@ def _read_images(
     return digests, sizes, max(widths, default=0)
 
 
-def _read_metadata(layout: Layout) -> tuple[dict[str, list[str]], list[Question]]:
-    """A cell for every image in each column that is not wholly blank, and the questions."""
-    questions: list[Question] = []
+def _read_metadata(layout: Layout) -> tuple[dict[str, list[str]], list[tuple[Table, list[int]]]]:
+    """A cell for every image in each column that is not wholly blank; and tables of questions."""
+    questions = []
     columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(layout.images))
     for name in layout.files_named("metadata.csv", "metadata.jsonl"):
         table = read_table(layout.root / name, name, key="file_name")
@@ -161,7 +171,7 @@ def _read_metadata(layout: Layout) -> tuple[dict[str, list[str]], list[Question]
         written = table.columns.pop("file_name")
         rows = [layout.row_of(file, name, table.place(at)) for at, file in enumerate(written)]
         if "question" in table.columns:
-            questions += from_table(table, rows)
+            questions.append((replace(table, columns=dict(table.columns)), rows))
             _drop_columns_of_questions(table, rows)
         for column, cells in table.columns.items():
             for at, (row, cell) in enumerate(zip(rows, cells, strict=True)):
@@ -180,7 +190,7 @@ def _drop_columns_of_questions(table: Table, rows: list[int]) -> None:
     """Those that differ between an image's rows, such as a question's id, are not the image's."""
     for column, cells in list(table.columns.items()):
         differs = len(set(zip(rows, cells, strict=True))) > len(set(rows))
-        if column in COLUMNS or (differs and column not in (GROUP, HELD_OUT)):
+        if is_about_questions(column) or (differs and column not in (LABEL, GROUP, HELD_OUT)):
             del table.columns[column]
 
 

@@ -9,7 +9,8 @@ from l3.errors import InvalidSettings
 
 MAX_WORDS = 40
 MAX_CHARACTERS = 500
-ANNOTATORS = 10
+FULL_CREDIT = 3
+"""Matching answers."""
 
 _MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _NUMBERS = "zero one two three four five six seven eight nine ten"
@@ -67,11 +68,14 @@ def answer_key(answer: str) -> str:
 
 
 def credit(answer: str, given: Sequence[str]) -> float:
-    """The official VQA accuracy against ten answers, and against any other number a match."""
-    if len(given) != ANNOTATORS:
+    """The official VQA accuracy. With too few answers for it, a match with any."""
+    if len(given) <= FULL_CREDIT:
         return float(answer_key(answer) in map(answer_key, given))
-    if len(set(given)) == 1:  # The benchmark does not normalise these.
-        return float(answer == given[0])
+    if len(set(given)) == 1:
+        # The benchmark does not normalise these: its own are in lower case, with counts as digits.
+        ours, theirs = (_DIGITS.get(text.lower(), text.lower()) for text in (answer, given[0]))
+        return float(ours == theirs)
     matches = list(map(plain_answer, given)).count(plain_answer(answer))
-    # The mean, over who is left out, of min(1, matches / 3).
-    return (0.0, 0.3, 0.6, 0.9, 1.0)[min(matches, 4)]
+    # The mean over who is left out.
+    fewer, same = (min(1, count / FULL_CREDIT) for count in (matches - 1, matches))
+    return (matches * fewer + (len(given) - matches) * same) / len(given)

@@ -59,6 +59,13 @@ class Scenes(NamedTuple):
     """What else the method reads of each image."""
 
 
+Numbers = Callable[[Scenes], Tensor]
+
+
+def _looks(scenes: Scenes) -> Tensor:
+    return scenes.looks
+
+
 class Answerer(Model[S]):
     """`fit` builds its networks, since their shapes follow the source's words and features."""
 
@@ -113,8 +120,7 @@ class Answerer(Model[S]):
         self.to(workspace.device)
         views = self.views_of(source)
         table = self.table(source, workspace, views)
-        centre, covariance = self.moments(table)
-        spread = covariance.diagonal().clamp_min(0).sqrt()
+        centre, spread = self.moments(table)
         self.centre.copy_(centre)
         # A feature that is nearly always 0 must not be blown up where it is not.
         self.spread.copy_(spread.clamp_min(spread.mean() / 100).clamp_min(1e-6))
@@ -171,19 +177,21 @@ class Answerer(Model[S]):
         looks = (looks[:, :most].float() - self.centre) / self.spread
         return Scenes(looks, boxes[:, :most], present, tuple(extras))
 
-    def moments(
-        self, table: Table, numbers: Callable[[Scenes], Tensor] = lambda scenes: scenes.looks
-    ) -> tuple[Tensor, Tensor]:
-        """The mean and covariance, by default of standardised appearance."""
-        rows, products = len(table.columns[0]), self.centre.new_zeros((), dtype=torch.float64)
-        # A few thousand images are enough, and in their order any are as good as random.
-        for batch in torch.arange(min(rows, STUDIED)).split(PREDICTION_BATCH):
+    def sampled(self, table: Table, numbers: Numbers = _looks) -> Iterator[Tensor]:
+        """(regions, width) batches. A few thousand images are enough, and come in no order."""
+        for batch in torch.arange(min(len(table.columns[0]), STUDIED)).split(PREDICTION_BATCH):
             scenes = self.scenes(table, batch)
-            values = F.pad(numbers(scenes)[self.studied(scenes)].double(), (1, 0), value=1)
-            products = products + values.T @ values
-        means = products / products[0, 0]
-        mean = means[0, 1:]
-        return mean.float(), (means[1:, 1:] - mean.outer(mean)).float()
+            yield numbers(scenes)[self.studied(scenes)]
+
+    def moments(self, table: Table, numbers: Numbers = _looks) -> tuple[Tensor, Tensor]:
+        """The mean and deviation, by default of standardised appearance."""
+        sums = [
+            torch.stack([values.double().pow(power).sum(0) for power in range(3)])
+            for values in self.sampled(table, numbers)
+        ]
+        count, total, squares = torch.stack(sums).sum(0)
+        mean = total / count
+        return mean.float(), (squares / count - mean**2).clamp_min(0).sqrt().float()
 
     def _build(self) -> None:
         self.vocabulary = Vocabulary(self.built_with["words"])
@@ -201,6 +209,7 @@ class Answerer(Model[S]):
             if inputs.noise:
                 digest = inputs.digests[index]
                 looks = centre + spread * diffused((looks - centre) / spread, inputs.noise, digest)
+            workspace.progress("Reading regions", index // views + 1, len(inputs))
             padded = (F.pad(part, (0, 0, 0, self.slots - len(part))) for part in (looks, boxes))
             yield next(padded).half(), next(padded), torch.tensor(len(looks)), *extras
 

@@ -177,7 +177,7 @@ def feature_learning_loss(look: Look, raw: Tensor, seen: Seen, restored: Tensor)
 def with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterator[Row]:
     """Beside each raw input, its masks padded to `slots` planes, and how many there are."""
     for index, visual in enumerate(visuals):
-        masks = torch.from_numpy(inputs.masks(index).coverage(MASK_SIZE, MASK_SIZE))
+        masks = torch.from_numpy(inputs.masks(index).largest(slots).coverage(MASK_SIZE, MASK_SIZE))
         planes = torch.zeros(slots, MASK_SIZE, MASK_SIZE, dtype=torch.uint8)
         planes[: len(masks)] = (masks * 255).round()
         yield visual, planes, torch.tensor(len(masks))

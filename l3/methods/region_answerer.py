@@ -1,6 +1,7 @@
 """`source-only` for `vqa`, which is MCAN on regions, and the control that sees no image."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from l3.data.regions import MAX_REGIONS
 from l3.methods import settings as of
 from l3.methods.answering import GRID, Answerer, Scenes
 from l3.methods.base import Inputs
-from l3.methods.rows import Row
+from l3.methods.rows import Row, Table
 from l3.nets.mcan import answer_loss
 from l3.workspace import Workspace
 
@@ -42,6 +43,9 @@ class QuestionAnswerer(RegionAnswerer):
 
     def build(self, features: int) -> int:
         return super().build(1)
+
+    def table(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Table:
+        return super().table(replace(inputs, noise=0), workspace, views)
 
     def read(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Iterator[Row]:
         return ((torch.zeros(1, 1), torch.zeros(1, 4)) for _ in range(len(inputs)))

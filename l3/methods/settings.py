@@ -1,8 +1,8 @@
 """Each method's settings. Free of torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from l3.settings import MaskSettings, Settings
 
@@ -142,6 +142,13 @@ class Answering(Backbone):
     learning_rate: float = Field(2e-3, gt=0, le=1)
     size: Literal["tiny", "small"] = Field("tiny", description="`small` is the published MCAN.")
     counting_only: bool = Field(False, description="Learn and score only counting questions.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _published_schedule(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Twelve layers do not train at the tiny model's rate."""
+        small = given.get("size") == "small"
+        return {"learning_rate": 1e-4, "batch_size": 64, **given} if small else given
 
 
 class MaskAnswering(Answering, MaskSettings):

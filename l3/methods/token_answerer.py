@@ -83,7 +83,6 @@ class TokenAnswerer(Answerer[of.TokenAnswering]):
                     looks = torch.cat([things.colours_of(planes, pixels), pooled], dim=1)
                 forms = things.forms_of(planes, mirrored=view % 2 == 1)
                 yield looks, things.boxes_of(planes), self._padded(forms)
-            workspace.progress("Reading tokens", index + 1, len(inputs))
 
     def studied(self, scenes: Scenes) -> Tensor:
         """Things, since a floor's numbers would dwarf the differences among them."""
@@ -91,10 +90,10 @@ class TokenAnswerer(Answerer[of.TokenAnswering]):
         return chosen if chosen.any() else scenes.present
 
     def study(self, table: Table) -> None:
-        self.drift.fit(self.moments(table)[1])
-        centre, covariance = self.moments(table, _forms)
+        self.drift.fit(self.sampled(table))
+        centre, spread = self.moments(table, _forms)
         self.form_centre.copy_(centre)
-        self.form_spread[: things.RIM] = covariance.diagonal()[: things.RIM].clamp_min(0.01).sqrt()
+        self.form_spread[: things.RIM] = spread[: things.RIM].clamp_min(0.1)
         self.form_spread[things.RIM : things.MEASURES] = 0.5
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:

@@ -1,5 +1,7 @@
 """Takes a new domain's shift off features, but not what another mix of things could explain."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -25,8 +27,11 @@ class Drift(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return features - self.shift
 
-    def fit(self, covariance: Tensor) -> None:
-        variances, axes = torch.linalg.eigh(covariance)
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        products, count = self.shift.new_zeros(len(self.shift), len(self.shift)), 0
+        for features in batches:
+            products, count = products + features.T @ features, count + len(features)
+        variances, axes = torch.linalg.eigh(products / count)
         first = len(variances) - len(self.variances)
         self.axes.copy_(axes[:, first:])
         self.variances.copy_(variances[first:].clamp_min(1e-6))

@@ -90,6 +90,8 @@ class Plan:
             return []
         if not (isinstance(settings, MaskSettings) and settings.needs_masks):
             return []
+        if settings.preset == "distilled" and not settings.DISTILS:
+            return []  # These steps would teach a student on a `vqa` target's test images.
         key = id, settings.for_masks
         if key not in self._extracted:
             spec = ExtractSpec(dataset=id, settings=settings.for_masks.model_dump(mode="json"))
@@ -170,7 +172,7 @@ class Plan:
         with self._checking(direction.source) as source:
             for chosen in readers:
                 levels = catalog.training_labels(task, source, chosen).levels
-                if source.labelled:
+                if catalog.is_labelled(task, source):
                     _check_scorable(task, source, levels, chosen, held_out=True)
             for chosen in settings:
                 check_masks(chosen, source)
@@ -178,7 +180,7 @@ class Plan:
             catalog.check_input(source.index.feature_width, given.index.feature_width)
             target = catalog.as_target(task, given, source.images_digest)
             every_image = catalog.find_task(task).scores_adapted_images
-            for chosen in readers if target.labelled else []:
+            for chosen in readers if catalog.is_labelled(task, target) else []:
                 _check_scorable(task, target, levels, chosen, None if every_image else True)
             methods = [catalog.find_method(task, variant.method) for variant in variants]
             if any(method.adapts or method.trains_with_target for method in methods):
@@ -217,7 +219,7 @@ class Plan:
             masks = self._share_extraction(direction.source, settings)
             role = Role(title=f"{title}: train", name=variant.name)
             self._trained[key] = self._add(train, role, *masks)
-            if source.labelled:  # Pairs alone are enough to train on.
+            if catalog.is_labelled(task, source):  # Pairs alone are enough to train on.
                 role = Role(title=f"{title}: score source", domain="source")
                 score(self._trained[key], direction.source, role)
         trained = final = self._trained[key]
@@ -229,7 +231,7 @@ class Plan:
             )
             masks = self._share_extraction(direction.target, settings)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
-        if target.labelled:
+        if catalog.is_labelled(task, target):
             condition = {"noise": noise} if noise else None
             role = Role(title=f"{title}: score target", domain="target", condition=condition)
             score(final, direction.target, role)

@@ -50,6 +50,10 @@ class TaskModule(nn.Module, ABC):
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         """Finite scores by name. Labels are matched to the source's by name."""
 
+    def subsets(self, labels: Labels) -> dict[str, int]:
+        """The sample count of each score that is taken on only some of the outputs."""
+        return {}
+
     @abstractmethod
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         """One JSON object for each row of outputs."""

@@ -1,6 +1,6 @@
 """Questions about images, with one answer each or with ten."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from l3.data.labels import ANSWER, Labels
+from l3.data.questions import Question
 from l3.data.wording import answer_key, credit
 from l3.methods.answering import Answers
 from l3.tasks.base import TaskModule, finite
@@ -40,10 +41,15 @@ class Vqa(TaskModule):
         credits = defaultdict(list)
         for place, question in zip(best, labels.questions, strict=True):
             earned = credit(self.levels[ANSWER][place], question.answers)
-            for name in ("", f"/answer/{question.answer_type}", f"/{question.question_type}"):
-                credits[f"accuracy{name}"].append(earned)
+            for name in _score_names(question):
+                credits[name].append(earned)
         commonest = sorted(credits, key=lambda name: (-len(credits[name]), name))[:MAX_TYPES]
         return {name: fmean(credits[name]) for name in sorted(commonest)}
+
+    def subsets(self, labels: Labels) -> dict[str, int]:
+        return Counter(
+            name for question in labels.questions or () for name in _score_names(question)
+        )
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         described = []
@@ -61,3 +67,8 @@ class Vqa(TaskModule):
             shown = max(1, int((weights >= LEAST_WEIGHT).sum()))
             described.append(best[0] | {"answers": best, "regions": regions[:shown]})
         return described
+
+
+def _score_names(question: Question) -> set[str]:
+    kinds = ("", f"/answer/{question.answer_type}", f"/{question.question_type}")
+    return {f"accuracy{kind}" for kind in kinds}

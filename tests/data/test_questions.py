@@ -36,6 +36,11 @@ def test_credit_is_the_mean_over_who_is_left_out(matches):
     assert credit("2", given) == pytest.approx(sum(left_out) / 10)
 
 
+def test_unanimous_answers_and_a_missing_one():
+    assert credit("2", ["Two"] * 10) == 1 and credit("t-shirt", ["t shirt"] * 10) == 0
+    assert credit("2", ["2"] + ["3"] * 8) == pytest.approx(8 / 27)
+
+
 def test_one_answer_must_match():
     assert (credit("2", ["Two."]), credit("3", ["2"]), credit("the", ["A"])) == (1, 0, 0)
 
@@ -116,6 +121,33 @@ def test_every_form_gives_the_same_questions(scanned, files):
     }
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "answers\n000.png,Why?,['2' \"don't\" 'a b']",
+        'answers\n000.png,Why?,"[ \'2\', ""don\'t"", \'a b\' ]"',
+        "answers\n000.png,Why?,\"('2', 'don\\'t', 'a b')\"",
+        "answer_1,answer_2,answer_3,answer_4\n000.png,Why?,2,don't,NA,a b",
+    ],
+)
+def test_several_answers_in_a_csv(scanned, cells):
+    (question,) = scanned({"metadata.csv": f"file_name,question,{cells}"}).questions
+    assert question.answers == ("2", "don't", "a b")
+
+
+def test_an_id_keeps_its_folder(scanned):
+    dataset = scanned(benchmark(["images/000", "elsewhere/001"]))
+    assert (len(dataset.questions), dataset.index.absent_questions) == (2, 1)
+
+
+def test_faulty_questions_stop_only_vqa(scanned):
+    rows = [f"00{n}.png,{n % 2},,yes" for n in range(6)]
+    dataset = scanned({"metadata.csv": "\n".join(["file_name,label,question,answer", *rows])})
+    assert len(catalog.training_labels("classify", dataset)) == 6
+    with pytest.raises(InvalidDataset, match="line 2: The question is empty"):
+        catalog.training_labels("vqa", dataset)
+
+
 def test_answers_are_part_of_what_identifies_a_dataset(scanned, tmp_path_factory):
     one, other = (scanned({"metadata.csv": text}) for text in (CLEAN, CLEAN.replace(",2", ",3")))
     assert one.digest != other.digest
@@ -130,6 +162,7 @@ def test_answers_are_part_of_what_identifies_a_dataset(scanned, tmp_path_factory
         ({"metadata.csv": CLEAN + "\n002.png," + "why " * 50 + ",1"}, "line 5: .* too long"),
         ({"metadata.csv": CLEAN + "\n002.png,['Why?'],['no']"}, "each needs its own row"),
         ({"metadata.csv": CLEAN + "\n009.png,Why?,no"}, "not an image of the dataset"),
+        (benchmark([0, 1]) | {"tdw_questions.json": {}}, "no question file has its id"),
         (benchmark([70, 71]), "No question is about an image"),
         (benchmark([0, 1]) | {"tdw_answers.json": "{"}, "tdw_answers.json cannot be read"),
     ],
@@ -140,8 +173,8 @@ def test_faults_are_named(scanned, files, cause):
 
 
 def test_questions_without_answers_leave_a_dataset_unlabelled(scanned):
-    dataset = scanned({"metadata.csv": "file_name,question\n000.png,Why?\n000.png,How?"})
-    assert not dataset.labelled
+    dataset = scanned({"metadata.csv": "file_name,id,question\n000.png,1,Why?\n000.png,1,How?"})
+    assert not catalog.is_labelled("vqa", dataset)
     with pytest.raises(InvalidDataset, match="`question` and `answer`"):
         catalog.training_labels("vqa", dataset)
 

@@ -38,10 +38,11 @@ def scanned(folder, files):
         {"COCO_val2014_000000000042.jpg.npz": boxed(FEATURES.T)},
         {"42.npz": boxed()},
         {"42.npz": boxed(*(np.pad(array, ((0, 97), (0, 0))) for array in (FEATURES, BOXES)))},
+        {"42.npz": npz(bbox=BOXES / [64, 48, 64, 48])},
         {"val.tsv": line(7) + line(42)},
         {"val.tsv.0": line(7), "val.tsv.1": line(42, b"b'%s'", b"\r\n") + b"\r\n"},
     ],
-    ids=["mcan", "rows", "padded", "tsv", "parts"],
+    ids=["mcan", "rows", "padded", "fractions", "tsv", "parts"],
 )
 def test_the_usual_files(tmp_path, files):
     table = b"file_name,question,answer\nCOCO_val2014_000000000042.jpg,Why?,no"
@@ -72,6 +73,12 @@ def test_the_usual_files(tmp_path, files):
 def test_faults_are_named(tmp_path, files, cause):
     with pytest.raises(InvalidDataset, match=cause):
         scanned(tmp_path, files)
+
+
+def test_names_that_only_share_a_number_are_other_images(tmp_path):
+    table = b"file_name,question,answer\ngarage_5,Why?,no"
+    with pytest.raises(InvalidDataset, match="not an image of the dataset"):
+        scanned(tmp_path, {"a.tsv": b"kitchen_" + line(5), "metadata.csv": table})
 
 
 def test_other_tasks_refuse_features(tmp_path):

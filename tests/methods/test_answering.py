@@ -100,7 +100,8 @@ def test_adaptation_sees_a_fifth_of_the_images_and_no_answer(counter, sets, tmp_
     assert 0.1 < seen.mean() < 0.3
     for checkpoint, standard in ((adapted, False), (counter, True)):
         scored = engine.evaluate(checkpoint, sets[1], standard_split=standard, workspace=CPU)
-        assert scored[0].samples == 3 * (~seen).sum()
+        counts = {score.name: score.samples / (~seen).sum() for score in scored}
+        assert (counts["accuracy"], counts["accuracy/how many"]) == (3, 2)
 
     bare = Dataset.scan(write_regions(tmp_path / "bare", 200, seed=1, shift=2, questions=False))
     blind = engine.adapt(counter, bare, workspace=CPU)
@@ -164,6 +165,28 @@ def test_a_saved_checkpoint_answers_and_adapts_as_before(method, features, tmp_p
 def test_only_the_control_misses_colours(method, sees, tmp_path):
     dataset = Dataset.scan(asked_about_shapes(tmp_path, 150, seed=0))
     assert (scores(trained_on(dataset, method, steps=100), dataset)["accuracy"] > 0.8) == sees
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_few_images_of_full_size_features(method, tmp_path):
+    rng, rows = np.random.default_rng(0), ["file_name,question,answer"]
+    for name in ("source", "target"):
+        (tmp_path / name).mkdir()
+        for index in range(5):
+            boxes = np.sort(rng.random((100, 2, 2)), axis=1).reshape(100, 4)
+            np.savez(tmp_path / name / f"{index}.npz", x=rng.random((2048, 100)), bbox=boxes)
+    rows += [f"{index}.npz,How many?,{index}" for index in range(5)]
+    (tmp_path / "source" / "metadata.csv").write_text("\n".join(rows))
+    checkpoint = trained_on(Dataset.scan(tmp_path / "source"), method, steps=1)
+    target = Dataset.scan(tmp_path / "target")
+    if catalog.find_method("vqa", method).adapts:
+        checkpoint = engine.adapt(checkpoint, target, workspace=CPU)
+    answers = engine.Predictor(checkpoint, CPU).predict_dataset(target, question="How many?")
+    assert [answer["answer"].isdecimal() for answer in answers] == [True] * 5
+
+
+def test_the_published_size_has_the_published_rate():
+    assert catalog.train_settings("vqa", "l3", {"size": "small"}).learning_rate == 1e-4
 
 
 def test_features_and_images_do_not_mix(counter, shape_sets):
