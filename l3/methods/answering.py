@@ -150,6 +150,9 @@ class Answerer(Model[S]):
             workspace.progress("Answering", int(batch[-1]) + 1, len(words))
         return torch.cat(outputs)
 
+    def reconstruct(self, inputs: Inputs, workspace: Workspace) -> None:
+        return None
+
     def unknown_words(self, question: str) -> list[str]:
         return self.vocabulary.unknown(question)
 

@@ -1,5 +1,6 @@
 """`l3` for `disentangle` and `causal`: a VAE on a token for each role."""
 
+import copy
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,11 +12,11 @@ from torch import Tensor, nn
 from l3.errors import InvalidDataset
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
-from l3.methods.loop import learn
+from l3.methods.loop import learn, optimise
 from l3.methods.relations import relations_of
 from l3.methods.role_reader import RoleReader
 from l3.methods.rows import Row, Table, map_batches
-from l3.nets.ada_gvae import Gaussian
+from l3.nets.ada_gvae import Gaussian, prior_kl
 from l3.tokens.moments import COLOUR, GEOMETRY, RESOLUTION, SIDE, WIDTH, Floats, tokens_of
 from l3.tokens.painting import paint, silhouette
 from l3.tokens.roles import ABSENT, TRUSTED_FROM, Planes
@@ -37,6 +38,8 @@ MOVING = 3
 """In units of resolution: the spread of a number that clearly varies."""
 NARROW = 0.5
 """Of the source's spread."""
+KEPT = 0.5
+"""Of the source's encoder. Tuned without pairs, it would forget some of what they taught."""
 DROPOUT = 0.1
 TAILS = 20.0
 FIRST_LENIENCY = 0.3
@@ -57,6 +60,9 @@ class TokenVae(Model[of.Tokens]):
         self.relations = relations_of(settings, width)
         self.encoder = _perceptron(settings.roles * WIDTH, 2 * self.relations.latents)
         self.decoder = _perceptron(self.relations.latents, settings.roles * WIDTH)
+        # Latents that follow labels have no prior, which tuning on the target needs.
+        tunes = isinstance(settings, of.TokenVae)
+        self.source_encoder = copy.deepcopy(self.encoder) if tunes else None
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         scenes = _studied(source, workspace)
@@ -85,35 +91,67 @@ class TokenVae(Model[of.Tokens]):
             latents, penalty = self.relations.learn(posterior, supervision, batch)
             decoded = self.decoder(latents).view_as(tokens)
             errors = (decoded - tokens) / resolution.clamp_min(next(leniency))
-            # A Student t, so that a wrong mask does not take over the latents.
-            misfit = (TAILS + 1) / 2 * (errors.square() / TAILS).log1p() * present
-            return misfit.sum((1, 2)).mean() + penalty
+            return _misfit(errors, present) + penalty
 
-        learn(
-            self.parameters(),
-            loss,
-            self.relations.count(supervision, len(source)),
-            self.settings,
-            workspace,
-        )
+        count = self.relations.count(supervision, len(source))
+        trained = [*self.encoder.parameters(), *self.decoder.parameters()]
+        learn(trained, loss, count, self.settings, workspace)
+        if self.source_encoder:
+            self.source_encoder.load_state_dict(self.encoder.state_dict())
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         scenes = _studied(target, workspace)
         self.reader.adapt(scenes)
         self.biases.zero_()
-        if len(scenes) >= TRUSTED_FROM:
-            self._remove_biases(*(part.to(workspace.device) for part in self.reader(scenes)))
+        if self.source_encoder:
+            self.encoder.load_state_dict(self.source_encoder.state_dict())
+        tokens, present = (part.to(workspace.device) for part in self.reader(scenes))
+        # On a narrow range of scenes, the decoder's own error there would pass for the domain's.
+        if len(scenes) >= TRUSTED_FROM and not self._narrow(tokens, present):
+            self._remove_biases(tokens, present)
+            if isinstance(self.settings, of.TokenVae):
+                self._tune(tokens - self.biases, present, self.settings, workspace)
 
-    @torch.no_grad()
-    def _remove_biases(self, tokens: Tensor, present: Tensor) -> None:
-        """Take off the offsets in geometry that no scene of the source could explain."""
+    def _narrow(self, tokens: Tensor, present: Tensor) -> bool:
         source = self.reader.source
         moving = (source.spread > MOVING * RESOLUTION) & (source.share > 0)[:, None]
         known = tokens.where(present > 0, torch.nan)
         variances = (known - known.nanmean(0)).square().nanmean(0).cpu().numpy()
-        # On a narrow range of scenes, the decoder's own error there would pass for an offset.
-        if (variances[:, GEOMETRY][moving[:, GEOMETRY]] < NARROW**2).any():
-            return
+        return bool((variances[:, GEOMETRY][moving[:, GEOMETRY]] < NARROW**2).any())
+
+    def _tune(
+        self, tokens: Tensor, present: Tensor, settings: of.TokenVae, workspace: Workspace
+    ) -> None:
+        """Fit the encoder to the target's masks. The fixed decoder keeps each latent's meaning."""
+        resolution = torch.from_numpy(GRAIN / self.reader.source.spread).to(tokens)
+
+        def loss(batch: Tensor) -> Tensor:
+            seen, shown = tokens[batch], present[batch]
+            noisy = seen + resolution * torch.randn_like(seen)
+            posterior = Gaussian.from_head(self.encoder((noisy * shown).flatten(1)))
+            errors = (self.decoder(posterior.sample()).view_as(seen) - seen) / resolution
+            return _misfit(errors, shown) + settings.beta * prior_kl(posterior)
+
+        optimise(
+            self.encoder.parameters(),
+            loss,
+            len(tokens),
+            steps=min(settings.adapt_steps, len(tokens)),
+            batch_size=2 * settings.batch_size,
+            learning_rate=settings.adapt_learning_rate,
+            stage="Adapting",
+            workspace=workspace,
+        )
+        assert self.source_encoder
+        for tuned, first in zip(
+            self.encoder.parameters(), self.source_encoder.parameters(), strict=True
+        ):
+            tuned.data.lerp_(first, KEPT)
+
+    @torch.no_grad()
+    def _remove_biases(self, tokens: Tensor, present: Tensor) -> None:
+        """Take off the offsets in geometry that no scene of the source could explain."""
+        known = tokens.where(present > 0, torch.nan)
         for _ in range(OFFSET_ROUNDS):
             moved = tokens - self.biases
             errors = known - self.biases - self.decoder(self._means(moved, present)).view_as(tokens)
@@ -149,6 +187,11 @@ class TokenVae(Model[of.Tokens]):
             ]
             if len(outlines) >= FEWEST_TRACED:
                 self.silhouettes[role] = torch.from_numpy(np.mean(outlines, axis=0))
+
+
+def _misfit(errors: Tensor, present: Tensor) -> Tensor:
+    """A Student t, so that a wrong mask does not take over the latents."""
+    return ((TAILS + 1) / 2 * (errors.square() / TAILS).log1p() * present).sum((1, 2)).mean()
 
 
 def _perceptron(inputs: int, outputs: int) -> nn.Sequential:

@@ -12,6 +12,8 @@ from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.nets.mcan import SIZES, Mcan
 from l3.nets.noise import diffused, signal_share
+from l3.report.answers import draw_answers
+from l3.report.pictures import draw_results
 from l3.workspace import Workspace
 
 METHODS = list(catalog.TASKS["vqa"].methods)
@@ -187,6 +189,14 @@ def test_a_few_images_of_full_size_features(method, tmp_path):
 
 def test_the_published_size_has_the_published_rate():
     assert catalog.train_settings("vqa", "l3", {"size": "small"}).learning_rate == 1e-4
+
+
+def test_an_experiments_pictures(tmp_path):
+    dataset = Dataset.scan(asked_about_shapes(tmp_path / "data", 20, seed=0))
+    checkpoint = trained_on(dataset, "l3", steps=1)
+    draw_results({"l3": (checkpoint, checkpoint)}, dataset, dataset, tmp_path / "masks.png", CPU)
+    draw_answers({"l3": checkpoint}, dataset, dataset, tmp_path / "answers.png", CPU)
+    assert len(list(tmp_path.glob("*.png"))) == 2
 
 
 def test_features_and_images_do_not_mix(counter, shape_sets):
