@@ -94,7 +94,13 @@ class RoleReader(nn.Module):
             self.look_matrices[role] = torch.from_numpy(matrix)
             self.look_offsets[role] = torch.from_numpy(offset)
         if not self.look_offsets.any():
-            self.roles.write(source)  # With no colour moved, masks keep the roles that they had.
+            self.reset()  # With no colour moved, masks keep the roles that they had.
+
+    def reset(self) -> None:
+        """Read scenes as in the source."""
+        self.roles.write(self.source)
+        self.look_matrices.copy_(torch.eye(self.look_offsets.shape[1]))
+        self.look_offsets.zero_()
 
     def forward(self, scenes: list[Floats]) -> tuple[Tensor, Tensor]:
         """(N, roles, WIDTH) standardised tokens, and (N, roles, 1) flags of those present."""

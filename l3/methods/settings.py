@@ -99,7 +99,7 @@ class TokenVae(Tokens, AdaGvae):
     steps: int = Field(24_000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     latents: int = Field(12, ge=3, le=256, description="Latent dimensions.")
     beta: float = Field(0.3, ge=0, description="Weight of the KL term.")
-    adapt_steps: int = Field(500, ge=0, le=10_000_000, description="At most one for each image.")
+    adapt_steps: int = Field(500, ge=0, le=10_000_000, description="The most steps on the target.")
     adapt_learning_rate: float = Field(3e-4, gt=0, le=1)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from l3.errors import InvalidDataset
@@ -106,18 +107,23 @@ class TokenVae(Model[of.Tokens]):
         if self.source_encoder:
             self.encoder.load_state_dict(self.source_encoder.state_dict())
         tokens, present = (part.to(workspace.device) for part in self.reader(scenes))
-        # On a narrow range of scenes, the decoder's own error there would pass for the domain's.
-        if len(scenes) >= TRUSTED_FROM and not self._narrow(tokens, present):
+        narrow = self._narrow(tokens, present)
+        if 2 * narrow.sum() > len(narrow):
+            # Such as frames of one object: what looks like the domain may be only that scene.
+            self.reader.reset()
+        # Where one number is narrow, the decoder's own error there would pass for an offset.
+        elif len(scenes) >= TRUSTED_FROM and not narrow.any():
             self._remove_biases(tokens, present)
             if isinstance(self.settings, of.TokenVae):
                 self._tune(tokens - self.biases, present, self.settings, workspace)
 
-    def _narrow(self, tokens: Tensor, present: Tensor) -> bool:
+    def _narrow(self, tokens: Tensor, present: Tensor) -> NDArray[np.bool_]:
+        """For each number of geometry that varies in the source: whether it varies much less."""
         source = self.reader.source
         moving = (source.spread > MOVING * RESOLUTION) & (source.share > 0)[:, None]
         known = tokens.where(present > 0, torch.nan)
         variances = (known - known.nanmean(0)).square().nanmean(0).cpu().numpy()
-        return bool((variances[:, GEOMETRY][moving[:, GEOMETRY]] < NARROW**2).any())
+        return variances[:, GEOMETRY][moving[:, GEOMETRY]] < NARROW**2
 
     def _tune(
         self, tokens: Tensor, present: Tensor, settings: of.TokenVae, workspace: Workspace
@@ -136,7 +142,8 @@ class TokenVae(Model[of.Tokens]):
             self.encoder.parameters(),
             loss,
             len(tokens),
-            steps=min(settings.adapt_steps, len(tokens)),
+            # It must not outweigh a short training, whose decoder is still rough.
+            steps=min(settings.adapt_steps, len(tokens), settings.steps // 16),
             batch_size=2 * settings.batch_size,
             learning_rate=settings.adapt_learning_rate,
             stage="Adapting",

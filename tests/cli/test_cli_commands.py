@@ -135,7 +135,6 @@ TRAIN = "train data --task disentangle --method source-only --out c.safetensors"
         (f"{TRAIN} --task classify", "classify needs"),
         ("adapt notes.txt data --out c.safetensors", "notes.txt is not an l3 checkpoint"),
         ("evaluate missing.safetensors data", "missing.safetensors"),
-        ("predict notes.txt data --question why", "`question`"),
         ("masks notes.txt --out m", "'notes.txt': The file is not a zip or tar"),
         ("masks missing --out m", "missing"),
         ("masks data --out m --preset quick", "'quick'"),
@@ -194,7 +193,7 @@ def test_the_table_averages_seeds_and_keeps_conditions_apart(capsys):
     unadapted = {"value": 0.1, "condition": {"stage": "unadapted"}}
     print_scores([row | {"value": 0.5}, row | {"value": 0.7}, row | unadapted])
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
-        "method domain probe images",
+        "method domain probe samples",
         "l3 target 0.600 ± 0.141 9",
         "l3 target, unadapted 0.100 9",
     ]

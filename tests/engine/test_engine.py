@@ -85,6 +85,26 @@ def test_the_backdrop_stays_when_no_varying_colour_could_move(trained, tmp_path)
     assert not l3.adapt(trained, Dataset.scan(folder)).model.reader.look_offsets.any()
 
 
+def test_frames_of_one_pose_change_nothing(trained, target, tmp_path):
+    folder = write_shapes(tmp_path, 200, seed=2)
+    for row in (folder / "metadata.csv").read_text().splitlines()[1:]:
+        name = row.partition(",")[0]
+        (folder / name).write_bytes((target.root / name).read_bytes())
+        if not row.endswith(",1,1"):
+            (folder / name).unlink()
+            (folder / "masks" / Path(name).name).unlink()
+    (folder / "metadata.csv").unlink()
+    assert weights(l3.adapt(trained, Dataset.scan(folder))) == weights(trained)
+
+
+def test_tuning_moves_the_encoder_and_leaves_the_decoder(trained, target):
+    plain, tuned = (l3.adapt(trained, target, {"adapt_steps": n}).model for n in (0, 500))
+    before, after = plain.state_dict(), tuned.state_dict()
+    assert {name.split(".")[0] for name in before if not before[name].equal(after[name])} == {
+        "encoder"
+    }
+
+
 def test_only_unseen_images_are_scored(trained, source, target):
     for checkpoint, dataset in ((trained, source), (l3.adapt(trained, target), target)):
         assert probe(checkpoint, dataset).samples == sum(s.held_out for s in dataset.samples)
