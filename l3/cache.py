@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 
 class ContentCache:
@@ -29,6 +30,14 @@ class ContentCache:
             raise KeyError(digest)
         return row[0]
 
+    def start_of(self, digest: str, size: int) -> bytes:
+        """A record's first bytes. The rest is not read."""
+        row = self._select("rowid", digest)
+        if row is None:
+            raise KeyError(digest)
+        with self._shard(digest[0]).blobopen("records", "value", row[0], readonly=True) as blob:
+            return blob.read(size)
+
     def update(self, records: Iterable[tuple[str, bytes]]) -> None:
         """Store records durably. The first record of an image stays, so readers never disagree."""
         rows = defaultdict(list)
@@ -42,7 +51,7 @@ class ContentCache:
         for shard in getattr(self, "_shards", {}).values():
             shard.close()
 
-    def _select(self, column: str, digest: str) -> tuple[bytes] | None:
+    def _select(self, column: str, digest: str) -> tuple[Any] | None:
         query = f"SELECT {column} FROM records WHERE digest = ?"
         rows = self._shard(digest[0]).execute(query, (bytes.fromhex(digest),)).fetchall()
         return rows[0] if rows else None

@@ -9,6 +9,7 @@ import numpy as np
 from l3.causal.concepts import Concepts, Value
 from l3.data.dataset import Dataset
 from l3.data.labels import (
+    LABEL,
     LabelReader,
     Labels,
     covering_classes,
@@ -25,6 +26,8 @@ from l3.methods import settings as of
 from l3.settings import MAX_NOISE, Settings, unknown
 
 BASELINE = "source-only"
+HELD_OUT = "held-out"
+"""The split of a classifier's target that adaptation did not see."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,8 @@ class Method:
     adapts_with_source: bool = False
     starts_afresh: bool = False
     """Whether adapting forgets the source, and gives latents of another meaning."""
-    also_adapts: str | None = None
-    """Another method whose checkpoints it can take over, since their models are alike."""
+    also_adapts: tuple[str, ...] = ()
+    """Other methods whose checkpoints it can take over, since their models are alike."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Task:
     """`module:Class` of its `TaskModule`, imported only where it runs."""
     read_labels: LabelReader
     methods: Mapping[str, Method]
+    default_method: str = "l3"
     training_rows: Callable[[Dataset, Labels], list[int]] = not_held_out
     scores_adapted_images: bool = False
     """Whether adaptation takes every target image, and is scored on them, as in its papers."""
@@ -55,6 +59,16 @@ class Task:
     asks: bool = False
     """Whether it takes questions, precomputed features and noise."""
 
+
+ALIGNING = {
+    "ddc": (of.Aligning, "Ddc"),
+    "dan": (of.Aligning, "Dan"),
+    "coral": (of.Coral, "Coral"),
+    "dann": (of.Aligning, "Dann"),
+    "hafn": (of.Hafn, "Hafn"),
+}
+LINEAR = (BASELINE, "erm", "dcdan", *ALIGNING, "adda", "shot", "aad", "auto")
+"""The classifiers that are one linear layer on a backbone, and that Grad-CAM explains."""
 
 TASKS: dict[str, Task] = {
     "disentangle": Task(
@@ -72,7 +86,7 @@ TASKS: dict[str, Task] = {
                 of.Adda,
                 "l3.methods.comparisons:Adda",
                 adapts_with_source=True,
-                also_adapts=BASELINE,
+                also_adapts=(BASELINE,),
             ),
         },
     ),
@@ -91,11 +105,29 @@ TASKS: dict[str, Task] = {
         read_classes,
         {
             BASELINE: Method(
-                of.GlobalClassifier, "l3.methods.global_classifier:GlobalClassifier", adapts=False
+                of.LinearClassifier, "l3.methods.linear_classifier:LinearClassifier", adapts=False
             ),
+            "erm": Method(of.LinearClassifier, "l3.methods.linear_classifier:Erm", adapts=False),
+            "dcdan": Method(of.Dcdan, "l3.methods.dcdan:Dcdan", adapts=False),
+            **{
+                name: Method(
+                    settings, f"l3.methods.aligning:{model}", adapts=False, trains_with_target=True
+                )
+                for name, (settings, model) in ALIGNING.items()
+            },
+            "adda": Method(
+                of.AddaClassifier,
+                "l3.methods.adapting:Adda",
+                adapts_with_source=True,
+                also_adapts=LINEAR,
+            ),
+            "shot": Method(of.Adapting, "l3.methods.adapting:Shot", also_adapts=LINEAR),
+            "aad": Method(of.Adapting, "l3.methods.adapting:Aad", also_adapts=LINEAR),
+            "auto": Method(of.Adapting, "l3.methods.auto:Auto", also_adapts=LINEAR),
             "l3-paper": Method(of.PaperClassifier, "l3.methods.paper:PaperClassifier"),
             "l3": Method(of.TokenClassifier, "l3.methods.token_classifier:TokenClassifier"),
         },
+        default_method="auto",
         training_rows=covering_classes,
         scores_adapted_images=True,
     ),
@@ -137,10 +169,19 @@ def train_settings(task: str, method: str, given: Mapping[str, Any]) -> Settings
     return find_method(task, method).settings.parse(given)
 
 
+def adapt_method(manifest: Manifest, method: str | None) -> str:
+    """The one given, else the checkpoint's, or the task's default for one that cannot adapt."""
+    default = find_task(manifest.task).default_method
+    adapts = find_method(manifest.task, manifest.method).adapts
+    taken_over = not adapts and manifest.method in find_method(manifest.task, default).also_adapts
+    return method or (default if taken_over else manifest.method)
+
+
 def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, Any]) -> Settings:
     """The checkpoint's settings, with the changes that adaptation allows."""
-    entry = find_method(manifest.task, method or manifest.method)
-    if method not in (None, manifest.method) and entry.also_adapts != manifest.method:
+    method = adapt_method(manifest, method)
+    entry = find_method(manifest.task, method)
+    if manifest.method not in (method, *entry.also_adapts):
         raise InvalidSettings(
             f"This checkpoint was trained with {manifest.method!r} and cannot be adapted with "
             f"{method!r}. Train with {method!r} first."
@@ -150,7 +191,12 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
         raise InvalidSettings(
             f"{manifest.method!r} does not adapt. Train with one of: {', '.join(others)}."
         )
-    settings = entry.settings.parse({**manifest.settings, **given})
+    kept = manifest.settings
+    if method != manifest.method:
+        # How another method adapted is nothing to this one.
+        shared = entry.settings.model_fields
+        kept = {k: v for k, v in kept.items() if k in shared and not k.startswith("adapt_")}
+    settings = entry.settings.parse({**kept, **given})
     values = settings.model_dump(mode="json")
     for name in given:
         if values[name] != manifest.settings.get(name) and name not in settings.ADAPTABLE:
@@ -202,6 +248,16 @@ def check_asked(manifest: Manifest, question: str | None) -> None:
         )
     if question is not None:
         check_question(question)
+
+
+def check_explained(manifest: Manifest, label: str | None) -> None:
+    if manifest.task != "classify" or manifest.method not in LINEAR:
+        raise InvalidSettings(
+            f"Grad-CAM explains these methods of `classify`: {', '.join(LINEAR)}. This checkpoint "
+            f"is {manifest.method!r}, of {manifest.task!r}."
+        )
+    if label is not None and label not in manifest.labels[LABEL]:
+        raise unknown("class", label, manifest.labels[LABEL])
 
 
 def check_noise(task: str, step: int) -> None:
@@ -289,9 +345,14 @@ def is_labelled(task: str, dataset: Dataset) -> bool:
     return bool(dataset.index.levels)
 
 
-def adaptation_rows(task: str, dataset: Dataset) -> list[int]:
+def adapts_on_all(task: str, dataset: Dataset) -> bool:
+    """Whether adaptation takes this target's held-out images too, unless it is told not to."""
+    return find_task(task).scores_adapted_images and not dataset.index.has_own_split
+
+
+def adaptation_rows(task: str, dataset: Dataset, hold_out: bool = False) -> list[int]:
     """The target images to adapt on; `InvalidDataset` if there are too few."""
-    held_out = None if find_task(task).scores_adapted_images else False
+    held_out = None if adapts_on_all(task, dataset) and not hold_out else False
     rows = dataset.by_content(range(len(dataset)), held_out=held_out)
     if len(rows) < 2:
         raise InvalidDataset(

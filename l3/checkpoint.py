@@ -54,6 +54,8 @@ class Checkpoint:
     """With `trained_on`, the files that evaluation must not take for unseen ones."""
     student: dict[str, Tensor] = field(default_factory=dict)
     """The weights of a distilled segmenter, if the checkpoint predicts with one."""
+    image_weights: Tensor | None = None
+    """What each of `trained_on` counted for, where 1 is the mean, if the method weighs them."""
 
     def save(self, path: Path | str) -> None:
         """Write the file whole or not at all."""
@@ -62,6 +64,7 @@ class Checkpoint:
             "model": self.model.state_dict(),
             "task": self.task.state_dict(),
             "student": self.student,
+            "images": {} if self.image_weights is None else {"weights": self.image_weights},
             "hashes": {
                 "trained_on": torch.from_numpy(self.trained_on),
                 "adapted_on": torch.from_numpy(self.adapted_on),
@@ -109,4 +112,11 @@ class Checkpoint:
             hashes = {name: part("hashes")[name].numpy() for name in ("trained_on", "adapted_on")}
         except (InvalidSettings, RuntimeError, KeyError) as error:
             raise InvalidCheckpoint(f"{path.name} does not match its manifest: {error}") from None
-        return cls(manifest, model.eval(), task.eval(), student=part("student"), **hashes)
+        return cls(
+            manifest,
+            model.eval(),
+            task.eval(),
+            student=part("student"),
+            image_weights=part("images").get("weights"),
+            **hashes,
+        )

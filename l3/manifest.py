@@ -21,6 +21,20 @@ class Shift(BaseModel):
     images: int
 
 
+class Verdict(BaseModel):
+    """Whether adapting a classifier helped, judged from no target label."""
+
+    outcome: Literal["helped", "unclear", "hurt"]
+    reason: str
+    estimated_accuracy: float
+    collapsed: bool
+    evidence: dict[str, float]
+    chosen: str | None = None
+    """The candidate that `auto` took."""
+    candidates: dict[str, str] = {}
+    """What it found of each that it tried."""
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     task: str
@@ -46,6 +60,7 @@ class Manifest(BaseModel):
     graph: list[list[str]] | None = None
     """The [cause, effect] edges that `causal` has learnt."""
     shift: Shift | None = None
+    verdict: Verdict | None = None
     noise: int = 0
     """The step of diffusion noise that it was adapted under."""
 

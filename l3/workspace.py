@@ -1,7 +1,11 @@
 """Where the engine works: its cache, its device and who hears of its progress."""
 
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import torch
 
@@ -23,3 +27,12 @@ class Workspace:
         # Notebooks pass strings.
         object.__setattr__(self, "cache", self.cache and Path(self.cache))
         object.__setattr__(self, "device", torch.device(self.device))
+
+    @contextmanager
+    def with_cache(self) -> Iterator[Self]:
+        """With a cache for the block if it has none, for work that reads features often."""
+        if self.cache:
+            yield self
+            return
+        with tempfile.TemporaryDirectory(prefix="l3-") as scratch:
+            yield replace(self, cache=Path(scratch))

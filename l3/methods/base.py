@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeVar
 
 import torch
 from PIL import Image
@@ -37,15 +37,22 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.digests)
 
+    def first(self, count: int) -> Self:
+        """A fair sample, since images come in the order of their digests."""
+        return replace(self, digests=self.digests[:count])
+
 
 class Model(nn.Module, ABC, Generic[S]):
     """A method's networks and source statistics: its `state_dict` is what a checkpoint holds.
 
     The constructor alone fixes the shape of every tensor, and downloads nothing when
-    `built_with` is given. The engine seeds torch and moves the model to its device.
+    `built_with` is given, but for a backbone that it fine-tunes. The engine seeds torch and moves
+    the model to its device.
     """
 
     input_size: int
+    image_weights: Tensor | None = None
+    """What `fit` made each source image count for, if it weighs them."""
 
     def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
         """`width` is the task's: see `TaskModule.width`. `built_with` is None for a new model."""

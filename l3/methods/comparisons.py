@@ -6,17 +6,15 @@ from itertools import count
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs
 from l3.methods.loop import optimise
 from l3.methods.pixel_vae import FEATURES, PixelVae
+from l3.nets.alignment import Critic, discriminator, domain_loss, reversed_gradient
 from l3.nets.conv import unit_pixels
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
-
-CRITIC_RATE = 1e-3
 
 
 class BetaVae(PixelVae[of.BetaVae]):
@@ -35,7 +33,7 @@ class Dann(PixelVae[of.Dann]):
     ) -> None:
         sources, targets = self.table(source, workspace), self.table(target, workspace)
         # Unbounded, features would grow without end to raise the critic's loss.
-        critic = nn.Sequential(nn.LayerNorm(FEATURES), _discriminator()).to(workspace.device)
+        critic = nn.Sequential(nn.LayerNorm(FEATURES), discriminator(FEATURES)).to(workspace.device)
         strengths = self._strengths()
 
         def loss(batch: Tensor) -> Tensor:
@@ -44,11 +42,8 @@ class Dann(PixelVae[of.Dann]):
             with fast_precision(workspace.device):
                 features = self.features(torch.cat([pixels, others]))
                 task = self.task_loss(pixels, features[: len(pixels)], supervision, batch)
-            # The same values, with a gradient that is turned round and scaled.
-            turned = features.detach() - next(strengths) * (features - features.detach())
-            return task + self.settings.domain_weight * _domain_loss(
-                *critic(turned.float()).chunk(2)
-            )
+            turned = reversed_gradient(features, next(strengths)).float()
+            return task + self.settings.domain_weight * domain_loss(*critic(turned).chunk(2))
 
         self.train_on(loss, self.relations.count(supervision, len(source)), workspace, critic)
 
@@ -60,21 +55,15 @@ class Adda(PixelVae[of.Adda]):
     """Tzeng et al. 2017: the trained encoder learns to pass the target off as the source."""
 
     def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
-        targets, critic = self.table(target, workspace), _discriminator().to(workspace.device)
+        targets, critic = self.table(target, workspace), Critic(FEATURES, workspace.device)
         sources = self.each_image(self.features, source, workspace).to(workspace.device)
         centre, spread = sources.mean(0), sources.var(0).mean().sqrt().clamp_min(1e-6)
-        # A critic that lags behind the encoder sends it astray.
-        criticising = torch.optim.Adam(critic.parameters(), CRITIC_RATE, betas=(0.5, 0.999))
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
                 features = self.features(unit_pixels(*targets[batch])).float()
             real = (sources[torch.randint(len(source), (len(batch),))] - centre) / spread
-            fake = (features - centre) / spread
-            criticising.zero_grad()
-            _domain_loss(critic(real), critic(fake.detach())).backward()
-            criticising.step()
-            return F.softplus(-critic(fake)).mean()
+            return critic.passing_loss(real, (features - centre) / spread)
 
         optimise(
             self.features.parameters(),
@@ -86,12 +75,3 @@ class Adda(PixelVae[of.Adda]):
             stage="Adapting",
             workspace=workspace,
         )
-
-
-def _discriminator() -> nn.Sequential:
-    layers = [nn.Linear(FEATURES, FEATURES), nn.ReLU(), nn.Linear(FEATURES, FEATURES), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(FEATURES, 1))
-
-
-def _domain_loss(source_logits: Tensor, target_logits: Tensor) -> Tensor:
-    return (F.softplus(-source_logits).mean() + F.softplus(target_logits).mean()) / 2

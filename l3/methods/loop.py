@@ -47,16 +47,21 @@ def optimise(
     stage: str,
     workspace: Workspace,
     weight_decay: float = 0.0,
+    slower: tuple[Iterable[Tensor], float] = ((), 0.0),
+    whole_batches: bool = False,
 ) -> None:
-    """Run Adam on `parameters`, and on nothing else.
+    """Run Adam on `parameters`, and on the `slower` ones at their own rate, and on nothing else.
 
     `loss_of_batch` takes int64 indices below `count`, on the CPU. Their order follows torch's
-    global seed. An epoch's last batch may hold one index, so models must not use BatchNorm.
+    global seed. An epoch's last batch may hold one index: BatchNorm needs `whole_batches`.
     """
-    trained = list(parameters)
-    optimiser = torch.optim.AdamW(trained, learning_rate, weight_decay=weight_decay, fused=True)
-    for step, batch in enumerate(islice(_batches(count, batch_size), steps)):
-        optimiser.param_groups[0]["lr"] = learning_rate * _rate_share(step, steps)
+    rates = (learning_rate, slower[1])
+    groups = [{"params": list(tensors)} for tensors in (parameters, slower[0])]
+    trained = [tensor for group in groups for tensor in group["params"]]
+    optimiser = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
+    for step, batch in enumerate(islice(_batches(count, batch_size, whole_batches), steps)):
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * _rate_share(step, steps)
         loss = loss_of_batch(batch)
         if not loss.isfinite():
             raise _diverged(stage, step + 1, learning_rate)
@@ -68,9 +73,10 @@ def optimise(
         raise _diverged(stage, steps, learning_rate)
 
 
-def _batches(count: int, batch_size: int) -> Iterator[Tensor]:
+def _batches(count: int, batch_size: int, whole: bool) -> Iterator[Tensor]:
+    used = count - count % batch_size if whole and count > batch_size else count
     while True:
-        yield from torch.randperm(count).split(batch_size)
+        yield from torch.randperm(count)[:used].split(batch_size)
 
 
 def _rate_share(step: int, steps: int) -> float:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.methods import settings as of
-from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs, Model
+from l3.methods.classifier import Classifier
 from l3.methods.loop import learn, optimise
 from l3.methods.relations import relations_of
 from l3.methods.rows import Row, Table, frames, map_batches
@@ -102,7 +102,7 @@ class PaperVae(Model[of.Paper]):
         return kl(anchor, mapped).sum(1).mean()
 
 
-class PaperClassifier(BackboneModel[of.PaperClassifier]):
+class PaperClassifier(Classifier[of.PaperClassifier]):
     """Backbone features are the raw input, and a feed-forward network gives â, as in A.2.3.
 
     Distances are averaged, since their sums would drown the classes' cross-entropy.
@@ -128,6 +128,7 @@ class PaperClassifier(BackboneModel[of.PaperClassifier]):
                 return feature_learning_loss(self.look, raw, seen, restored) + classes
 
         learn(self.parameters(), loss, len(source), self.settings, workspace)
+        self.summary.fit(self.features(source, workspace), supervision)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         table = Table(self._rows(target, workspace), len(target), workspace)

@@ -57,9 +57,14 @@ def map_batches(
     return torch.cat(results)
 
 
-def frames(inputs: Inputs, size: int, workspace: Workspace) -> Iterator[Tensor]:
+def frames(
+    inputs: Inputs,
+    size: int,
+    workspace: Workspace,
+    how: Image.Resampling = Image.Resampling.BILINEAR,
+) -> Iterator[Tensor]:
     """Each whole image as (size, size, 3) uint8."""
     for index in range(len(inputs)):
-        image = inputs.image(index).resize((size, size), Image.Resampling.BILINEAR)
+        image = inputs.image(index).resize((size, size), how)
         workspace.progress("Reading frames", index + 1, len(inputs))
         yield torch.from_numpy(np.array(image))

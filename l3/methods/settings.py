@@ -107,11 +107,48 @@ class TokenCausalVae(Tokens, CausalVae):
     pass
 
 
-class GlobalClassifier(Backbone):
-    steps: int = Field(1000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(256, ge=1, le=4096)
-    learning_rate: float = Field(3e-3, gt=0, le=1)
-    penalty: float = Field(1.0, ge=0, description="Weight of the L2 penalty, against summed loss.")
+class LinearClassifier(Backbone):
+    steps: int = Field(400, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    batch_size: int = Field(64, ge=2, le=4096)
+    penalty: float = Field(1.0, ge=0, description="Of the probe's weights, against summed loss.")
+    finetune: bool = Field(False, description="Whether the backbone learns too. Wants a GPU.")
+    backbone_learning_rate: float = Field(1e-5, gt=0, le=1)
+
+
+class Aligning(LinearClassifier):
+    steps: int = Field(600, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    domain_weight: float = Field(1.0, ge=0, description="Weight of the loss between domains.")
+
+
+class Coral(Aligning):
+    domain_weight: float = Field(10.0, ge=0, description="Weight of the loss between domains.")
+
+
+class Hafn(Aligning):
+    domain_weight: float = Field(0.05, ge=0, description="Weight of the loss between domains.")
+    radius: float = Field(25.0, gt=0, description="The length that embeddings are drawn to.")
+
+
+class Adapting(LinearClassifier):
+    ADAPTABLE = frozenset(
+        {"adapt_steps", "adapt_learning_rate", "batch_size", "backbone_learning_rate"}
+    )
+
+    adapt_steps: int = Field(450, ge=1, le=10_000_000, description="Optimiser steps on the target.")
+    adapt_learning_rate: float = Field(3e-4, gt=0, le=1)
+
+
+class AddaClassifier(Adapting):
+    adapt_learning_rate: float = Field(5e-5, gt=0, le=1)
+
+
+class Dcdan(LinearClassifier):
+    binarisation: Literal["deterministic", "stochastic"] = "deterministic"
+    lambda1: float = Field(1.0, ge=0, description="Weight of the balancing loss.")
+    lambda2: float = Field(0.01, ge=0, description="How hard images' weights are kept alike.")
+    lambda3: float = Field(0.2, ge=0, description="How hard their sum is kept at 1.")
+    weight_steps: int = Field(10, ge=0, le=10_000, description="Of the weights, in each round.")
+    weight_learning_rate: float = Field(0.1, gt=0, le=1)
 
 
 class PaperClassifier(Backbone, Paper):

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.classify.linear import HEAD_GAIN
 from l3.methods import settings as of
-from l3.methods.backboned import BackboneModel
 from l3.methods.base import Inputs
-from l3.methods.global_classifier import HEAD_GAIN
+from l3.methods.classifier import Classifier
 from l3.methods.loop import learn
 from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
 from l3.nets.prototypes import Prototypes
@@ -21,7 +21,7 @@ TOKEN_WEIGHT = 0.5
 """The pooled tokens' length beside the global feature's."""
 
 
-class TokenClassifier(BackboneModel[of.TokenClassifier]):
+class TokenClassifier(Classifier[of.TokenClassifier]):
     """Without masks, the whole image is the only token."""
 
     def __init__(
@@ -39,6 +39,7 @@ class TokenClassifier(BackboneModel[of.TokenClassifier]):
         with torch.no_grad():
             batches = torch.arange(len(source)).split(PREDICTION_BATCH)
             self.prototypes.fit(torch.cat([self._embed(*table[b]) for b in batches]), labels)
+        self.summary.fit(self.features(source, workspace), labels)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         features = map_batches(self._embed, self._rows(target, workspace), workspace)

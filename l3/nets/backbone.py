@@ -51,6 +51,16 @@ class Backbone(BaseModel, frozen=True):
 
         They are float16, as the cache holds them, so that a hit and a miss give the same result.
         """
+        for values in self._values(inputs, workspace, self.width + self.grid**2 * self.patch_width):
+            yield values[: self.width].clone(), values[self.width :].view(-1, self.patch_width)
+
+    def pooled(self, inputs: Inputs, workspace: Workspace) -> Iterator[Tensor]:
+        """The global features alone."""
+        return self._values(inputs, workspace, self.width)
+
+    def _values(self, inputs: Inputs, workspace: Workspace, count: int) -> Iterator[Tensor]:
+        """The first `count` of each image's record."""
+        size = count * torch.float16.itemsize
         cache = ContentCache(workspace.cache / "features" / self._key) if workspace.cache else None
         for start in range(0, len(inputs), CHUNK):
             digests = inputs.digests[start : start + CHUNK]
@@ -65,9 +75,8 @@ class Backbone(BaseModel, frozen=True):
                 cache.update(computed.items())
             workspace.progress("Backbone features", start + len(digests), len(inputs))
             for digest in digests:
-                record = computed[digest] if cache is None else cache[digest]
-                values = torch.frombuffer(bytearray(record), dtype=torch.float16)
-                yield values[: self.width].clone(), values[self.width :].view(-1, self.patch_width)
+                record = computed[digest][:size] if cache is None else cache.start_of(digest, size)
+                yield torch.frombuffer(bytearray(record), dtype=torch.float16)
 
     @property
     def _key(self) -> str:
@@ -80,11 +89,10 @@ class Backbone(BaseModel, frozen=True):
         if not frames:
             return []
         model = pretrained.load(self.name, self.revision, device)
-        pixels = (np.stack(frames) / np.float32(255) - model.mean) / model.std
         records = []
         # A CPU gains nothing from batches, and without them no image's rounding depends on another.
-        for batch in torch.from_numpy(pixels).float().split(1 if device.type == "cpu" else CHUNK):
-            pooled, patches = model.encode(batch.permute(0, 3, 1, 2).to(device))
+        for batch in torch.from_numpy(np.stack(frames)).split(1 if device.type == "cpu" else CHUNK):
+            pooled, patches = model.encode(model.normalised(batch.to(device)))
             patches = F.adaptive_avg_pool2d(patches, self.grid).permute(0, 2, 3, 1)
             rows = torch.cat([pooled, patches.flatten(1)], dim=1).half().cpu()
             records += [row.numpy().tobytes() for row in rows]

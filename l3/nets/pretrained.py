@@ -1,19 +1,63 @@
-"""Frozen vision models from the hub, through transformers or timm. Neither loads until needed."""
+"""Vision models from the hub, through transformers or timm. Neither loads until needed."""
 
 import json
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
-from torch import Tensor
+from torch import Tensor, nn
 
 from l3.errors import WeightsUnavailable
 
 WEIGHTS = "model.safetensors"
+
+
+class Encoder(nn.Module):
+    """Normalised (B, 3, S, S) pixels to (B, D) global and (B, P, G, G) patch features."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(pixels)
+        return self.pool(hidden), self.grid(hidden)
+
+    def hidden(self, pixels: Tensor) -> Tensor:
+        return self.network(pixels)
+
+    def pool(self, hidden: Tensor) -> Tensor:
+        patches = self.grid(hidden)
+        has_class_token = hidden.numel() > patches.numel()
+        return hidden[:, 0] if has_class_token else patches.mean((2, 3))
+
+    def grid(self, hidden: Tensor) -> Tensor:
+        """A transformer's tokens as a map, without the class and register tokens that lead them."""
+        if hidden.ndim == 4:
+            return hidden
+        side = math.isqrt(hidden.shape[1])
+        return hidden[:, -side * side :].mT.unflatten(2, (side, side))
+
+
+class _TimmEncoder(Encoder):
+    def hidden(self, pixels: Tensor) -> Tensor:
+        return self.network.forward_features(pixels)
+
+    def pool(self, hidden: Tensor) -> Tensor:
+        return self.network.forward_head(hidden, pre_logits=True)
+
+    def grid(self, hidden: Tensor) -> Tensor:
+        channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
+        return super().grid(hidden.permute(0, 3, 1, 2) if channels_last else hidden)
+
+
+class _TransformersEncoder(Encoder):
+    def hidden(self, pixels: Tensor) -> Tensor:
+        return self.network(pixel_values=pixels).last_hidden_state
 
 
 @dataclass(frozen=True)
@@ -22,20 +66,25 @@ class Pretrained:
     input_size: int
     mean: list[float]
     std: list[float]
-    encode: Callable[[Tensor], tuple[Tensor, Tensor]]
-    """Normalised (B, 3, S, S) pixels to (B, D) global and (B, P, G, G) patch features."""
+    encode: Encoder
+
+    def normalised(self, frames: Tensor) -> Tensor:
+        """(B, S, S, 3) uint8 frames as the encoder takes them."""
+        mean, std = (torch.tensor(v, device=frames.device) for v in (self.mean, self.std))
+        return ((frames / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
 @lru_cache(maxsize=2)
 def load(name: str, revision: str | None, device: torch.device) -> Pretrained:
-    """The model at a hub commit, or at the newest. No pickle is read and no remote code runs."""
+    """Frozen, at a hub commit or at the newest. No pickle is read and no remote code runs."""
     try:
         folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
         hf_hub_download(name, WEIGHTS, revision=folder.name)
         is_timm = "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
         # Building a network draws random numbers, which must not shift a seeded run.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            model = (_from_timm if is_timm else _from_transformers)(name, folder, device)
+            model = (_from_timm if is_timm else _from_transformers)(name, folder)
+            model.encode.eval().requires_grad_(False).to(device)
         with torch.no_grad():
             model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
     except Exception as error:  # The hub and the two libraries have no error class in common.
@@ -48,25 +97,17 @@ def load(name: str, revision: str | None, device: torch.device) -> Pretrained:
     return model
 
 
-def _from_timm(name: str, folder: Path, device: torch.device) -> Pretrained:
+def _from_timm(name: str, folder: Path) -> Pretrained:
     import timm
 
     network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
-    network.eval().requires_grad_(False).to(device)
     config = timm.data.resolve_model_data_config(network)
-
-    def encode(pixels: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = network.forward_features(pixels)  # type: ignore[operator]
-        pooled = network.forward_head(hidden, pre_logits=True)  # type: ignore[operator]
-        if getattr(network, "output_fmt", None) == "NHWC":
-            hidden = hidden.permute(0, 3, 1, 2)
-        return pooled, _as_grid(hidden)
-
     size = config["input_size"][-1]
-    return Pretrained(folder.name, size, list(config["mean"]), list(config["std"]), encode)
+    mean, std = list(config["mean"]), list(config["std"])
+    return Pretrained(folder.name, size, mean, std, _TimmEncoder(network))
 
 
-def _from_transformers(name: str, folder: Path, device: torch.device) -> Pretrained:
+def _from_transformers(name: str, folder: Path) -> Pretrained:
     from transformers import AutoModel
     from transformers.utils import logging
 
@@ -85,20 +126,5 @@ def _from_transformers(name: str, folder: Path, device: torch.device) -> Pretrai
     )
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise ValueError(f"its weights lack {missing[0]}")
-    network.eval().requires_grad_(False).to(device)
-
-    def encode(pixels: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = network(pixel_values=pixels).last_hidden_state
-        patches = _as_grid(hidden)
-        has_class_token = hidden.numel() > patches.numel()
-        return hidden[:, 0] if has_class_token else patches.mean((2, 3)), patches
-
-    return Pretrained(folder.name, size, config["image_mean"], config["image_std"], encode)
-
-
-def _as_grid(hidden: Tensor) -> Tensor:
-    """A transformer's tokens as a map, without the class and register tokens that lead them."""
-    if hidden.ndim == 4:
-        return hidden
-    side = math.isqrt(hidden.shape[1])
-    return hidden[:, -side * side :].mT.unflatten(2, (side, side))
+    mean, std = config["image_mean"], config["image_std"]
+    return Pretrained(folder.name, size, mean, std, _TransformersEncoder(network))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from l3.data.labels import LABEL, Labels
+from l3.metrics.confusion import Confusion
 from l3.tasks.base import TaskModule, finite
 
 
@@ -27,6 +28,14 @@ class Classify(TaskModule):
         _, classes = np.unique(labels.column(LABEL), return_inverse=True)
         recalls = np.bincount(classes, right) / np.bincount(classes)
         return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
+
+    def confusion(self, outputs: Tensor, labels: Labels) -> Confusion:
+        known, theirs = self.levels[LABEL], labels.levels[LABEL]
+        present = (theirs[code] for code in np.unique(labels.column(LABEL)))
+        names = list(dict.fromkeys([*known, *present]))
+        counts = np.zeros((len(names), len(known)), np.int64)
+        np.add.at(counts, (labels.matched(LABEL, names), finite(outputs).argmax(dim=1).numpy()), 1)
+        return Confusion(names, counts)
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         names = self.levels[LABEL]

@@ -1,0 +1,1 @@
+"""The parts of classification: losses, clustering, the verdict and Grad-CAM."""

@@ -1,0 +1,34 @@
+"""DCDAN's balancing loss: no feature, taken as a treatment, should predict the others."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Binarisation = Literal["deterministic", "stochastic"]
+
+
+def treatments(values: Tensor, binarisation: Binarisation) -> Tensor:
+    """0 or 1, with a straight-through gradient where a value is within ±1."""
+    chance = ((values + 1) / 2).clamp(0, 1)
+    treated = values >= 0 if binarisation == "deterministic" else torch.rand_like(chance) < chance
+    return treated.to(chance.dtype) + chance - chance.detach()
+
+
+def imbalance(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+    """The paper's G, as a mean over pairs of features, for (N, d) values and (N,) weights.
+
+    For each pair: the squared gap between one's weighted means where the other is on and off.
+    """
+    on, off = weights[:, None] * treated, weights[:, None] * (1 - treated)
+    sizes = torch.stack([on.sum(0), off.sum(0)])
+    has_both = (sizes > 1e-9 * weights.sum()).all(0)
+    sizes = torch.where(has_both, sizes, 1)
+    gaps = values.T @ ((on / sizes[0] - off / sizes[1]) * has_both)
+    return (gaps.square().sum() - gaps.diagonal().square().sum()) / (gaps.numel() - len(gaps))
+
+
+def standardised(values: Tensor) -> Tensor:
+    """Or the network would lower the imbalance by shrinking its features."""
+    variances, means = torch.var_mean(values, dim=0, correction=0)
+    return (values - means) / (variances + 1e-6).sqrt()

@@ -1,0 +1,60 @@
+"""Logistic regression, solved and not trained in steps, so that it needs no seed or rate."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+HEAD_GAIN = 10
+"""The length of a linear head's input, at which it converges in few steps."""
+ITERATIONS = 50
+
+
+class Linear(nn.Module):
+    """Logits from unit features. No optimiser owns its tensors."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight.detach())
+        self.register_buffer("bias", bias.detach())
+
+    @classmethod
+    def zeros(cls, width: int, classes: int) -> "Linear":
+        return cls(torch.zeros(classes, width), torch.zeros(classes))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.linear(features, self.weight, self.bias)
+
+    def become(self, other: "Linear") -> None:
+        self.load_state_dict(other.state_dict())
+
+    @torch.enable_grad()
+    def refitted(self, features: Tensor, targets: Tensor, penalty: float) -> "Linear":
+        """A head fitted to (N, classes) `targets`, with classes weighted alike.
+
+        `penalty` weighs its squared distance from this one against the summed loss.
+        """
+        variances, centre = torch.var_mean(features, dim=0, correction=0)
+        scale = HEAD_GAIN / variances.sum().sqrt().clamp_min(1e-6)
+        sizes = targets.sum(0)
+        targets = targets * sizes[sizes > 0].mean() / sizes.clamp_min(1e-6)
+        points, start = scale * (features - centre), self(features)
+        weight = torch.zeros_like(self.weight, requires_grad=True)
+        bias = torch.zeros_like(self.bias, requires_grad=True)
+        solver = torch.optim.LBFGS(
+            [weight, bias], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+        )
+
+        def loss() -> Tensor:
+            solver.zero_grad()
+            logits = start + F.linear(points, weight, bias)
+            size = HEAD_GAIN**2 * penalty * weight.square().sum() + bias.square().sum()
+            total = (F.cross_entropy(logits, targets, reduction="sum") + size / 2) / len(points)
+            total.backward()
+            return total
+
+        solver.step(loss)
+        change = scale * weight.detach()
+        return Linear(self.weight + change, self.bias + bias - change @ centre)

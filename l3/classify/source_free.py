@@ -1,0 +1,72 @@
+"""The losses of SHOT and AaD. Each is called once a step, with the batch's indices."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.classify.feeds import Feed
+from l3.classify.neighbours import nearest
+from l3.classify.network import Network
+
+RELABELLINGS = 15
+PSEUDO_LABEL_WEIGHT = 0.3
+ATTRACTED = 3
+
+
+class Objective(Protocol):
+    parameters: list[nn.Parameter]
+
+    def __init__(self, network: Network, feed: Feed, steps: int) -> None: ...
+
+    def __call__(self, batch: Tensor) -> Tensor: ...
+
+
+class Shot:
+    """Liang et al. 2020: sure and varied predictions from a frozen head, and centroid labels."""
+
+    def __init__(self, network: Network, feed: Feed, steps: int) -> None:
+        self._network, self._feed = network, feed
+        self._step, self._interval = 0, max(steps // RELABELLINGS, 1)
+        self.parameters = network.below_head
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        if self._step % self._interval == 0:
+            self._labels = self._centroid_labels()
+        self._step += 1
+        logits = self._network(self._feed.batch(batch))
+        beliefs = logits.softmax(1)
+        mix = beliefs.mean(0)
+        information = -(mix * (mix + 1e-6).log()).sum() - F.cross_entropy(logits, beliefs)
+        return PSEUDO_LABEL_WEIGHT * F.cross_entropy(logits, self._labels[batch]) - information
+
+    @torch.no_grad()
+    def _centroid_labels(self) -> Tensor:
+        embedded = self._network.settled(self._feed.whole())
+        beliefs = self._network.head(embedded).softmax(1)
+        points = F.normalize(F.pad(embedded, (0, 1), value=1))
+        for _ in range(2):
+            labels = (points @ F.normalize(beliefs.T @ points).T).argmax(1)
+            beliefs = F.one_hot(labels, beliefs.shape[1]).float()
+        return labels
+
+
+class Aad:
+    """Yang et al. 2022: a prediction is drawn to its neighbours', and away from the batch's."""
+
+    def __init__(self, network: Network, feed: Feed, steps: int) -> None:
+        self._network, self._feed, self._step, self._steps = network, feed, 0, steps
+        self.parameters = list(network.parameters())
+        self._embedded = network.settled(feed.whole())
+        self._beliefs = network.head(self._embedded).softmax(1).detach()
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        embedded = self._network.embed(self._feed.batch(batch))
+        beliefs = self._network.head(embedded).softmax(1)
+        self._embedded[batch], self._beliefs[batch] = embedded.detach(), beliefs.detach()
+        attraction = beliefs[:, None] * self._beliefs[nearest(self._embedded, ATTRACTED, batch)]
+        dispersion = beliefs.sum(0).square().sum() - beliefs.square().sum()
+        weight = 1 / (1 + 10 * self._step / self._steps)
+        self._step += 1
+        return (weight * dispersion - attraction.sum()) / len(batch)

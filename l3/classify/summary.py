@@ -1,0 +1,71 @@
+"""What a classifier remembers of its source. No image's own feature is among it."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.classify.linear import Linear
+
+SCATTER_RANK = 128
+FOLDS = 5
+FEWEST_TO_CALIBRATE = 20
+
+
+class SourceSummary(nn.Module):
+    means: Tensor
+    counts: Tensor
+    scatter: Tensor
+    """Times its transpose, the covariance within classes, along its main axes."""
+    variance: Tensor
+    """Within classes, summed over all axes."""
+    sharpness: Tensor
+    """The factor that makes the probe's logits calibrated on unseen source images."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.probe = Linear.zeros(width, classes)
+        self.register_buffer("means", torch.zeros(classes, width))
+        self.register_buffer("counts", torch.zeros(classes))
+        self.register_buffer("scatter", torch.zeros(width, SCATTER_RANK))
+        self.register_buffer("variance", torch.ones(()))
+        self.register_buffer("sharpness", torch.ones(()))
+
+    @property
+    def centre(self) -> Tensor:
+        return self.means.mean(0)
+
+    @property
+    def offsets(self) -> Tensor:
+        return self.means - self.centre
+
+    @property
+    def separation(self) -> float:
+        """The variance between classes over that within them."""
+        return float(self.offsets.square().sum(1).mean() / self.variance)
+
+    def fit(self, features: Tensor, labels: Tensor, penalty: float = 1.0) -> None:
+        targets = F.one_hot(labels.to(features.device), len(self.means)).float()
+        self.counts = targets.sum(0)
+        self.means = (
+            features.mean(0)
+            + targets.T @ (features - features.mean(0)) / (self.counts.clamp_min(1)[:, None])
+        )
+        residuals = (features - targets @ self.means) / len(features) ** 0.5
+        self.variance = residuals.square().sum().clamp_min(1e-8)
+        _, sizes, axes = torch.svd_lowrank(residuals, min(SCATTER_RANK, *residuals.shape), niter=3)
+        self.scatter = F.pad(axes * sizes, (0, SCATTER_RANK - len(sizes)))
+
+        nothing = Linear.zeros(*self.means.T.shape).to(features.device)
+        self.probe = nothing.refitted(features, targets, penalty)
+        if len(features) >= FEWEST_TO_CALIBRATE:
+            unseen = torch.arange(len(features), device=features.device) % FOLDS == 0
+            trial = nothing.refitted(features[~unseen], targets[~unseen], penalty)
+            self.sharpness = _calibration(trial(features[unseen]), targets[unseen])
+
+
+def _calibration(logits: Tensor, targets: Tensor) -> Tensor:
+    factors = torch.logspace(-1, 1, 41, device=logits.device)
+    # Half an error is assumed, or a source without any would be trusted without limit.
+    doubt = 0.5 / len(logits)
+    losses = [F.cross_entropy(f * logits, targets, label_smoothing=doubt) for f in factors]
+    return factors[torch.stack(losses).argmin()].clone()

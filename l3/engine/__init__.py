@@ -1,0 +1,22 @@
+"""Source-train, target-adapt, evaluate and predict, with no service around them."""
+
+from l3.checkpoint import Checkpoint
+from l3.data.dataset import Dataset
+from l3.engine.evaluation import Score, assess, evaluate
+from l3.engine.inputs import checkpoint_inputs
+from l3.engine.prediction import Predictor
+from l3.engine.training import adapt, train
+from l3.workspace import Workspace
+
+__all__ = [
+    "Checkpoint",
+    "Dataset",
+    "Predictor",
+    "Score",
+    "Workspace",
+    "adapt",
+    "assess",
+    "checkpoint_inputs",
+    "evaluate",
+    "train",
+]

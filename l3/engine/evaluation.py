@@ -1,0 +1,114 @@
+"""Scoring a checkpoint on a labelled dataset."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from l3 import catalog
+from l3.catalog import HELD_OUT
+from l3.checkpoint import Checkpoint, short_hashes
+from l3.data.dataset import Dataset
+from l3.data.labels import Labels
+from l3.engine.inputs import checkpoint_inputs
+from l3.errors import InvalidDataset
+from l3.metrics.confusion import Confusion
+from l3.tasks.classify import Classify
+from l3.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    value: float
+    samples: int
+    split: str | None = None
+    """`held-out` for the second score of a classifier's target."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    scores: list[Score]
+    confusion: Confusion | None = None
+    """For `classify`, on the images of the headline scores."""
+
+
+def evaluate(
+    checkpoint: Checkpoint,
+    dataset: Dataset,
+    *,
+    standard_split: bool = False,
+    noise: int = 0,
+    workspace: Workspace | None = None,
+) -> list[Score]:
+    """The scores of `assess`."""
+    return assess(
+        checkpoint, dataset, standard_split=standard_split, noise=noise, workspace=workspace
+    ).scores
+
+
+def assess(
+    checkpoint: Checkpoint,
+    dataset: Dataset,
+    *,
+    standard_split: bool = False,
+    noise: int = 0,
+    workspace: Workspace | None = None,
+) -> Assessment:
+    """Score on the labelled images that the checkpoint has not seen.
+
+    `classify` also scores the images that it was adapted on. `standard_split` keeps only the
+    images that adapting to this dataset would leave, so that methods compare on the same ones.
+    """
+    workspace = workspace or Workspace()
+    manifest = checkpoint.manifest
+    catalog.check_noise(manifest.task, noise)
+    labels = catalog.checkpoint_labels(manifest, dataset)
+    dataset = catalog.as_target(manifest.task, dataset, manifest.source_digest)
+    seen, held_out = checkpoint.trained_on, None
+    if not catalog.find_task(manifest.task).scores_adapted_images:
+        seen = np.union1d(seen, checkpoint.adapted_on)
+        held_out = standard_split or None
+    candidates = np.array(dataset.by_content(labels.rows, held_out=held_out), np.int64)
+    hashes = short_hashes(dataset.samples[row].digest for row in candidates)
+    rows = candidates[~np.isin(hashes, seen)].tolist()
+    if not rows and standard_split:
+        return Assessment([])
+    if not rows:
+        raise InvalidDataset(
+            "No labelled image of this dataset is left to score: the checkpoint was fitted on "
+            "all of them. Evaluate on other images, or give more."
+        )
+    labels = labels.renumbered(rows)
+    inputs = checkpoint_inputs(checkpoint, dataset, rows, workspace)
+    inputs = replace(inputs, questions=labels.asked(), noise=noise)
+    outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
+
+    def scored(outputs: Tensor, labels: Labels, split: str | None = None) -> list[Score]:
+        counts = checkpoint.task.subsets(labels)
+        values = checkpoint.task.score(outputs, labels, manifest.seed).items()
+        return [Score(name, value, counts.get(name, len(outputs)), split) for name, value in values]
+
+    if not isinstance(checkpoint.task, Classify):
+        return Assessment(scored(outputs, labels))
+    headline, unseen = _target_splits(checkpoint, dataset, rows, standard_split)
+    first = outputs[headline], labels.renumbered(labels.rows[headline])
+    scores = scored(*first)
+    if unseen.any():
+        scores += scored(outputs[unseen], labels.renumbered(labels.rows[unseen]), HELD_OUT)
+    return Assessment(scores, checkpoint.task.confusion(*first))
+
+
+def _target_splits(
+    checkpoint: Checkpoint, dataset: Dataset, rows: list[int], standard_split: bool
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which of a classifier's rows make the headline, and which are scored as held out."""
+    manifest, held_out = checkpoint.manifest, dataset.index.held_out[rows]
+    adapted = np.isin(short_hashes(dataset.samples[r].digest for r in rows), checkpoint.adapted_on)
+    every, unseen = np.ones_like(held_out), held_out & ~adapted
+    if held_out.all() or not (standard_split or dataset.images_digest == manifest.target_digest):
+        return every, ~every
+    if adapted.any():
+        return adapted, unseen
+    return every if catalog.adapts_on_all(manifest.task, dataset) else ~held_out, unseen

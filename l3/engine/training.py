@@ -1,0 +1,153 @@
+"""Source-train and target-adapt."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from l3 import catalog
+from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
+from l3.data.dataset import Dataset
+from l3.engine.inputs import inputs_of, look_for
+from l3.engine.judging import verdict_on
+from l3.manifest import Manifest, Shift
+from l3.tasks.base import finite
+from l3.workspace import Workspace
+
+SHIFT_IMAGES = 2000
+
+
+def train(
+    dataset: Dataset,
+    task: str,
+    method: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    target: Dataset | None = None,
+    hold_out: bool = False,
+    seed: int = 0,
+    workspace: Workspace | None = None,
+) -> Checkpoint:
+    """Train on a labelled source, leaving its held-out images for `evaluate`.
+
+    `target` is for a method that trains with its images, such as `dann`. For `hold_out`, see
+    `adapt`.
+    """
+    workspace, method = workspace or Workspace(), method or catalog.find_task(task).default_method
+    catalog.check_target_given(task, method, target is not None)
+    chosen = catalog.train_settings(task, method, settings or {})
+    labels = catalog.training_labels(task, dataset, chosen)
+    rows = catalog.find_task(task).training_rows(dataset, labels)
+    labels = labels.renumbered(rows)
+
+    torch.manual_seed(seed)
+    task_module = build_task(task, labels.levels, chosen)
+    model = model_class(task, method)(chosen, task_module.width, None).to(workspace.device)
+    look = look_for(dataset, chosen, workspace)
+    source = replace(inputs_of(dataset, rows, look), questions=labels.asked())
+
+    # Seeded again, so that weights do not depend on what had to be computed for the cache.
+    torch.manual_seed(seed)
+    supervision, seen = task_module.supervision(labels), short_hashes([])
+    if target is None:
+        model.fit(source, supervision, workspace)
+    else:
+        beside = inputs_of(target, catalog.adaptation_rows(task, target, hold_out), None)
+        model.fit_beside(source, supervision, beside, workspace)
+        seen = np.unique(short_hashes(beside.digests))
+    model.eval()
+    task_module.fit(lambda: model.predict(source, workspace), labels, workspace)
+    manifest = Manifest(
+        task=task,
+        method=method,
+        settings=chosen.model_dump(mode="json"),
+        seed=seed,
+        input_size=model.input_size,
+        feature_width=dataset.index.feature_width,
+        labels=labels.levels,
+        built_with=model.built_with,
+        segmenter=look.spec if look else None,
+        source_digest=dataset.images_digest,
+        target_digest=None if target is None else target.images_digest,
+        graph=task_module.edges,
+    )
+    student = look.student_weights if look else {}
+    trained_on, order = np.unique(short_hashes(source.digests), return_index=True)
+    weights = None if model.image_weights is None else model.image_weights[order]
+    return Checkpoint(manifest, model, task_module.eval(), trained_on, seen, student, weights)
+
+
+def adapt(
+    checkpoint: Checkpoint,
+    dataset: Dataset,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    method: str | None = None,
+    source: Dataset | None = None,
+    seed: int | None = None,
+    noise: int = 0,
+    hold_out: bool = False,
+    workspace: Workspace | None = None,
+) -> Checkpoint:
+    """A copy of the checkpoint, adapted to the target's images. Its labels are never read.
+
+    `source` is for a method that adapts with its images, such as `adda`. `noise` is a step of
+    diffusion noise on the target's appearance, for `vqa`. `hold_out` leaves the target's held-out
+    images unseen, as every task but `classify` does anyway.
+    """
+    workspace = workspace or Workspace()
+    seed = checkpoint.manifest.seed if seed is None else seed
+    chosen = catalog.adapt_settings(checkpoint.manifest, method, settings or {})
+    task, method = checkpoint.manifest.task, catalog.adapt_method(checkpoint.manifest, method)
+    catalog.check_source_given(task, method, source is not None)
+    catalog.check_noise(task, noise)
+    catalog.check_input(checkpoint.manifest.feature_width, dataset.index.feature_width)
+    dataset = catalog.as_target(task, dataset, checkpoint.manifest.source_digest)
+    rows = catalog.adaptation_rows(task, dataset, hold_out)
+    look = look_for(dataset, chosen, workspace)
+    target = replace(inputs_of(dataset, rows, look), noise=noise)
+
+    model = model_class(task, method)(chosen, checkpoint.task.width, checkpoint.model.built_with)
+    model.load_state_dict(checkpoint.model.state_dict())
+    model.to(workspace.device).eval()
+    sample = target.first(SHIFT_IMAGES)
+    afresh = catalog.find_method(task, method).starts_afresh
+    spread = None if afresh else checkpoint.task.spread
+    before = spread.distance(finite(model.predict(sample, workspace))) if spread else None
+
+    torch.manual_seed(seed)
+    with workspace.with_cache() as cached:
+        if source is None:
+            model.adapt(target, cached)
+        else:
+            beside = inputs_of(source, catalog.adaptation_rows(task, source), None)
+            model.adapt_beside(target, beside, cached)
+        verdict = verdict_on(checkpoint.model, model, target, cached)
+    shift, task_module = None, copy.deepcopy(checkpoint.task)
+    if task_module.spread and afresh:
+        task_module.spread.fit(finite(model.predict(sample, workspace)))
+    elif spread and before is not None:
+        after = spread.distance(finite(model.predict(sample, workspace)))
+        shift = Shift(before=before, after=after, images=len(sample))
+    changes = {
+        "method": method,
+        "shift": shift,
+        "verdict": verdict,
+        "noise": noise,
+        "settings": chosen.model_dump(mode="json"),
+        "seed": seed,
+        "segmenter": look.spec if look else None,
+        "parent": weights_digest(checkpoint.model.state_dict()),
+        "target_digest": dataset.images_digest,
+    }
+    return replace(
+        checkpoint,
+        manifest=checkpoint.manifest.model_copy(update=changes),
+        model=model.eval(),
+        task=task_module,
+        adapted_on=np.union1d(checkpoint.adapted_on, short_hashes(target.digests)),
+        student=look.student_weights if look else {},
+    )

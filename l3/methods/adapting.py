@@ -1,0 +1,57 @@
+"""The classifiers that adapt a trained network: SHOT and AaD with no source, and ADDA with it."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from l3.classify import source_free
+from l3.classify.feeds import Feed
+from l3.classify.network import BOTTLENECK, Network
+from l3.methods import settings as of
+from l3.methods.base import Inputs
+from l3.methods.linear_classifier import LinearClassifier
+from l3.nets.alignment import Critic
+from l3.workspace import Workspace
+
+S = TypeVar("S", bound=of.Adapting)
+
+
+class Adapting(LinearClassifier[S]):
+    def move(
+        self, network: Network, method: type[source_free.Objective], to: Feed, workspace: Workspace
+    ) -> None:
+        steps, rate = self.settings.adapt_steps, self.settings.adapt_learning_rate
+        loss = method(network, to, steps)
+        self.run(network, loss.parameters, loss, to, steps, rate, "Adapting", workspace)
+
+
+class Shot(Adapting[of.Adapting]):
+    OBJECTIVE: type[source_free.Objective] = source_free.Shot
+
+    def adapt(self, target: Inputs, workspace: Workspace) -> None:
+        self.move(self.network, self.OBJECTIVE, self.feed(target, workspace), workspace)
+        self.readout.become(self.network.folded())
+
+
+class Aad(Shot):
+    OBJECTIVE = source_free.Aad
+
+
+class Adda(Adapting[of.AddaClassifier]):
+    """Tzeng et al. 2017: under a frozen head, the target learns to pass for the source."""
+
+    def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
+        network, targets = self.network, self.feed(target, workspace)
+        critic = Critic(BOTTLENECK, workspace.device)
+        # With dropout on, as the target has it, or that alone would give the domain away.
+        with torch.no_grad():
+            sources = network.train().embed(self.features(source, workspace))
+
+        def loss(batch: Tensor) -> Tensor:
+            real = sources[torch.randint(len(sources), batch.shape)]
+            return critic.passing_loss(real, network.embed(targets.batch(batch)))
+
+        steps, rate = self.settings.adapt_steps, self.settings.adapt_learning_rate
+        self.run(network, network.below_head, loss, targets, steps, rate, "Adapting", workspace)
+        self.readout.become(network.folded())

@@ -1,0 +1,54 @@
+"""DCDAN (Moraffah et al. 2019): source images are weighted so that features are independent."""
+
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from l3.classify.balancing import imbalance, standardised, treatments
+from l3.methods import settings as of
+from l3.methods.base import Inputs
+from l3.methods.linear_classifier import Erm, errors
+from l3.workspace import Workspace
+
+ROUNDS = 8
+"""How often the weights catch up with the network."""
+
+
+class Dcdan(Erm[of.Dcdan]):
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
+        settings, steps = self.settings, count()
+        log_weights = torch.zeros(len(feed), device=workspace.device, requires_grad=True)
+        weighing = torch.optim.Adam([log_weights], settings.weight_learning_rate)
+
+        def balance() -> None:
+            """On all images at once: in a batch, chance alone looks like imbalance."""
+            values = standardised(self.network.settled(feed.whole()))
+            for _ in range(settings.weight_steps):
+                weighing.zero_grad()
+                treated = treatments(values, settings.binarisation)
+                self._weight_loss(values, treated, log_weights.exp() / len(feed)).backward()
+                weighing.step()
+
+        def loss(batch: Tensor) -> Tensor:
+            if next(steps) % max(settings.steps // ROUNDS, 1) == 0:
+                balance()
+            weights = len(feed) * log_weights.detach().softmax(0)[batch]
+            embedded = self.network.embed(feed.batch(batch))
+            values = standardised(embedded)
+            gap = imbalance(values, treatments(values, settings.binarisation), weights)
+            task = (weights * errors(self.network.head(embedded), labels[batch])).mean()
+            return task + settings.lambda1 * gap
+
+        self.learn(feed, labels, loss, workspace)
+        self.image_weights = (len(feed) * log_weights.detach().softmax(0)).cpu()
+
+    def _weight_loss(self, values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+        """Without the task's loss, which would put all weight on the easiest images."""
+        settings = self.settings
+        return (
+            settings.lambda1 * imbalance(values, treated, weights)
+            + settings.lambda2 * len(weights) * weights.square().sum()
+            + settings.lambda3 * (weights.sum() - 1).square()
+        )

@@ -1,0 +1,123 @@
+"""The classifiers that end as one linear layer on a backbone's global feature.
+
+All hold the same tensors, so a checkpoint of one can be adapted by another.
+"""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.classify.feeds import Feed, Frozen, Tuned
+from l3.classify.linear import Linear
+from l3.classify.network import Network
+from l3.methods import settings as of
+from l3.methods.base import Inputs
+from l3.methods.classifier import Classifier
+from l3.methods.loop import optimise
+from l3.nets import pretrained
+from l3.workspace import Workspace
+
+S = TypeVar("S", bound=of.LinearClassifier)
+Loss = Callable[[Tensor], Tensor]
+
+LABEL_SMOOTHING = 0.1
+
+
+class LinearClassifier(Classifier[S]):
+    """`source-only`: it predicts with the summary's probe, and trains `network` for later use."""
+
+    def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
+        super().__init__(settings, classes, built_with)
+        self.network = Network(self.backbone.width, classes)
+        self.readout = Linear.zeros(self.backbone.width, classes)
+        self.encoder: pretrained.Encoder | None = None
+        if settings.finetune:
+            self.encoder = copy.deepcopy(self.pretrained(torch.device("cpu")).encode)
+            self.encoder.requires_grad_(True)
+
+    def pretrained(self, device: torch.device) -> pretrained.Pretrained:
+        """The backbone, with this model's weights if it is fine-tuned."""
+        frozen = pretrained.load(self.backbone.name, self.backbone.revision, device)
+        return frozen if self.encoder is None else replace(frozen, encode=self.encoder)
+
+    def feed(self, inputs: Inputs, workspace: Workspace) -> Feed:
+        if self.encoder is None:
+            return Frozen(super().features(inputs, workspace))
+        return Tuned(self.pretrained(workspace.device), inputs, workspace)
+
+    def features(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        return self.feed(inputs, workspace).whole()
+
+    def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        return self.readout(self.features(inputs, workspace)).cpu()
+
+    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
+        feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
+
+        def loss(batch: Tensor) -> Tensor:
+            return errors(self.network(feed.batch(batch)), labels[batch]).mean()
+
+        self.learn(feed, labels, loss, workspace)
+
+    def trained_readout(self) -> Linear:
+        return self.summary.probe
+
+    def learn(
+        self,
+        source: Feed,
+        labels: Tensor,
+        loss: Loss,
+        workspace: Workspace,
+        helpers: Iterable[nn.Parameter] = (),
+    ) -> None:
+        """Train on the source. `helpers` learn too, and are not kept."""
+        self.network.standardise(source.whole())
+        parameters = [*self.network.parameters(), *helpers]
+        steps, rate = self.settings.steps, self.settings.learning_rate
+        self.run(self.network, parameters, loss, source, steps, rate, "Training", workspace)
+        self.summary.fit(source.whole(), labels, self.settings.penalty)
+        self.readout.become(self.trained_readout())
+
+    def run(
+        self,
+        network: Network,
+        parameters: Iterable[nn.Parameter],
+        loss: Loss,
+        feed: Feed,
+        steps: int,
+        learning_rate: float,
+        stage: str,
+        workspace: Workspace,
+    ) -> None:
+        """Optimise these parameters, and the backbone if it is what feeds them."""
+        tuned = self.encoder.parameters() if self.encoder and isinstance(feed, Tuned) else ()
+        network.train()
+        optimise(
+            parameters,
+            loss,
+            len(feed),
+            steps=steps,
+            batch_size=self.settings.batch_size,
+            learning_rate=learning_rate,
+            stage=stage,
+            workspace=workspace,
+            slower=(tuned, self.settings.backbone_learning_rate),
+            whole_batches=True,
+        )
+        network.eval()
+
+
+class Erm(LinearClassifier[S]):
+    """The papers' baseline: their network with cross-entropy alone, and DCDAN's uniform twin."""
+
+    def trained_readout(self) -> Linear:
+        return self.network.folded()
+
+
+def errors(logits: Tensor, labels: Tensor) -> Tensor:
+    return F.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING, reduction="none")

@@ -1,0 +1,35 @@
+"""A classifier's confusion matrix, and the scores of each class. Free of torch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Confusion:
+    names: list[str]
+    """The model's classes, and then any that only the dataset has."""
+    counts: NDArray[np.int64]
+    """A row for each true class, and a column for each that the model has."""
+
+    @property
+    def predicted_names(self) -> list[str]:
+        return self.names[: self.counts.shape[1]]
+
+    def per_class(self) -> list[dict[str, Any]]:
+        """A score is None where it has nothing to count."""
+        unknown = (0, len(self.names) - self.counts.shape[1])
+        square = np.pad(self.counts, ((0, 0), unknown))
+        sums = (square.diagonal().tolist(), square.sum(1).tolist(), square.sum(0).tolist())
+        return [
+            {
+                "class": name,
+                "samples": true,
+                "recall": right / true if true else None,
+                "precision": right / given if given else None,
+                "f1": 2 * right / (true + given) if true else None,
+            }
+            for name, right, true, given in zip(self.names, *sums, strict=True)
+        ]
