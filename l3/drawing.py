@@ -4,6 +4,8 @@ import colorsys
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib import colormaps
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from l3.segment.masks import Masks
@@ -27,6 +29,15 @@ def overlay(image: Image.Image, masks: Masks) -> Image.Image:
         hue = (0.6 + 0.382 * index) % 1  # The golden angle keeps neighbours apart.
         painted[plane] = 0.3 * grey[plane] + 175 * np.array(colorsys.hsv_to_rgb(hue, 0.75, 1))
     return Image.fromarray(painted.astype(np.uint8))
+
+
+def heat_overlay(image: Image.Image, heat: ArrayLike) -> Image.Image:
+    """A map from 0 to 1, over the whole image."""
+    image = ImageOps.contain(image, (2 * TILE, 2 * TILE))
+    cells = Image.fromarray(np.asarray(heat, np.float32))
+    smooth = np.asarray(cells.resize(image.size, Image.Resampling.BILINEAR))
+    colours = Image.fromarray(colormaps["turbo"](smooth, bytes=True)).convert("RGB")
+    return Image.blend(ImageOps.grayscale(image).convert("RGB"), colours, 0.5)
 
 
 def sheet(tiles: Sequence[Image.Image], columns: int) -> Image.Image:

@@ -1,6 +1,7 @@
 """Output that appears whole or not at all."""
 
 import csv
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,3 +30,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)
         writer.writerows(rows)
+
+
+def not_a_formula(text: str) -> str:
+    """A user's text, as a cell that a spreadsheet will not run."""
+    return f"'{text}" if re.match(r"\s*[=+@-]", text) else text

@@ -61,6 +61,8 @@ class Manifest(BaseModel):
     """The [cause, effect] edges that `causal` has learnt."""
     shift: Shift | None = None
     verdict: Verdict | None = None
+    hold_out: bool = False
+    """Whether a classifier was told to leave its target's held-out images unseen."""
     noise: int = 0
     """The step of diffusion noise that it was adapted under."""
 

@@ -1,6 +1,7 @@
 """From rows to what callers see."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from sqlalchemy import ColumnElement, case, or_, select
 from sqlalchemy.orm import Session
@@ -86,10 +87,11 @@ def job_view(session: Session, job: JobRow) -> JobView:
     if report := result.get("report"):
         computed = sum(row.result["report"]["computed"] for row in (job, *steps) if row.result)
         report = {**report, "computed": computed}
-    warnings = result.get("warnings", [])
+    said = (row.result.get("warnings", []) for row in (*steps, job) if row.result)
+    warnings = list(dict.fromkeys(chain.from_iterable(said)))
     if job.status in UNFINISHED:
         # The other steps go on, perhaps for hours: the caller may prefer to cancel.
-        warnings = [cause_from(step) for step in steps if step.status == "failed"][:1]
+        warnings += [cause_from(step) for step in steps if step.status == "failed"][:1]
     waits_for_steps = job.status == "queued" and job.attempt == 0 and job.started_at is not None
     return JobView(
         id=job.id,
@@ -104,6 +106,7 @@ def job_view(session: Session, job: JobRow) -> JobView:
         checkpoints=made,
         metrics=[metric_view(row) for row in session.scalars(metrics)],
         report=report,
+        verdict=result.get("verdict"),
         files=result.get("files", []),
         warnings=warnings,
         created_at=job.created_at,

@@ -15,17 +15,22 @@ def treatments(values: Tensor, binarisation: Binarisation) -> Tensor:
     return treated.to(chance.dtype) + chance - chance.detach()
 
 
-def imbalance(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
-    """The paper's G, as a mean over pairs of features, for (N, d) values and (N,) weights.
+def gaps(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+    """(values, treatments): each value's weighted mean where a treatment is on, less where off.
 
-    For each pair: the squared gap between one's weighted means where the other is on and off.
+    A treatment that is always on, or always off, has no gaps.
     """
     on, off = weights[:, None] * treated, weights[:, None] * (1 - treated)
     sizes = torch.stack([on.sum(0), off.sum(0)])
     has_both = (sizes > 1e-9 * weights.sum()).all(0)
     sizes = torch.where(has_both, sizes, 1)
-    gaps = values.T @ ((on / sizes[0] - off / sizes[1]) * has_both)
-    return (gaps.square().sum() - gaps.diagonal().square().sum()) / (gaps.numel() - len(gaps))
+    return values.T @ ((on / sizes[0] - off / sizes[1]) * has_both)
+
+
+def imbalance(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+    """The paper's G, as a mean over pairs, where each of the (N, d) values is a treatment."""
+    squares = gaps(values, treated, weights).square()
+    return (squares.sum() - squares.trace()) / (squares.numel() - len(squares))
 
 
 def standardised(values: Tensor) -> Tensor:

@@ -11,9 +11,11 @@ from l3.classify.neighbours import nearest, neighbour_mean
 from l3.classify.summary import SourceSummary
 
 AXES = 192
-SHARPNESS = 25.0
+SHARPNESS = 20.0
 """Logits for a unit of cosine."""
 NEIGHBOURS = 5
+COMPANIONS = 3
+"""The nearest images, often other views of one object, which would only confirm its label."""
 ROUNDS_PER_GRAPH = 5
 EVENING_ROUNDS = 15
 HALF_WHITENED_AT = 60
@@ -38,8 +40,8 @@ class Recipe:
 
 
 ANY_MIX = Recipe(6, 0.1, False, 1.0, 2.0, 0.3, 4, 0.2)
-EVEN_MIX = Recipe(15, 0.6, True, 0.5, 4.0, 0.2, 2, 0.2)
-AFTER_VOTE = Recipe(8, 0.3, True, 0.5, 6.0, 0.2, 2, 0.0)
+EVEN_MIX = Recipe(15, 0.6, True, 0.5, 3.0, 0.15, 2, 0.2)
+AFTER_VOTE = Recipe(8, 0.4, True, 0.5, 4.0, 0.15, 2, 0.0)
 
 
 class Clusters:
@@ -67,9 +69,11 @@ class Clusters:
             anchor = max(recipe.anchor_images, recipe.anchor_share * float(sizes @ sizes) / count)
             sums = beliefs.T @ points + anchor * F.normalize(self._means @ whitening)
             if done % ROUNDS_PER_GRAPH == 0:
-                neighbours = nearest(points, NEIGHBOURS)
+                # What tells classes apart counts twice in finding neighbours.
+                telling = torch.linalg.qr(sums.T).Q
+                neighbours = nearest(points + points @ telling @ telling.T, NEIGHBOURS)
             logits = (
-                SHARPNESS * _cosines_without_self(points, sums, beliefs)
+                SHARPNESS * _cosines_to_others(points, sums, beliefs, neighbours[:, :COMPANIONS])
                 + recipe.start_weight * start
                 + recipe.neighbour_weight * neighbour_mean(beliefs, neighbours)
             )
@@ -95,11 +99,13 @@ class Clusters:
         return torch.linalg.inv(torch.linalg.cholesky(covariance)).T
 
 
-def _cosines_without_self(points: Tensor, sums: Tensor, beliefs: Tensor) -> Tensor:
-    """To each class's sum less the point's own part, which would only confirm its label."""
-    products = points @ sums.T
-    squares = sums.square().sum(1) - 2 * beliefs * products + beliefs.square()
-    return (products - beliefs) / squares.clamp_min(1e-6).sqrt()
+def _cosines_to_others(points: Tensor, sums: Tensor, beliefs: Tensor, companions: Tensor) -> Tensor:
+    """To each class's sum, less what the point itself and its companions put into it."""
+    group = torch.cat([torch.arange(len(points), device=points.device)[:, None], companions], dim=1)
+    products, shares = points @ sums.T, beliefs[group]
+    own = points[group] @ points[group].mT @ shares
+    squares = sums.square().sum(1) - (shares * (2 * products[group] - own)).sum(1)
+    return (products - own[:, 0]) / squares.clamp_min(1e-6).sqrt()
 
 
 def _evened(logits: Tensor, strength: float) -> Tensor:

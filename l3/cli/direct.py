@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,10 @@ from l3 import engine
 from l3.checkpoint import Checkpoint
 from l3.cli.output import Bars
 from l3.data.dataset import Dataset
+from l3.folders import filling
 from l3.manifest import Manifest
+from l3.report.classes import write_classes
+from l3.report.weights import write_weights
 from l3.segment.export import write_masks
 from l3.segment.spec import MaskReport
 from l3.service.checks import domain_of
@@ -63,17 +65,39 @@ def adapt(
 
 
 def evaluate(
-    file: Path, dataset: Dataset, standard_split: bool, noise: int, weights: Path | None
-) -> list[dict[str, Any]]:
+    file: Path,
+    dataset: Dataset,
+    standard_split: bool,
+    noise: int,
+    weights: Path | None,
+    out: Path | None,
+) -> dict[str, Any]:
     checkpoint = Checkpoint.load(file, weights)
     with _workspace() as workspace:
-        scores = engine.evaluate(
+        found = engine.assess(
             checkpoint, dataset, standard_split=standard_split, noise=noise, workspace=workspace
         )
     manifest = checkpoint.manifest
-    row = {"method": manifest.method, "domain": domain_of(manifest, dataset), "seed": manifest.seed}
-    condition = {"condition": {"noise": noise}} if noise else {}
-    return [row | condition | asdict(score) for score in scores]
+    run = {"method": manifest.method, "domain": domain_of(manifest, dataset), "seed": manifest.seed}
+    document: dict[str, Any] = {"metrics": []}
+    for score in found.scores:
+        row = run | {"name": score.name, "value": score.value, "samples": score.samples}
+        condition = {k: v for k, v in {"noise": noise, "split": score.split}.items() if v}
+        document["metrics"].append(row | ({"condition": condition} if condition else {}))
+    if confusion := found.confusion:
+        document["classes"] = confusion.per_class()
+        document["confusion"] = confusion.counts.tolist()
+        document["warnings"] = confusion.warnings
+        if out:
+            with filling(out) as scratch:
+                document["files"] = write_classes({manifest.method: confusion}, scratch)
+    return document
+
+
+def image_weights(file: Path, source: Dataset, out: Path) -> list[str]:
+    checkpoint = Checkpoint.load(file)
+    with filling(out) as scratch:
+        return write_weights(checkpoint, source, scratch)
 
 
 def predict(

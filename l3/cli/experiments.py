@@ -9,7 +9,16 @@ from typing import Any
 from l3 import catalog
 from l3.cli.inputs import check_exists
 from l3.cli.options import check_out
-from l3.cli.output import Bars, print_json, print_scores, printable, say, say_absent, say_shift
+from l3.cli.output import (
+    Bars,
+    print_json,
+    print_scores,
+    printable,
+    say,
+    say_absent,
+    say_shift,
+    say_verdict,
+)
 from l3.cli.serving import embedded
 from l3.client import Client, JobFailed, ServiceError
 from l3.folders import filling
@@ -30,6 +39,11 @@ _FILES = (
     "graph.png",
     "answers.png",
     "noise.png",
+    "classes.csv",
+    "confusion.csv",
+    "confusion.png",
+    "weights.csv",
+    "weights.png",
 )
 
 
@@ -183,11 +197,14 @@ def _save(
 ) -> dict[str, Any]:
     names: dict[str | None, str] = {dataset.id: name for name, dataset in datasets.items()}
     files: dict[str, Path] = {}
+    verdicts = []
     for checkpoint in map(client.checkpoint, job.checkpoints):
         stage = "adapted" if checkpoint.parent else "trained"
         name = f"{checkpoint.method}-seed{checkpoint.manifest['seed']}-{stage}"
         if noise := checkpoint.manifest.get("noise"):
             name += f"-noise{noise}"
+        if hold_out := checkpoint.manifest.get("hold_out"):
+            name += "-held-out"
         if len(job.spec["directions"]) > 1:
             domains = [names[id][-60:] for id in (checkpoint.source, checkpoint.target) if id]
             name = f"{'-to-'.join(domains)}-{name}"
@@ -197,6 +214,11 @@ def _save(
         files[checkpoint.id] = out / "checkpoints" / f"{name}.safetensors"
         client.download_checkpoint(checkpoint.id, files[checkpoint.id])
         say_shift(name, checkpoint.manifest.get("shift"))
+        if (verdict := checkpoint.manifest.get("verdict")) and not hold_out:
+            say_verdict(name, verdict)
+            run = {"method": checkpoint.method, "seed": checkpoint.manifest["seed"]}
+            run |= {"source": names.get(checkpoint.source), "target": names.get(checkpoint.target)}
+            verdicts.append(run | {"checkpoint": str(files[checkpoint.id])} | verdict)
     for name in _FILES:
         if name in job.files:
             client.download_file(job.id, name, out / name)
@@ -210,6 +232,8 @@ def _save(
             | {"checkpoint": str(files[metric.checkpoint])}
             for metric in job.metrics
         ],
+        "verdicts": verdicts,
+        "warnings": job.warnings,
         "task": job.spec["task"],
         "settings": job.spec["settings"],
         "checkpoints": [str(file) for file in files.values()],

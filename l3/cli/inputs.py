@@ -1,7 +1,8 @@
 """Datasets that commands name. Free of torch, so that their faults are told at once."""
 
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
@@ -51,6 +52,11 @@ def images_at(path: Path) -> list[Path]:
     raise InvalidDataset(f"{path} holds no images.")
 
 
+def name_of(image: Path, paths: list[Path]) -> str:
+    """A lone folder's images are named from inside it, as its metadata names them."""
+    return str(image.relative_to(paths[0]) if len(paths) == 1 and paths[0].is_dir() else image)
+
+
 def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> list[Dataset]:
     """Checks every file before the first is segmented, which may take hours in all."""
     with Bars() as bars:
@@ -66,3 +72,24 @@ def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> lis
                 )
             datasets.append(dataset)
         return datasets
+
+
+def match_maps(images: Mapping[str, Path], maps: list[Path]) -> dict[str, Path]:
+    """Each image's map: the file of its name, with any extension, whose folders agree furthest."""
+    by_stem = defaultdict(list)
+    for path in maps:
+        by_stem[path.stem].append(path)
+    matched, taken = {}, set()
+    for name, image in images.items():
+        found = by_stem[image.stem]
+        for depth in range(1, len(image.parents) + 1):
+            if len(found) > 1:
+                found = [m for m in found if m.parent.parts[-depth:] == image.parent.parts[-depth:]]
+        if len(found) != 1 or found[0] in taken:
+            raise InvalidDataset(
+                f"{name} needs one attention map of its own, named {image.stem} with any image "
+                "extension. Where names repeat, keep the images' folders too."
+            )
+        matched[name] = found[0]
+        taken.add(found[0])
+    return matched

@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -19,10 +20,14 @@ from l3.cli.output import (
     print_table,
     say,
     say_shift,
+    say_verdict,
 )
-from l3.errors import L3Error
+from l3.errors import InvalidSettings, L3Error
 from l3.service.errors import describe
 from l3.settings import MAX_NOISE, MaskSettings
+
+if TYPE_CHECKING:
+    from l3.manifest import Manifest
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -71,14 +76,14 @@ def run(
     out: of.OutFolder = Path("l3-run"),
     as_json: of.Json = False,
 ) -> None:
-    """Train, adapt and evaluate, by default with l3, and always beside source-only."""
+    """Train, adapt and evaluate, by default with l3 or auto, and always beside source-only."""
     from l3.cli import experiments
     from l3.service.specs import ExperimentSpec
 
     settings = of.read_settings(sets, backbone=backbone)
     spec = ExperimentSpec.model_construct(
         task=task,
-        methods=method or ["l3"],
+        methods=method or [],
         source=str(source),
         target=str(target),
         seeds=seed or [0],
@@ -107,8 +112,8 @@ def train(
     folder: of.Folder,
     task: of.Task,
     out: of.OutFile,
-    method: Annotated[str, Option(help="Such as l3, l3-paper or source-only.")] = "l3",
-    target: Annotated[Path | None, Option(help="For dann, which trains with it.")] = None,
+    method: Annotated[str | None, Option(help="By default auto for classify, else l3.")] = None,
+    target: Annotated[Path | None, Option(help="For a method that trains with it: dann.")] = None,
     seed: of.Seed = 0,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
@@ -119,6 +124,7 @@ def train(
     from l3.cli.inputs import dataset_at, optional_dataset_at
     from l3.service.checks import with_local_paths
 
+    method = method or catalog.find_task(task).default_method
     catalog.check_target_given(task, method, target is not None)
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     chosen = catalog.train_settings(task, method, settings)
@@ -154,7 +160,7 @@ def adapt(
     from l3.service.checks import with_local_paths
 
     manifest = read_manifest(checkpoint)
-    method = method or manifest.method
+    method = catalog.adapt_method(manifest, method)
     settings = with_local_paths(of.read_settings(sets, backbone=backbone))
     catalog.adapt_settings(manifest, method, settings)
     catalog.check_source_given(manifest.task, method, source is not None)
@@ -166,6 +172,7 @@ def adapt(
 
         adapted = direct.adapt(checkpoint, dataset, beside, method, settings, seed, noise, out)
     say_shift(method, adapted.model_dump()["shift"])
+    say_verdict(method, adapted.model_dump()["verdict"])
     _report_checkpoint(adapted, out, as_json)
 
 
@@ -178,6 +185,9 @@ def evaluate(
     ] = False,
     noise: of.Noise = 0,
     weights: of.MovedWeights = None,
+    out: Annotated[
+        Path | None, Option(help="For classify: a folder for the confusion matrix and classes.")
+    ] = None,
     as_json: of.Json = False,
 ) -> None:
     """Score a checkpoint on a labelled dataset."""
@@ -186,24 +196,32 @@ def evaluate(
     from l3.manifest import read_manifest
 
     manifest = read_manifest(checkpoint)
+    if out:
+        if manifest.task != "classify":
+            raise InvalidSettings("Only `classify` has classes to write. Leave --out out.")
+        of.check_out(out, folder)
     with dataset_at(folder) as dataset:
         catalog.checkpoint_labels(manifest, dataset)
 
         from l3.cli import direct
 
-        metrics = direct.evaluate(checkpoint, dataset, standard_split, noise, weights)
+        document = direct.evaluate(checkpoint, dataset, standard_split, noise, weights, out)
     if as_json:
-        print_json({"metrics": metrics})
+        print_json(document)
     else:
-        print_scores(metrics)
-    if not metrics:
+        print_scores(document["metrics"])
+    for warning in document.get("warnings", []):
+        say(warning)
+    if not document["metrics"]:
         say("The dataset has too few unseen images to score.")
+    if files := document.get("files"):
+        say(f"Wrote {', '.join(files)} to {out}.")
 
 
 @app.command()
 def predict(
     checkpoint: of.CheckpointFile,
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: of.Paths,
     question: Annotated[str | None, Option(help="For vqa. It is asked of every image.")] = None,
     do: Annotated[
         list[str] | None, Option(metavar="FACTOR=VALUE", help="For causal. May be repeated.")
@@ -213,7 +231,7 @@ def predict(
 ) -> None:
     """Latents, classes or answers for images."""
     from l3 import catalog
-    from l3.cli.inputs import images_at, to_predict
+    from l3.cli.inputs import images_at, name_of, to_predict
     from l3.manifest import read_manifest
     from l3.service.checks import read_interventions
 
@@ -226,18 +244,67 @@ def predict(
     from l3.cli import direct
 
     found = direct.predict(checkpoint, datasets, interventions, question, weights)
-    # A lone folder's images are named from inside it, as its metadata names them.
-    lone = len(paths) == 1 and paths[0].is_dir()
-    predictions = [
-        found[image] | {"file_name": str(image.relative_to(paths[0]) if lone else image)}
-        for image in images
-    ]
+    predictions = [found[image] | {"file_name": name_of(image, paths)} for image in images]
     if unknown := predictions[0].get("unknown_words"):
         say(f"These words were never seen in training, and were left out: {', '.join(unknown)}.")
     if as_json:
         print_json({"predictions": predictions})
     else:
         print_predictions(predictions)
+
+
+@app.command()
+def explain(
+    checkpoint: of.CheckpointFile,
+    paths: of.Paths,
+    label: Annotated[str | None, Option(help="By default each image's predicted class.")] = None,
+    attention: Annotated[
+        Path | None, Option(help="A folder of maps, named as the images, to correlate with.")
+    ] = None,
+    out: of.OutFolder = Path("l3-explained"),
+    as_json: of.Json = False,
+) -> None:
+    """Grad-CAM: where each image speaks for its class."""
+    from l3 import catalog
+    from l3.cli.inputs import images_at, match_maps, name_of
+    from l3.manifest import read_manifest
+
+    catalog.check_explained(read_manifest(checkpoint), label)
+    images = {name_of(image, paths): image for path in paths for image in images_at(path)}
+    maps = match_maps(images, images_at(attention)) if attention else {}
+    of.check_out(out, *paths, *([attention] if attention else []))
+
+    from l3.cli import explaining
+
+    with Bars() as bars:
+        rows = explaining.explain(checkpoint, images, label, maps, out, bars)
+    scores = ("rank_correlation", "centre_correlation") if maps else ()
+    means = {name: fmean(row[name] for row in rows) for name in scores}
+    if as_json:
+        print_json({"predictions": rows, **means})
+    else:
+        print_predictions(rows)
+    for name, mean in means.items():
+        say(f"The mean {name} is {mean:.3f}.")
+
+
+@app.command()
+def weights(
+    checkpoint: of.CheckpointFile, folder: of.Folder, out: of.OutFolder, as_json: of.Json = False
+) -> None:
+    """Show which of its source's images dcdan weighted most and least."""
+    from l3.cli.inputs import dataset_at
+    from l3.manifest import read_manifest
+
+    read_manifest(checkpoint)
+    of.check_out(out, folder)
+    with dataset_at(folder) as source:
+        from l3.cli import direct
+
+        files = [str(out / name) for name in direct.image_weights(checkpoint, source, out)]
+    if as_json:
+        print_json({"files": files})
+    say(f"Wrote {' and '.join(files)}.")
 
 
 @app.command()
@@ -357,9 +424,9 @@ def worker() -> None:
     serving.work()
 
 
-def _report_checkpoint(manifest: object, out: Path, as_json: bool) -> None:
+def _report_checkpoint(manifest: "Manifest", out: Path, as_json: bool) -> None:
     if as_json:
-        print_json({"checkpoint": str(out), "manifest": manifest})
+        print_json({"checkpoint": str(out), "verdict": manifest.verdict, "manifest": manifest})
     say(f"Wrote {out}.")
 
 

@@ -20,7 +20,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document on standar
 Task = Annotated[str, Option(help="What labels mean: classify, vqa, disentangle or causal.")]
 Methods = Annotated[
     list[str] | None,
-    Option("--method", help="Such as l3 or l3-paper. Repeat it, or list several."),
+    Option("--method", help="Such as l3 or auto. Repeat it, or list several."),
 ]
 Seed = Annotated[int, Option(min=0, max=MAX_SEED)]
 Seeds = Annotated[
@@ -35,6 +35,7 @@ Sets = Annotated[
 ]
 CheckpointFile = Annotated[Path, Argument(metavar="CHECKPOINT", help="A .safetensors file.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder of images, or a zip or tar.")]
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")]
 OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write to.")]
 

@@ -20,7 +20,7 @@ from rich.progress import (
 from l3.service.jsontext import to_json
 
 _LOG_SECONDS = 15
-_ONLY_IN_JSON = ("probabilities", "answers", "regions", "unknown_words")
+_ONLY_IN_JSON = ("probabilities", "answers", "regions", "unknown_words", "grad_cam")
 
 
 def printable(text: str) -> str:
@@ -72,6 +72,14 @@ def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
         say(
             f"{title}: the target's distance from the source went from {shift['before']:.2f} to "
             f"{shift['after']:.2f}, where 1 is the source's own spread."
+        )
+
+
+def say_verdict(title: str, verdict: Mapping[str, Any] | None) -> None:
+    if verdict:
+        say(
+            f"{title}: {verdict['outcome']}. {verdict['reason']} Its accuracy on the target is "
+            f"estimated at {verdict['estimated_accuracy']:.2f}."
         )
 
 

@@ -86,7 +86,7 @@ class Labels:
     def check_has(self, factors: Collection[str]) -> None:
         if missing := [name for name in factors if name not in self.levels]:
             raise InvalidDataset(
-                f"The dataset lacks the source's factors {_listed(missing)}, and causal is scored "
+                f"The dataset lacks the source's factors {listed(missing)}, and causal is scored "
                 "on them all. Add their columns, or remove its labels."
             )
 
@@ -97,8 +97,8 @@ class Labels:
         ours, theirs = self.levels[LABEL], source[LABEL]
         if set(ours).isdisjoint(theirs):
             raise InvalidDataset(
-                f"The dataset's classes ({_listed(ours)}) have no name in common with the "
-                f"source's ({_listed(theirs)}). Classes are matched by name: rename them."
+                f"The dataset's classes ({listed(ours)}) have no name in common with the "
+                f"source's ({listed(theirs)}). Classes are matched by name: rename them."
             )
 
 
@@ -208,7 +208,7 @@ def numbers_of(levels: list[str]) -> NDArray[np.float64] | None:
     return None if None in numbers else np.array(numbers, np.float64)
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
     return ", ".join(names[:_LISTED]) + more
 

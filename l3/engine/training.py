@@ -72,6 +72,7 @@ def train(
         segmenter=look.spec if look else None,
         source_digest=dataset.images_digest,
         target_digest=None if target is None else target.images_digest,
+        hold_out=hold_out,
         graph=task_module.edges,
     )
     student = look.student_weights if look else {}
@@ -137,6 +138,7 @@ def adapt(
         "shift": shift,
         "verdict": verdict,
         "noise": noise,
+        "hold_out": hold_out,
         "settings": chosen.model_dump(mode="json"),
         "seed": seed,
         "segmenter": look.spec if look else None,

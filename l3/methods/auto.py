@@ -10,7 +10,7 @@ from l3.classify.clusters import AFTER_VOTE, ANY_MIX, EVEN_MIX, Clusters
 from l3.classify.evidence import Evidence, Labelling
 from l3.classify.feeds import Frozen
 from l3.classify.linear import Linear
-from l3.classify.verdict import MOST_IMAGES, Finding, weigh
+from l3.classify.verdict import CLUSTERED, MOST_IMAGES, Finding, weigh
 from l3.methods import settings as of
 from l3.methods.adapting import Adapting
 from l3.methods.base import Inputs
@@ -51,8 +51,8 @@ class Auto(Adapting[of.Adapting]):
         is_even = any_mix.evenness >= LOOKS_EVEN and moved <= SAME_MIX
 
         good = {Finding.IMPROVED, Finding.UNTANGLED} | ({Finding.SLIGHT} if is_even else set())
-        if is_even and good & set(self.findings.values()):
-            # SHOT and AaD push for even classes, and so have a say only here.
+        if is_even and evidence.separation >= CLUSTERED and good & set(self.findings.values()):
+            # SHOT and AaD follow clusters and push for even classes, so they have a say only here.
             vote = (evened + sum(self._opinions(features, workspace))) / 3
             tried("vote", clusters.beliefs((vote + DOUBT).log(), AFTER_VOTE), BOLD_PENALTY)
         order = ["vote", "even-mix", "any-mix"] if is_even else ["any-mix"]

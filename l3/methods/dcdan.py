@@ -4,8 +4,9 @@ from itertools import count
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from l3.classify.balancing import imbalance, standardised, treatments
+from l3.classify.balancing import gaps, imbalance, standardised, treatments
 from l3.methods import settings as of
 from l3.methods.base import Inputs
 from l3.methods.linear_classifier import Erm, errors
@@ -18,17 +19,22 @@ ROUNDS = 8
 class Dcdan(Erm[of.Dcdan]):
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
-        settings, steps = self.settings, count()
+        settings, steps, classes = self.settings, count(), F.one_hot(labels).float()
         log_weights = torch.zeros(len(feed), device=workspace.device, requires_grad=True)
         weighing = torch.optim.Adam([log_weights], settings.weight_learning_rate)
 
         def balance() -> None:
             """On all images at once: in a batch, chance alone looks like imbalance."""
-            values = standardised(self.network.settled(feed.whole()))
+            features = feed.whole()
+            values = standardised(self.network.settled(features))
+            features = (features - self.network.centre) / self.network.spread
             for _ in range(settings.weight_steps):
+                weights = log_weights.exp() / len(feed)
+                gap = imbalance(values, treatments(values, settings.binarisation), weights)
+                # Classes differ most cheaply in a spurious cue, so this lifts images that lack it.
+                class_gap = gaps(features, classes, weights).square().mean()
                 weighing.zero_grad()
-                treated = treatments(values, settings.binarisation)
-                self._weight_loss(values, treated, log_weights.exp() / len(feed)).backward()
+                self._weight_loss(gap + settings.class_balance * class_gap, weights).backward()
                 weighing.step()
 
         def loss(batch: Tensor) -> Tensor:
@@ -44,11 +50,11 @@ class Dcdan(Erm[of.Dcdan]):
         self.learn(feed, labels, loss, workspace)
         self.image_weights = (len(feed) * log_weights.detach().softmax(0)).cpu()
 
-    def _weight_loss(self, values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+    def _weight_loss(self, gap: Tensor, weights: Tensor) -> Tensor:
         """Without the task's loss, which would put all weight on the easiest images."""
         settings = self.settings
         return (
-            settings.lambda1 * imbalance(values, treated, weights)
+            settings.lambda1 * gap
             + settings.lambda2 * len(weights) * weights.square().sum()
             + settings.lambda3 * (weights.sum() - 1).square()
         )

@@ -108,15 +108,16 @@ class TokenCausalVae(Tokens, CausalVae):
 
 
 class LinearClassifier(Backbone):
-    steps: int = Field(400, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: int = Field(300, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     batch_size: int = Field(64, ge=2, le=4096)
+    learning_rate: float = Field(5e-4, gt=0, le=1)
     penalty: float = Field(1.0, ge=0, description="Of the probe's weights, against summed loss.")
     finetune: bool = Field(False, description="Whether the backbone learns too. Wants a GPU.")
     backbone_learning_rate: float = Field(1e-5, gt=0, le=1)
 
 
 class Aligning(LinearClassifier):
-    steps: int = Field(600, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the source.")
     domain_weight: float = Field(1.0, ge=0, description="Weight of the loss between domains.")
 
 
@@ -126,7 +127,7 @@ class Coral(Aligning):
 
 class Hafn(Aligning):
     domain_weight: float = Field(0.05, ge=0, description="Weight of the loss between domains.")
-    radius: float = Field(25.0, gt=0, description="The length that embeddings are drawn to.")
+    radius: float = Field(18.0, gt=0, description="The length that embeddings are drawn to.")
 
 
 class Adapting(LinearClassifier):
@@ -144,9 +145,12 @@ class AddaClassifier(Adapting):
 
 class Dcdan(LinearClassifier):
     binarisation: Literal["deterministic", "stochastic"] = "deterministic"
-    lambda1: float = Field(1.0, ge=0, description="Weight of the balancing loss.")
-    lambda2: float = Field(0.01, ge=0, description="How hard images' weights are kept alike.")
+    lambda1: float = Field(0.1, ge=0, description="Weight of the balancing loss.")
+    lambda2: float = Field(0.1, ge=0, description="How hard images' weights are kept alike.")
     lambda3: float = Field(0.2, ge=0, description="How hard their sum is kept at 1.")
+    class_balance: float = Field(
+        10.0, ge=0, description="Of classes as treatments; 0 in the paper."
+    )
     weight_steps: int = Field(10, ge=0, le=10_000, description="Of the weights, in each round.")
     weight_learning_rate: float = Field(0.1, gt=0, le=1)
 

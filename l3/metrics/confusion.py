@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.data.labels import listed
+
 
 @dataclass(frozen=True)
 class Confusion:
@@ -15,8 +17,10 @@ class Confusion:
     """A row for each true class, and a column for each that the model has."""
 
     @property
-    def predicted_names(self) -> list[str]:
-        return self.names[: self.counts.shape[1]]
+    def warnings(self) -> list[str]:
+        unknown = self.names[self.counts.shape[1] :]
+        text = f"The model has no class named {listed(unknown)}: those images count as wrong."
+        return [f"{text} Classes are matched by name."] if unknown else []
 
     def per_class(self) -> list[dict[str, Any]]:
         """A score is None where it has nothing to count."""

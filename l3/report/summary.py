@@ -9,7 +9,7 @@ from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Self
 
-from l3.folders import write_table
+from l3.folders import not_a_formula, write_table
 
 NOT_NORMALISED = ("shd", "neg_mic", "neg_tic")
 """Lower is better in these, and the best is 0."""
@@ -99,7 +99,7 @@ def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
         folder / "table.csv",
         ["source", "target", "method", "stage", "name", "seeds", *spreads, "noise"],
         (
-            [*map(_not_a_formula, row[:5]), row[5], *row[6], *row[7], *row[8], row[9]]
+            [*map(not_a_formula, row[:5]), row[5], *row[6], *row[7], *row[8], row[9]]
             for row in map(astuple, lines)
         ),
     )
@@ -131,10 +131,6 @@ def _normalised(run: Run) -> float | None:
     if run.on_target is None or not run.on_source or run.name in NOT_NORMALISED:
         return None
     return run.on_target / run.on_source
-
-
-def _not_a_formula(text: str) -> str:
-    return f"'{text}" if re.match(r"\s*[=+@-]", text) else text
 
 
 def _literal(text: str) -> str:

@@ -72,7 +72,8 @@ def with_local_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
 def experiment_variants(spec: ExperimentSpec) -> list[Variant]:
     """Everything that an experiment compares, baseline first, each with all its settings."""
     catalog.check_noise(spec.task, max(spec.noise, default=0))
-    methods = list(dict.fromkeys([catalog.BASELINE, *spec.methods]))
+    default = [] if spec.variants else [catalog.find_task(spec.task).default_method]
+    methods = list(dict.fromkeys([catalog.BASELINE, *(spec.methods or default)]))
     every_method = methods + [variant.method for variant in spec.variants]
     shares = catalog.share_settings(spec.task, every_method, spec.all_settings)
     variants = [Variant(name=method, method=method, settings=shares[method]) for method in methods]

@@ -102,21 +102,20 @@ class Plan:
         return self._extracted[key]
 
     def _train(self, spec: TrainSpec) -> TrainSpec:
-        catalog.check_target_given(spec.task, spec.method, spec.target is not None)
-        self._check_other_domain(spec.task, spec.target)
-        settings = catalog.train_settings(spec.task, spec.method, spec.all_settings)
+        method = spec.method or catalog.find_task(spec.task).default_method
+        catalog.check_target_given(spec.task, method, spec.target is not None)
+        self._check_other_domain(spec.task, spec.target, spec.hold_out)
+        settings = catalog.train_settings(spec.task, method, spec.all_settings)
         allowed = self._allowed(spec.all_settings)
         with self._checking(spec.dataset) as dataset:
             catalog.training_labels(spec.task, dataset, settings)
             check_masks(settings, dataset)
-        self._share_extraction(
-            spec.dataset, catalog.train_settings(spec.task, spec.method, allowed)
-        )
-        return spec.model_copy(update={"settings": allowed, "backbone": None})
+        self._share_extraction(spec.dataset, catalog.train_settings(spec.task, method, allowed))
+        return spec.model_copy(update={"method": method, "settings": allowed, "backbone": None})
 
     def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
         manifest = self._manifest(spec.checkpoint)
-        method = spec.method or manifest.method
+        method = catalog.adapt_method(manifest, spec.method)
         catalog.check_source_given(manifest.task, method, spec.source is not None)
         settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
         catalog.check_noise(manifest.task, spec.noise)
@@ -125,15 +124,15 @@ class Plan:
         with self._checking(spec.dataset) as dataset:
             catalog.check_input(manifest.feature_width, dataset.index.feature_width)
             target = catalog.as_target(manifest.task, dataset, manifest.source_digest)
-            catalog.adaptation_rows(manifest.task, target)
+            catalog.adaptation_rows(manifest.task, target, spec.hold_out)
             check_masks(settings, dataset)
         self._share_extraction(spec.dataset, catalog.adapt_settings(manifest, spec.method, allowed))
-        return spec.model_copy(update={"settings": allowed})
+        return spec.model_copy(update={"method": method, "settings": allowed})
 
-    def _check_other_domain(self, task: str, id: str | None) -> None:
+    def _check_other_domain(self, task: str, id: str | None, hold_out: bool = False) -> None:
         if id is not None:
             with self._checking(id) as dataset:
-                catalog.adaptation_rows(task, dataset)
+                catalog.adaptation_rows(task, dataset, hold_out)
 
     def _evaluate(self, spec: EvaluateSpec) -> Domain:
         manifest = self._manifest(spec.checkpoint)
@@ -162,6 +161,8 @@ class Plan:
         for direction, seed, variant in runs:
             checkpoints = [self._run(spec.task, direction, seed, variant, step) for step in noise]
             pictured.setdefault(variant.name, checkpoints[0])
+            if spec.score_held_out:
+                self._run_held_out(spec.task, direction, seed, variant, checkpoints[0][0])
         return pictured
 
     def _check_direction(self, task: str, direction: Direction, variants: list[Variant]) -> None:
@@ -242,9 +243,42 @@ class Plan:
                     title=f"{title}: score unadapted",
                     domain="target",
                     condition={"stage": "unadapted"},
+                    splits=[None],
                 )
                 score(trained, direction.target, unadapted, final)
         return trained, final
+
+    def _run_held_out(
+        self, task: str, direction: Direction, seed: int, variant: Variant, trained: str
+    ) -> None:
+        """Where the headline's checkpoint has seen the whole target: one that has not."""
+        method, target = catalog.find_method(task, variant.method), self.datasets[direction.target]
+        if not (method.adapts or method.trains_with_target) or not _can_hold_out(task, target):
+            return
+        title = f"{variant.name}, seed {seed}, held-out"
+        spec: JobSpec
+        if method.trains_with_target:
+            spec = TrainSpec(
+                task=task,
+                method=variant.method,
+                dataset=direction.source,
+                target=direction.target,
+                settings=variant.settings,
+                seed=seed,
+                hold_out=True,
+            )
+            final = self._add(spec, Role(title=f"{title}: train", name=variant.name))
+        else:
+            spec = AdaptSpec(
+                checkpoint=trained,
+                dataset=direction.target,
+                source=direction.source if method.adapts_with_source else None,
+                seed=seed,
+                hold_out=True,
+            )
+            final = self._add(spec, Role(title=f"{title}: adapt"), trained, self.steps[-1].id)
+        role = Role(title=f"{title}: score target", domain="target", splits=[catalog.HELD_OUT])
+        self._add(EvaluateSpec(checkpoint=final, dataset=direction.target), role, final)
 
     def _add(self, spec: JobSpec, role: Role, *needs: str) -> str:
         self.steps.append(Step(spec, role, needs))
@@ -276,6 +310,14 @@ class Plan:
             yield self.datasets[id]
         except InvalidDataset as error:
             raise InvalidDataset(f"Dataset {self._names[id]!r}: {error}") from None
+
+
+def _can_hold_out(task: str, target: Dataset) -> bool:
+    if not (catalog.adapts_on_all(task, target) and catalog.is_labelled(task, target)):
+        return False
+    labelled = catalog.find_task(task).read_labels(target, training=False).rows
+    kept = target.by_content(range(len(target)), held_out=False)
+    return len(kept) >= 2 and bool(target.by_content(labelled, held_out=True))
 
 
 def _check_scorable(

@@ -13,6 +13,9 @@ Noise = Annotated[
     int,
     Field(ge=0, le=MAX_NOISE, description="A step of diffusion noise on appearance, for `vqa`."),
 ]
+HoldOut = Annotated[
+    bool, Field(description="For `classify`: leave the target's held-out images unseen.")
+]
 Domain = Literal["source", "target"]
 
 
@@ -45,10 +48,11 @@ class TrainingSpec(Spec):
 
 class TrainSpec(TrainingSpec):
     kind: Literal["train"] = "train"
-    method: str
+    method: str | None = Field(None, description="By default `auto` for `classify`, else `l3`.")
     dataset: str
     seed: Seed = 0
     target: str | None = Field(None, description="For a method that trains with it: `dann`.")
+    hold_out: HoldOut = False
 
 
 class AdaptSpec(Spec):
@@ -59,6 +63,7 @@ class AdaptSpec(Spec):
     settings: dict[str, Any] = {}
     seed: Seed | None = Field(None, description="By default the checkpoint's.")
     source: str | None = Field(None, description="For a method that adapts with it: `adda`.")
+    hold_out: HoldOut = False
     noise: Noise = 0
 
 
@@ -104,6 +109,9 @@ class ExperimentSpec(TrainingSpec):
     directions: list[Direction] = Field([], max_length=100)
     seeds: list[Seed] = Field([0], min_length=1, max_length=100)
     noise: list[Noise] = Field([], max_length=20, description="Further targets, with noise.")
+    score_held_out: bool = Field(
+        True, description="For `classify`: adapt again without the held-out images, to score them."
+    )
 
     @property
     def all_directions(self) -> list[Direction]:
@@ -134,6 +142,8 @@ class Role(BaseModel):
     """What a trained checkpoint is reported as, where that is not its method."""
     domain: Domain | None = None
     condition: dict[str, Any] | None = None
+    splits: list[str | None] | None = None
+    """The splits whose scores are kept, where not all are."""
     part: tuple[int, int] | None = None
     pictured: dict[str, tuple[str, str]] = {}
     """The trained and the final checkpoint of each method in an experiment's picture."""

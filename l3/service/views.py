@@ -5,6 +5,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from l3.manifest import Verdict
+
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
@@ -79,6 +81,7 @@ class JobView(BaseModel):
     checkpoints: list[str] = Field(description="All that the job and its steps made.")
     metrics: list[MetricView]
     report: dict[str, Any] | None = None
+    verdict: Verdict | None = Field(None, description="Of an `adapt` job on a classifier.")
     files: list[str] = Field([], description="Each is at /v1/jobs/{id}/files/{name}.")
     warnings: list[str] = []
     created_at: datetime

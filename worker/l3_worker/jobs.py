@@ -37,6 +37,7 @@ class EngineJobs(Supervisor):
             },
             cache=self.backend.settings.cache_of(job.project_id),
             out=store.output(job),
+            is_step=job.parent_id is not None,
             runs=runs_of(session, job, spec, datasets) if isinstance(spec, ExperimentSpec) else [],
         )
 
@@ -45,7 +46,7 @@ class EngineJobs(Supervisor):
         match spec := JOB_SPEC.validate_python(job.spec):
             case TrainSpec():
                 lineage = {"source_id": spec.dataset, "target_id": spec.target}
-                return [self._checkpoint(job, role.name or spec.method, **lineage)]
+                return [self._checkpoint(job, role.name or str(spec.method), **lineage)]
             case AdaptSpec():
                 parent = session.get_one(CheckpointRow, spec.checkpoint)
                 lineage = {"parent_id": parent.id, "source_id": parent.source_id}
@@ -65,8 +66,10 @@ class EngineJobs(Supervisor):
                         method=checkpoint.method,
                         seed=checkpoint.manifest["seed"],
                         domain=role.domain,
-                        condition=role.condition,
-                        **score,
+                        condition={"split": score["split"]} if score["split"] else role.condition,
+                        name=score["name"],
+                        value=score["value"],
+                        samples=score["samples"],
                     )
                     for score in result["scores"]
                 ]

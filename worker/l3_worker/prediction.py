@@ -18,9 +18,17 @@ Files = Iterable[tuple[str, bytes]]
 def predict_files(
     predictor: Predictor, files: Files, options: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
-    """A prediction with its `file_name` for each (name, content)."""
+    """A prediction with its `file_name` for each (name, content).
+
+    With the option `label`, even None, it is explained.
+    """
     for names, images in _batches(files, predictor.takes_features):
-        for name, values in zip(names, predictor.predict(images, **options), strict=True):
+        if "label" in options:
+            pictures = [image for image in images if not isinstance(image, Regions)]
+            rows = predictor.explain(pictures, options["label"])
+        else:
+            rows = predictor.predict(images, **options)
+        for name, values in zip(names, rows, strict=True):
             yield {"file_name": name, **values}
 
 

@@ -6,11 +6,15 @@ from typing import Any
 
 from l3 import catalog
 from l3.checkpoint import Checkpoint
+from l3.data.dataset import Dataset
+from l3.engine import assess
 from l3.report.answers import draw_answers
 from l3.report.charts import draw_graphs, draw_noise, draw_scores
+from l3.report.classes import write_classes
 from l3.report.pictures import draw_results
 from l3.report.summary import summarise, write_summary
 from l3.report.traversals import draw_traversals
+from l3.report.weights import write_weights
 from l3.service.errors import describe
 from l3.service.specs import ExperimentSpec
 from l3.workspace import Workspace
@@ -30,7 +34,7 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
     final = {name: pair[1] for name, pair in pairs.items()}
     first = next(iter(final.values()))
 
-    drawings: dict[str, Callable[[Path], None]] = {}
+    drawings: dict[str, Callable[[Path], list[str] | None]] = {}
     if not source.index.feature_width:
         drawings["results.png"] = lambda out: draw_results(pairs, source, target, out, workspace)
         if source.questions and catalog.find_task(spec.task).asks:
@@ -48,12 +52,24 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
         learnt = {name: checkpoint.manifest.graph or [] for name, checkpoint in final.items()}
         true = true and [edge for edge in true if set(edge) <= set(factors)]
         drawings["graph.png"] = lambda out: draw_graphs(factors, learnt, true, out)
+    if spec.task == "classify" and catalog.is_labelled(spec.task, target):
+        drawings["confusion.png"] = lambda out: _classes(final, target, out.parent, workspace)
+    if weighing := [trained for trained, _ in pairs.values() if trained.image_weights is not None]:
+        drawings["weights.png"] = lambda out: write_weights(weighing[0], source, out.parent)
     for name, draw in drawings.items():
         try:
-            draw(work.out / name)
+            files += draw(work.out / name) or [name]
         except Exception as error:
             # The scores and checkpoints are sound, and must not be reported as failed.
             warnings.append(f"{name} could not be drawn: {describe(error)}")
-        else:
-            files.append(name)
     return {"files": files, "warnings": warnings}
+
+
+def _classes(
+    checkpoints: dict[str, Checkpoint], target: Dataset, folder: Path, workspace: Workspace
+) -> list[str]:
+    found = {
+        name: assess(checkpoint, target, standard_split=True, workspace=workspace).confusion
+        for name, checkpoint in checkpoints.items()
+    }
+    return write_classes({name: one for name, one in found.items() if one}, folder)

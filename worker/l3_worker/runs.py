@@ -6,6 +6,8 @@ from typing import Any
 from l3 import engine
 from l3.checkpoint import Checkpoint
 from l3.progress import Progress
+from l3.report.classes import write_classes
+from l3.report.weights import write_weights
 from l3.segment.export import write_masks
 from l3.segment.extraction import extract
 from l3.service.jsontext import json_ready, to_json
@@ -61,10 +63,13 @@ def _train(spec: TrainSpec, work: Work, workspace: Workspace) -> Result:
         spec.all_settings,
         target=work.dataset(spec.target),
         seed=spec.seed,
+        hold_out=spec.hold_out,
         workspace=workspace,
     )
     trained.save(work.out / CHECKPOINT_FILE)
-    return {}
+    if trained.image_weights is None or work.is_step:
+        return {}
+    return {"files": write_weights(trained, dataset, work.out)}
 
 
 def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
@@ -76,22 +81,30 @@ def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
         method=spec.method,
         source=work.dataset(spec.source),
         seed=spec.seed,
+        hold_out=spec.hold_out,
         noise=spec.noise,
         workspace=workspace,
     )
     adapted.save(work.out / CHECKPOINT_FILE)
-    return {}
+    return json_ready(adapted.manifest.model_dump(include={"verdict"}))
 
 
 def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
-    scores = engine.evaluate(
-        Checkpoint.load(work.checkpoints[spec.checkpoint]),
+    checkpoint, splits = Checkpoint.load(work.checkpoints[spec.checkpoint]), work.role.splits
+    found = engine.assess(
+        checkpoint,
         work.datasets[spec.dataset].open(),
         standard_split=spec.standard_split,
         noise=spec.noise,
         workspace=workspace,
     )
-    return {"scores": json_ready([asdict(score) for score in scores])}
+    scores = [asdict(score) for score in found.scores if splits is None or score.split in splits]
+    result = {"scores": json_ready(scores)}
+    if found.confusion:
+        result["warnings"] = found.confusion.warnings
+        if not work.is_step:
+            result["files"] = write_classes({checkpoint.manifest.method: found.confusion}, work.out)
+    return result
 
 
 def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:

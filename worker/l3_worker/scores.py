@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -35,7 +36,7 @@ def runs_of(
                 names[direction.source],
                 names[direction.target],
                 row.method,
-                (row.condition or {}).get("stage", "final"),
+                _stage(row.condition or {}),
                 row.name,
                 on_source.get((row.method, row.seed, row.name)),
                 row.value if row.domain == "target" else None,
@@ -44,3 +45,7 @@ def runs_of(
             for row in scored + alone
         ]
     return runs
+
+
+def _stage(condition: dict[str, Any]) -> str:
+    return condition.get("stage") or condition.get("split", "final")

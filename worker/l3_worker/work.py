@@ -17,6 +17,8 @@ class Work:
     checkpoints: dict[str, Path]
     cache: Path
     out: Path
+    is_step: bool
+    """Whether it is part of a larger job, which will do the showing."""
     runs: list[Run]
     """An experiment's scores."""
 

@@ -57,10 +57,16 @@ def _options(
     file: CheckpointFile,
     do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, for `causal`.")] = None,
     question: Annotated[str | None, Query(description="For `vqa`.")] = None,
+    explain: Annotated[bool, Query(description="Add Grad-CAM, for `classify`.")] = False,
+    label: Annotated[str | None, Query(description="Explain this class.")] = None,
 ) -> dict[str, Any]:
     manifest = read_manifest(file)
     catalog.check_asked(manifest, question)
-    return {"do": checks.read_interventions(manifest, do or []), "question": question}
+    interventions = checks.read_interventions(manifest, do or [])
+    if explain or label is not None:
+        catalog.check_explained(manifest, label)
+        return {"label": label}
+    return {"do": interventions, "question": question}
 
 
 @router.post("/{id}/predict")

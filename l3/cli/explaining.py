@@ -1,0 +1,48 @@
+"""`l3 explain`: Grad-CAM pictures, and their agreement with the user's attention maps."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l3.data.images import opened, read_file, read_image
+from l3.drawing import heat_overlay
+from l3.engine import Checkpoint, Predictor
+from l3.folders import filling
+from l3.metrics.attention import CENTRE, rank_correlation
+from l3.progress import Progress
+
+
+def explain(
+    file: Path,
+    images: Mapping[str, Path],
+    label: str | None,
+    maps: Mapping[str, Path],
+    out: Path,
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    predictor, rows = Predictor(Checkpoint.load(file)), []
+    with filling(out) as scratch:
+        for done, (name, path) in enumerate(images.items(), 1):
+            image = read_image(read_file(path, name), name)
+            (row,) = predictor.explain([image], label)
+            picture = f"{done:0{len(str(len(images)))}}-{path.stem[:100]}.png"
+            heat_overlay(image, row["grad_cam"]).save(scratch / picture)
+            if maps:
+                attention = _read_map(maps[name])
+                row["rank_correlation"] = rank_correlation(row["grad_cam"], attention)
+                row["centre_correlation"] = rank_correlation(CENTRE, attention)
+            rows.append({"file_name": name, **row, "picture": str(out / picture)})
+            progress("Explaining", done, len(images))
+    return rows
+
+
+def _read_map(path: Path) -> NDArray[np.float32]:
+    """Brighter is more attended to. Transparent is not attended to at all."""
+    with opened(read_file(path, str(path)), str(path)) as image:
+        if not image.has_transparency_data:
+            return np.asarray(image.convert("F"))
+        grey, alpha = np.asarray(image.convert("RGBA").convert("LA"), np.float32).transpose(2, 0, 1)
+        return grey * alpha if grey.any() else alpha

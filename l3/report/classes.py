@@ -1,0 +1,57 @@
+"""Confusion matrices and each class's scores, as tables and a picture."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from l3.folders import not_a_formula, write_table
+from l3.metrics.confusion import Confusion
+
+MOST_NAMED = 60
+MOST_DRAWN = 12
+
+
+def write_classes(confusions: Mapping[str, Confusion], folder: Path) -> list[str]:
+    """`confusions` is by method."""
+    write_table(
+        folder / "classes.csv",
+        ["method", "class", "samples", "recall", "precision", "f1"],
+        (
+            [method, *(row | {"class": not_a_formula(row["class"])}).values()]
+            for method, confusion in confusions.items()
+            for row in confusion.per_class()
+        ),
+    )
+    write_table(
+        folder / "confusion.csv",
+        ["method", "class", "predicted", "samples"],
+        (
+            [method, *(not_a_formula(confusion.names[at]) for at in cell), confusion.counts[*cell]]
+            for method, confusion in confusions.items()
+            for cell in np.argwhere(confusion.counts)
+        ),
+    )
+    _draw(dict(list(confusions.items())[:MOST_DRAWN]), folder / "confusion.png")
+    return ["classes.csv", "confusion.csv", "confusion.png"]
+
+
+def _draw(confusions: Mapping[str, Confusion], out: Path) -> None:
+    classes = max(len(confusion.names) for confusion in confusions.values())
+    side, columns = 3 + 0.13 * min(classes, MOST_NAMED), min(len(confusions), 3)
+    rows = math.ceil(len(confusions) / columns)
+    figure = Figure(figsize=(side * columns + 0.8, side * rows), layout="constrained")
+    for place, (method, confusion) in enumerate(confusions.items(), 1):
+        axes = figure.add_subplot(rows, columns, place)
+        shares = confusion.counts / confusion.counts.sum(1, keepdims=True).clip(1)
+        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        axes.set(title=method, xlabel="predicted", ylabel="true")
+        if classes <= MOST_NAMED:
+            names, style = [name[:24] for name in confusion.names], {"size": 7, "parse_math": False}
+            width = shares.shape[1]
+            axes.set_xticks(range(width), names[:width], rotation=90, **style)
+            axes.set_yticks(range(len(names)), names, **style)
+    figure.colorbar(image, ax=figure.axes, label="share of the true class", shrink=0.5 / rows)
+    figure.savefig(out, dpi=100)
