@@ -1,12 +1,15 @@
 """A classifier's confusion matrix, and the scores of each class. Free of torch."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from l3.data.labels import listed
+
+MOST_HINTS = 5
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,15 @@ class Confusion:
 
     @property
     def warnings(self) -> list[str]:
-        unknown = self.names[self.counts.shape[1] :]
+        known, unknown = self.names[: self.counts.shape[1]], self.names[self.counts.shape[1] :]
+        lacking = [name for name, row in zip(known, self.counts, strict=False) if not row.any()]
+        hints = "".join(
+            f" If {name!r} is its {near!r}, rename it."
+            for name in unknown[:MOST_HINTS]
+            for near in get_close_matches(name, lacking, n=1, cutoff=0.65)
+        )
         text = f"The model has no class named {listed(unknown)}: those images count as wrong."
-        return [f"{text} Classes are matched by name."] if unknown else []
+        return [text + hints] if unknown else []
 
     def per_class(self) -> list[dict[str, Any]]:
         """A score is None where it has nothing to count."""
