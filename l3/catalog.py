@@ -181,15 +181,14 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
     """The checkpoint's settings, with the changes that adaptation allows."""
     method = adapt_method(manifest, method)
     entry = find_method(manifest.task, method)
+    if not entry.adapts:
+        others = [name for name, other in TASKS[manifest.task].methods.items() if other.adapts]
+        how = ": it reads the target while it trains" if entry.trains_with_target else ""
+        raise InvalidSettings(f"{method!r} does not adapt{how}. These do: {', '.join(others)}.")
     if manifest.method not in (method, *entry.also_adapts):
         raise InvalidSettings(
             f"This checkpoint was trained with {manifest.method!r} and cannot be adapted with "
             f"{method!r}. Train with {method!r} first."
-        )
-    if not entry.adapts:
-        others = [name for name, other in TASKS[manifest.task].methods.items() if other.adapts]
-        raise InvalidSettings(
-            f"{manifest.method!r} does not adapt. Train with one of: {', '.join(others)}."
         )
     kept = manifest.settings
     if method != manifest.method:

@@ -145,11 +145,13 @@ class Client:
         do: Mapping[str, object] | None = None,
         question: str | None = None,
         explain: bool = False,
+        label: str | None = None,
     ) -> list[dict[str, Any]]:
         files = [("images", (image.name, image.read_bytes())) for image in images]
         query = {"do": [f"{name}={value}" for name, value in (do or {}).items()]}
         query |= {} if question is None else {"question": [question]}
         query |= {"explain": ["true"]} if explain else {}
+        query |= {} if label is None else {"label": [label]}
         answer = self._json(
             "POST", f"/v1/checkpoints/{checkpoint}/predict", params=query, files=files
         )

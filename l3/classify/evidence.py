@@ -13,6 +13,8 @@ from l3.classify.neighbours import nearest
 from l3.classify.summary import SourceSummary
 
 NEIGHBOURS = 5
+TRUSTED_MIX = (0.5, 1.5)
+"""The shifts between which the probe's count of the target's classes stops being believed."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Evidence:
     def __init__(self, summary: SourceSummary, features: Tensor) -> None:
         self._summary, self._centred = summary, features - features.mean(0)
         self._neighbours = nearest(self._centred, NEIGHBOURS)
-        self.separation = summary.separation
+        self._probed = summary.probe(features).argmax(1)
+        self.separation, self.source_class_size = summary.separation, float(summary.counts.mean())
         self.shift = _shift(summary, features)
 
     def of(self, logits: Tensor) -> Labelling:
@@ -59,8 +62,11 @@ class Evidence:
 
         An image's neighbours have half the say, since a cluster is surer than one image.
         """
-        summary = self._summary
-        logits = summary.sharpness * summary.probe(self._centred + labelling.mix @ summary.means)
+        summary, (near, far) = self._summary, TRUSTED_MIX
+        # Not the labelling's own mix, which would confirm a collapse.
+        doubt = min(max((self.shift - near) / (far - near), 0), 1)
+        centre = torch.lerp(summary.means[self._probed].mean(0), summary.centre, doubt)
+        logits = summary.sharpness * summary.probe(self._centred + centre)
         logits = (logits + logits[self._neighbours].mean(1)) / 2
         return float((-F.cross_entropy(logits, labelling.labels, reduction="none")).exp().mean())
 

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from l3.classify.linear import Linear
 from l3.nets.pretrained import Pretrained
 
 
+@torch.inference_mode(False)
 @torch.enable_grad()
 def grad_cam(backbone: Pretrained, head: Linear, image: Image.Image, label: int) -> Tensor:
     """A square map over the whole image, from 0 to 1, or all 0 if nothing speaks for the class."""
@@ -23,7 +23,9 @@ def grad_cam(backbone: Pretrained, head: Linear, image: Image.Image, label: int)
             if isinstance(module, nn.LayerNorm):
                 hooks.enter_context(module.register_forward_hook(lambda *io: layers.append(io[2])))
         hidden = encoder.hidden(pixels.requires_grad_())
-    logits = head(F.normalize(encoder.pool(hidden)))[0]
+    pooled = encoder.pool(hidden)
+    # Through the length, the gradient would centre the map on 0 whatever the image shows.
+    logits = head(pooled / pooled.detach().norm().clamp_min(1e-12))[0]
     # Adding one vector to every class's weights changes no prediction, so it must not show.
     score = logits[label] - logits.mean()
 

@@ -1,4 +1,4 @@
-"""What a classifier remembers of its source. No image's own feature is among it."""
+"""What a classifier remembers of its source: nothing of one image, unless it is a whole class."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from l3.classify.linear import Linear
 
 SCATTER_RANK = 128
 FOLDS = 5
-FEWEST_TO_CALIBRATE = 20
+FEWEST_TO_CALIBRATE = 4
 
 
 class SourceSummary(nn.Module):
@@ -43,24 +43,33 @@ class SourceSummary(nn.Module):
         """The variance between classes over that within them."""
         return float(self.offsets.square().sum(1).mean() / self.variance)
 
-    def fit(self, features: Tensor, labels: Tensor, penalty: float = 1.0) -> None:
-        targets = F.one_hot(labels.to(features.device), len(self.means)).float()
-        self.counts = targets.sum(0)
-        self.means = (
-            features.mean(0)
-            + targets.T @ (features - features.mean(0)) / (self.counts.clamp_min(1)[:, None])
-        )
-        residuals = (features - targets @ self.means) / len(features) ** 0.5
-        self.variance = residuals.square().sum().clamp_min(1e-8)
+    def fit(
+        self, features: Tensor, labels: Tensor, penalty: float = 1.0, weights: Tensor | None = None
+    ) -> None:
+        """`weights` has a mean of 1."""
+        classes = F.one_hot(labels.to(features.device), len(self.means)).float()
+        weights = torch.ones(len(features), 1) if weights is None else weights[:, None]
+        targets, mean = classes * weights.to(features.device), features.mean(0)
+        self.counts = classes.sum(0)
+        self.means = mean + targets.T @ (features - mean) / targets.sum(0).clamp_min(1e-6)[:, None]
+        residuals = (features - classes @ self.means) * (
+            targets.sum(1, True) / len(features)
+        ).sqrt()
+        # With one image in each class, only the spread between them can stand in.
+        within = residuals.square().sum() if self.counts.max() > 1 else features.var(0).sum()
+        self.variance = within.clamp_min(1e-8)
         _, sizes, axes = torch.svd_lowrank(residuals, min(SCATTER_RANK, *residuals.shape), niter=3)
         self.scatter = F.pad(axes * sizes, (0, SCATTER_RANK - len(sizes)))
 
         nothing = Linear.zeros(*self.means.T.shape).to(features.device)
         self.probe = nothing.refitted(features, targets, penalty)
-        if len(features) >= FEWEST_TO_CALIBRATE:
-            unseen = torch.arange(len(features), device=features.device) % FOLDS == 0
+        unseen = torch.arange(len(features), device=features.device) % FOLDS == 0
+        unseen &= classes @ classes[~unseen].sum(0) > 0
+        if unseen.sum() >= FEWEST_TO_CALIBRATE:
             trial = nothing.refitted(features[~unseen], targets[~unseen], penalty)
-            self.sharpness = _calibration(trial(features[unseen]), targets[unseen])
+            self.sharpness = _calibration(trial(features[unseen]), classes[unseen])
+        else:
+            self.sharpness = _calibration(self.probe(features), classes)
 
 
 def _calibration(logits: Tensor, targets: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from l3.manifest import Verdict
 
 MOST_IMAGES = 10_000
 FEWEST_IMAGES, FEWEST_PER_CLASS = 100, 7
+FEWEST_TAUGHT = 2
 SMALL_CHANGE = 0.06
 NO_SHIFT, FAR_SHIFT = 0.03, 1.0
 CLUSTERED = 0.3
@@ -31,6 +32,7 @@ class Finding(Enum):
         "unclear",
         "The source hardly clusters by class, so clusters prove little.",
     )
+    FEW_TAUGHT = "unclear", "The source has too few images in each class to judge by."
     FEW_IMAGES = "unclear", "The target has too few images for its classes to tell."
     LOPSIDED = "unclear", "One or two classes fill the target, and a rare one could have been lost."
     MIXED = "unclear", "Some of the evidence is for the new labels, and some against."
@@ -48,6 +50,8 @@ def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
         return Finding.UNCHANGED
     if widening < COLLAPSE:
         return Finding.COLLAPSED if min(cohesion, likeness - 1) < 0 else Finding.NARROWED
+    if evidence.source_class_size < FEWEST_TAUGHT:
+        return Finding.FEW_TAUGHT
     if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
         neat = after.classes >= 5 and after.cohesion >= 0.55 and cohesion >= 0.2 and likeness >= 0.7
         if neat or (after.classes > 2.5 and cohesion >= 0.05 and likeness >= 1.08):

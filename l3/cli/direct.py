@@ -28,11 +28,19 @@ def train(
     method: str,
     settings: dict[str, Any],
     seed: int,
+    hold_out: bool,
     out: Path,
 ) -> Manifest:
     with _workspace() as workspace:
         trained = engine.train(
-            dataset, task, method, settings, target=target, seed=seed, workspace=workspace
+            dataset,
+            task,
+            method,
+            settings,
+            target=target,
+            hold_out=hold_out,
+            seed=seed,
+            workspace=workspace,
         )
     trained.save(out)
     return trained.manifest
@@ -46,6 +54,7 @@ def adapt(
     settings: dict[str, Any],
     seed: int,
     noise: int,
+    hold_out: bool,
     out: Path,
 ) -> Manifest:
     checkpoint = Checkpoint.load(file)
@@ -58,6 +67,7 @@ def adapt(
             source=source,
             seed=seed,
             noise=noise,
+            hold_out=hold_out,
             workspace=workspace,
         )
     adapted.save(out)

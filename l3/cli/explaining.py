@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from l3.data.images import opened, read_file, read_image
 from l3.drawing import heat_overlay
 from l3.engine import Checkpoint, Predictor
+from l3.errors import InvalidImage
 from l3.folders import filling
 from l3.metrics.attention import CENTRE, rank_correlation
 from l3.progress import Progress
+
+MOST_TINT = 16
 
 
 def explain(
@@ -42,6 +45,10 @@ def explain(
 def _read_map(path: Path) -> NDArray[np.float32]:
     """Brighter is more attended to. Transparent is not attended to at all."""
     with opened(read_file(path, str(path)), str(path)) as image:
+        if np.ptp(np.asarray(image.convert("RGB")), axis=2).max() > MOST_TINT:
+            raise InvalidImage(
+                f"{path} is in colour, so brighter need not mean more attention. Save it in grey."
+            )
         if not image.has_transparency_data:
             return np.asarray(image.convert("F"))
         grey, alpha = np.asarray(image.convert("RGBA").convert("LA"), np.float32).transpose(2, 0, 1)

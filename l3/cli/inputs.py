@@ -74,21 +74,23 @@ def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> lis
         return datasets
 
 
-def match_maps(images: Mapping[str, Path], maps: list[Path]) -> dict[str, Path]:
-    """Each image's map: the file of its name, with any extension, whose folders agree furthest."""
-    by_stem = defaultdict(list)
+def match_maps(images: Mapping[str, Path], attention: Path) -> dict[str, Path]:
+    """Each image's map: the file of its name, with any extension, in folders named as its own."""
+    maps, by_stem = images_at(attention), defaultdict(list)
+    if attention.is_file() and len(images) == 1:
+        return dict.fromkeys(images, attention)
     for path in maps:
         by_stem[path.stem].append(path)
     matched, taken = {}, set()
     for name, image in images.items():
-        found = by_stem[image.stem]
-        for depth in range(1, len(image.parents) + 1):
-            if len(found) > 1:
-                found = [m for m in found if m.parent.parts[-depth:] == image.parent.parts[-depth:]]
+        folders, found = image.resolve().parent.parts[::-1], []
+        for path in by_stem[image.stem]:
+            own = path.relative_to(attention).parent.parts[::-1]
+            found += [path] if own == folders[: len(own)] else []
         if len(found) != 1 or found[0] in taken:
             raise InvalidDataset(
-                f"{name} needs one attention map of its own, named {image.stem} with any image "
-                "extension. Where names repeat, keep the images' folders too."
+                f"{name} needs one attention map in {attention}, named {image.stem} with "
+                "any image extension. Folders there must be named as the images' own."
             )
         matched[name] = found[0]
         taken.add(found[0])

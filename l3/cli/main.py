@@ -114,6 +114,7 @@ def train(
     out: of.OutFile,
     method: Annotated[str | None, Option(help="By default auto for classify, else l3.")] = None,
     target: Annotated[Path | None, Option(help="For a method that trains with it: dann.")] = None,
+    hold_out: of.HoldOut = False,
     seed: of.Seed = 0,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
@@ -134,7 +135,7 @@ def train(
 
         from l3.cli import direct
 
-        trained = direct.train(dataset, beside, task, method, settings, seed, out)
+        trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, out)
     _report_checkpoint(trained, out, as_json)
 
 
@@ -149,6 +150,7 @@ def adapt(
         int | None, Option(min=0, max=of.MAX_SEED, help="By default the checkpoint's.")
     ] = None,
     noise: of.Noise = 0,
+    hold_out: of.HoldOut = False,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
     as_json: of.Json = False,
@@ -170,7 +172,9 @@ def adapt(
     with dataset_at(folder) as dataset, optional_dataset_at(source) as beside:
         from l3.cli import direct
 
-        adapted = direct.adapt(checkpoint, dataset, beside, method, settings, seed, noise, out)
+        adapted = direct.adapt(
+            checkpoint, dataset, beside, method, settings, seed, noise, hold_out, out
+        )
     say_shift(method, adapted.model_dump()["shift"])
     say_verdict(method, adapted.model_dump()["verdict"])
     _report_checkpoint(adapted, out, as_json)
@@ -271,7 +275,7 @@ def explain(
 
     catalog.check_explained(read_manifest(checkpoint), label)
     images = {name_of(image, paths): image for path in paths for image in images_at(path)}
-    maps = match_maps(images, images_at(attention)) if attention else {}
+    maps = match_maps(images, attention) if attention else {}
     of.check_out(out, *paths, *([attention] if attention else []))
 
     from l3.cli import explaining

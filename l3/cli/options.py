@@ -29,6 +29,9 @@ Seeds = Annotated[
 Noise = Annotated[
     int, Option(min=0, max=MAX_NOISE, help="For vqa: a step of diffusion noise on appearance.")
 ]
+HoldOut = Annotated[
+    bool, Option("--hold-out", help="For classify: leave a fifth of the target unseen, to score.")
+]
 Backbone = Annotated[str | None, Option(help="A pretrained model on the Hugging Face hub.")]
 Sets = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")

@@ -77,9 +77,10 @@ def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
 
 def say_verdict(title: str, verdict: Mapping[str, Any] | None) -> None:
     if verdict:
+        collapse = " The model gives nearly every image one of a few labels." * verdict["collapsed"]
         say(
-            f"{title}: {verdict['outcome']}. {verdict['reason']} Its accuracy on the target is "
-            f"estimated at {verdict['estimated_accuracy']:.2f}."
+            f"{title}: {verdict['outcome']}. {verdict['reason']}{collapse} Its accuracy on the "
+            f"target is estimated at {verdict['estimated_accuracy']:.2f}."
         )
 
 

@@ -107,8 +107,11 @@ def _target_splits(
     manifest, held_out = checkpoint.manifest, dataset.index.held_out[rows]
     adapted = np.isin(short_hashes(dataset.samples[r].digest for r in rows), checkpoint.adapted_on)
     every, unseen = np.ones_like(held_out), held_out & ~adapted
-    if held_out.all() or not (standard_split or dataset.images_digest == manifest.target_digest):
+    its_target = dataset.images_digest == manifest.target_digest
+    if held_out.all():
         return every, ~every
-    if adapted.any():
+    if its_target and adapted.any():
         return adapted, unseen
-    return every if catalog.adapts_on_all(manifest.task, dataset) else ~held_out, unseen
+    if not catalog.adapts_on_all(manifest.task, dataset):
+        return ~held_out, unseen
+    return every, unseen & standard_split

@@ -21,5 +21,6 @@ def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace
         verdict.chosen = after.chosen
         verdict.candidates = {name: finding.value[1] for name, finding in after.findings.items()}
         if after.chosen == "unadapted":
-            verdict.reason = f"The model was left as it is. {verdict.candidates['any-mix']}"
+            safest = verdict.candidates["any-mix"]
+            verdict.reason = f"The model was left as it is. Of the safest candidate: {safest}"
     return verdict

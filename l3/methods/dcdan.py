@@ -1,5 +1,6 @@
 """DCDAN (Moraffah et al. 2019): source images are weighted so that features are independent."""
 
+import math
 from itertools import count
 
 import torch
@@ -36,9 +37,10 @@ class Dcdan(Erm[of.Dcdan]):
                 weighing.zero_grad()
                 self._weight_loss(gap + settings.class_balance * class_gap, weights).backward()
                 weighing.step()
+            self.image_weights = len(feed) * log_weights.detach().softmax(0).cpu()
 
         def loss(batch: Tensor) -> Tensor:
-            if next(steps) % max(settings.steps // ROUNDS, 1) == 0:
+            if next(steps) % math.ceil(settings.steps / ROUNDS) == 0:
                 balance()
             weights = len(feed) * log_weights.detach().softmax(0)[batch]
             embedded = self.network.embed(feed.batch(batch))
@@ -48,7 +50,6 @@ class Dcdan(Erm[of.Dcdan]):
             return task + settings.lambda1 * gap
 
         self.learn(feed, labels, loss, workspace)
-        self.image_weights = (len(feed) * log_weights.detach().softmax(0)).cpu()
 
     def _weight_loss(self, gap: Tensor, weights: Tensor) -> Tensor:
         """Without the task's loss, which would put all weight on the easiest images."""

@@ -80,7 +80,7 @@ class LinearClassifier(Classifier[S]):
         parameters = [*self.network.parameters(), *helpers]
         steps, rate = self.settings.steps, self.settings.learning_rate
         self.run(self.network, parameters, loss, source, steps, rate, "Training", workspace)
-        self.summary.fit(source.whole(), labels, self.settings.penalty)
+        self.summary.fit(source.whole(), labels, self.settings.penalty, self.image_weights)
         self.readout.become(self.trained_readout())
 
     def run(

@@ -11,7 +11,7 @@ from l3.folders import not_a_formula, write_table
 from l3.metrics.confusion import Confusion
 
 MOST_NAMED = 60
-MOST_DRAWN = 12
+MOST_DRAWN = 18
 
 
 def write_classes(confusions: Mapping[str, Confusion], folder: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """Runs `l3` as users do, in processes of its own, and makes small datasets for it."""
 
 import io
+import itertools
 import json
 import os
 import re
@@ -204,4 +205,20 @@ def write_regions(folder, count, *, seed, shift=0.0, reds=0.5, questions=True):
         rows += [{"file_name": name, "question": q, "answer": a} for q, a in answers.items()]
     if questions:
         (folder / "metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return folder
+
+
+def write_classes(folder, count, *, seed, ground=(30, 30, 30), names=None, shuffled=False):
+    """A square whose colour is its class. `names` keeps some colours, under those names."""
+    rng, colours = np.random.default_rng(seed), ["red", "green", "blue"]
+    names, files, labels = names or dict(zip(colours, colours, strict=True)), [], []
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, colour in zip(range(count), itertools.cycle(names)):
+        pixels, (x, y) = ground + rng.integers(8, size=(32, 32, 3)), rng.integers(18, size=2)
+        pixels[y : y + 14, x : x + 14] = np.roll([250, 40, 40], colours.index(colour))
+        files.append(f"{index:03}.png")
+        labels.append(names[colour])
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / files[-1])
+    rows = zip(files, rng.permutation(labels) if shuffled else labels, strict=True)
+    (folder / "metadata.csv").write_text("\n".join(map(",".join, [("file_name", "label"), *rows])))
     return folder
