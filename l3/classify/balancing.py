@@ -12,7 +12,7 @@ def treatments(values: Tensor, binarisation: Binarisation) -> Tensor:
     """0 or 1, with a straight-through gradient where a value is within ±1."""
     chance = ((values + 1) / 2).clamp(0, 1)
     treated = values >= 0 if binarisation == "deterministic" else torch.rand_like(chance) < chance
-    return treated.to(chance.dtype) + chance - chance.detach()
+    return treated.to(chance.dtype) + (chance - chance.detach())
 
 
 def gaps(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:

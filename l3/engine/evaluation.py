@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -92,12 +93,15 @@ def assess(
 
     if not isinstance(checkpoint.task, Classify):
         return Assessment(scored(outputs, labels))
+
+    def part(kept: NDArray[np.bool_]) -> tuple[Tensor, Labels]:
+        return outputs[torch.from_numpy(kept)], labels.renumbered(labels.rows[kept])
+
     headline, unseen = _target_splits(checkpoint, dataset, rows, standard_split)
-    first = outputs[headline], labels.renumbered(labels.rows[headline])
-    scores = scored(*first)
+    scores = scored(*part(headline))
     if unseen.any():
-        scores += scored(outputs[unseen], labels.renumbered(labels.rows[unseen]), HELD_OUT)
-    return Assessment(scores, checkpoint.task.confusion(*first))
+        scores += scored(*part(unseen), HELD_OUT)
+    return Assessment(scores, checkpoint.task.confusion(*part(headline)))
 
 
 def _target_splits(

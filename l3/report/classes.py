@@ -49,9 +49,8 @@ def _draw(confusions: Mapping[str, Confusion], out: Path) -> None:
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set(title=method, xlabel="predicted", ylabel="true")
         if classes <= MOST_NAMED:
-            names, style = [name[:24] for name in confusion.names], {"size": 7, "parse_math": False}
-            width = shares.shape[1]
-            axes.set_xticks(range(width), names[:width], rotation=90, **style)
-            axes.set_yticks(range(len(names)), names, **style)
+            names, width = [name[:24] for name in confusion.names], shares.shape[1]
+            axes.set_xticks(range(width), names[:width], rotation=90, size=7, parse_math=False)
+            axes.set_yticks(range(len(names)), names, size=7, parse_math=False)
     figure.colorbar(image, ax=figure.axes, label="share of the true class", shrink=0.5 / rows)
     figure.savefig(out, dpi=100)

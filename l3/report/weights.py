@@ -42,7 +42,9 @@ def write_weights(checkpoint: Checkpoint, source: Dataset, folder: Path) -> list
 
     figure = Figure(figsize=(1.6 * SHOWN, 4.2), layout="constrained")
     ends = {"Highest weights, where 1 is the mean": ranked, "Lowest weights": ranked[::-1]}
-    for half, (title, images) in zip(figure.subfigures(2, 1), ends.items(), strict=True):
+    for half, (title, images) in zip(
+        figure.subfigures(2, 1, squeeze=False)[:, 0], ends.items(), strict=True
+    ):
         half.suptitle(title)
         for place, (row, name, weight) in enumerate(images[:SHOWN], 1):
             axes = half.add_subplot(1, SHOWN, place, xticks=[], yticks=[])
