@@ -13,7 +13,7 @@ from l3.classify.neighbours import nearest
 from l3.classify.summary import SourceSummary
 
 NEIGHBOURS = 5
-TRUSTED_MIX = (0.5, 1.5)
+TRUSTED_MIX = (0.5, 4.5)
 """The shifts between which the probe's count of the target's classes stops being believed."""
 
 

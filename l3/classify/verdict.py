@@ -62,7 +62,10 @@ def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
         return Finding.SCATTERED
     if evidence.shift < NO_SHIFT:
         return Finding.NO_SHIFT
-    if evidence.separation < CLUSTERED and not far:
+    # Such clusters may halve a lone class as neatly as they part two: several must fall in place.
+    if evidence.separation < CLUSTERED and not (
+        far and after.classes > 2.5 and after.evenness > 0.8
+    ):
         return Finding.UNCLUSTERED
     if images < max(FEWEST_IMAGES, FEWEST_PER_CLASS * after.classes):
         return Finding.FEW_IMAGES
