@@ -57,7 +57,8 @@ def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
         domain = ", ".join([row["domain"], *notes])
         values = lines[row["method"], domain][row["name"]]
         values += [] if row["value"] is None else [row["value"]]
-        samples[row["method"], domain] = str(row["samples"])
+        if row["name"] in names:
+            samples[row["method"], domain] = str(row["samples"])
     print_table(
         ["method", "domain", *names, "samples"],
         (

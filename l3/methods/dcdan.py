@@ -1,4 +1,4 @@
-"""DCDAN (Moraffah et al. 2019): source images are weighted so that features are independent."""
+"""DCDAN (Moraffah et al.): source images are weighted so that features are independent."""
 
 import math
 from itertools import count

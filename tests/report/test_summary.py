@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from l3.cli.output import print_scores
 from l3.report.charts import draw_graphs, draw_scores
 from l3.report.summary import Run, summarise, write_summary
 
@@ -34,3 +35,10 @@ def test_a_name_stays_text_in_every_form(tmp_path):
     draw_scores(lines(), tmp_path / "scores.png")
     draw_graphs([NAME, "b"], {"l3": [[NAME, "b"]]}, [["b", NAME]], tmp_path / "graph.png")
     assert len(list(tmp_path.glob("*.png"))) == 2
+
+
+def test_the_printed_sample_count_is_not_a_breakdowns(capsys):
+    row = {"method": "l3", "domain": "target", "value": 0.5}
+    scores = {"accuracy": 900, "accuracy/how many": 20}
+    print_scores([row | {"name": name, "samples": count} for name, count in scores.items()])
+    assert capsys.readouterr().out.split()[-1] == "900"
