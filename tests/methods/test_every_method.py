@@ -9,10 +9,12 @@ import pytest
 import torch
 from harness import write_shapes
 from PIL import Image
+from torch.nn import functional as F
 
 from l3 import catalog, engine
 from l3.checkpoint import Checkpoint, model_class
 from l3.data.dataset import Dataset
+from l3.methods import comparisons
 from l3.methods.base import Inputs
 from l3.methods.paper import feature_leverage_loss
 from l3.segment.masks import Masks
@@ -120,29 +122,22 @@ def test_without_alignment_leverage_does_not_read_masks(workspace):
         assert bool(changed(*models)) == align
 
 
-def feature_gap(model, workspace):
-    """Between the two domains, in units of the source's spread."""
-    source, target = (
-        model.each_image(model.features, squares(60, 5, ground)[0], workspace)
-        for ground in (30, 200)
-    )
-    return (source.mean(0) - target.mean(0)).norm() / source.std(0).norm()
-
-
-def test_dann_brings_the_domains_features_together(workspace):
-    without, fooled = (
-        fitted(
-            "disentangle",
-            "dann",
-            *squares(60, 0),
-            workspace,
-            steps=200,
-            batch_size=4,
-            domain_weight=weight,
+def test_danns_encoder_works_against_its_discriminator(workspace, monkeypatch):
+    """Against a fixed one: where the two chase each other, rounding decides how it ends."""
+    torch.manual_seed(0)
+    critic = torch.nn.Linear(comparisons.FEATURES, 1)
+    critic.weight.register_hook(torch.zeros_like)
+    monkeypatch.setattr(comparisons, "discriminator", lambda width: critic)
+    source, colours = squares(60, 0)
+    model = fitted("disentangle", "dann", source, colours, workspace, steps=30, domain_weight=1e4)
+    said = [
+        critic(
+            F.layer_norm(model.each_image(model.features, images, workspace), [critic.in_features])
         )
-        for weight in (0, 300)
-    )
-    assert feature_gap(fooled, workspace) < feature_gap(without, workspace) / 2
+        for images in (source, squares(7, 1, ground=200)[0])
+    ]
+    # It calls the source positive, and has been made to get both wrong.
+    assert said[0].mean() + 1 < said[1].mean()
 
 
 def test_adda_moves_the_targets_features_to_the_sources_and_changes_only_the_encoder(workspace):
