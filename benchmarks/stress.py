@@ -1,6 +1,6 @@
 """Whether adaptation does harm, and its verdict is right, on targets of every awkward kind.
 
-python -m benchmarks.stress DATA SCRATCH [--method auto] [--seed 3 --seed 4]
+python -m benchmarks.stress DATA SCRATCH [--method auto] [--seed 6 --seed 7]
 
 Each case adapts on a draw from one half of a target. All of the other half scores it, with each
 class weighted as in the draw. SCRATCH/METHOD.csv gets a row for each case and seed.
@@ -153,7 +153,7 @@ def main(data: Path, scratch: Path, method: str = "auto", seed: list[int] | None
     rows = [
         row
         for pair in pairs(data, scratch)
-        for one in seed or [3, 4, 5]
+        for one in seed or [6, 7, 8]
         for row in cases(pair, method, one, workspace)
     ]
     with (scratch / f"{method}.csv").open("w", newline="") as file:

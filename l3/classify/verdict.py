@@ -54,6 +54,8 @@ def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
         return Finding.FEW_TAUGHT
     if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
         neat = after.classes >= 5 and after.cohesion >= 0.55 and cohesion >= 0.2 and likeness >= 0.7
+        # A lone class splits neatly too, where images cluster by pose, or it was clear before.
+        neat = neat and evidence.separation >= CLUSTERED and before.likeness < 0.6
         if neat or (after.classes > 2.5 and cohesion >= 0.05 and likeness >= 1.08):
             return Finding.UNTANGLED
     if likeness < (0.7 if far else 0.87):
@@ -72,7 +74,8 @@ def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
     if after.classes < 2.5 and after.evenness < 0.95:
         return Finding.LOPSIDED
     evened = widening > 1.1 and (likeness < 0.99 or after.classes < 4)
-    if evened or likeness < 0.92 or cohesion < (-0.02 if far else 0.005):
+    starved = far and widening < 0.97 and cohesion < 0.05
+    if evened or starved or likeness < 0.92 or cohesion < (-0.02 if far else 0.005):
         return Finding.MIXED
     return Finding.SLIGHT if changed < SMALL_CHANGE else Finding.IMPROVED
 

@@ -19,7 +19,7 @@ from l3.workspace import Workspace
 LOOKS_EVEN = 0.88
 SAME_MIX = 0.15
 """The most of the target that evening out its classes may move, if they are even already."""
-CAUTIOUS_PENALTY, BOLD_PENALTY = 0.2, 0.05
+BOLD_PENALTY, CAUTIOUS_PENALTY, UNEVEN_PENALTY = 0.05, 0.2, 0.6
 DOUBT = 0.01
 
 
@@ -41,14 +41,16 @@ class Auto(Adapting[of.Adapting]):
             self.findings[name] = weigh(evidence, before, after)
             return after
 
-        any_mix = tried(
-            "any-mix", clusters.beliefs(self.readout(features), ANY_MIX), CAUTIOUS_PENALTY
-        )
+        free = clusters.beliefs(self.readout(features), ANY_MIX)
+        any_mix = tried("any-mix", free, CAUTIOUS_PENALTY)
         centred = features - features.mean(0) + self.summary.centre
         evened = clusters.beliefs(self.readout(centred), EVEN_MIX)
         even_mix = tried("even-mix", evened, BOLD_PENALTY)
         moved = float((any_mix.mix - even_mix.mix).abs().sum() / 2)
         is_even = any_mix.evenness >= LOOKS_EVEN and moved <= SAME_MIX
+        if not is_even:
+            # Rare classes have few images to move them, and stay nearer the source's.
+            tried("any-mix", free, UNEVEN_PENALTY)
 
         good = {Finding.IMPROVED, Finding.UNTANGLED} | ({Finding.SLIGHT} if is_even else set())
         if is_even and evidence.separation >= CLUSTERED and good & set(self.findings.values()):

@@ -1,6 +1,7 @@
 """What each classifier gains, and what the verdict says, on features whose classes are known."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,8 +9,8 @@ from torch.nn import functional as F
 
 from l3 import catalog
 from l3.checkpoint import model_class
-from l3.classify.evidence import Evidence
-from l3.classify.verdict import judge
+from l3.classify.evidence import Evidence, Labelling
+from l3.classify.verdict import judge, weigh
 from l3.engine.judging import verdict_on
 from l3.methods.base import Inputs
 from l3.methods.classifier import Classifier
@@ -165,3 +166,17 @@ def test_one_image_in_each_class_is_too_few_to_judge_by(workspace):
     verdict = judge(Evidence(trained.summary, evidence), logits, F.one_hot(labels).float())
     assert "too few images in each class" in verdict.reason
     assert verdict.estimated_accuracy > 0.3 and verdict.evidence["shift"] < 1
+
+
+@pytest.mark.parametrize(
+    ("separation", "likeness", "helped"),
+    [(0.4, 0.45, True), (0.08, 0.45, False), (0.4, 0.9, False)],
+)
+def test_a_lone_class_that_splits_neatly_is_not_taken_for_a_rescue(separation, likeness, helped):
+    def labelling(labels, *scores):
+        return Labelling(labels, labels.bincount(minlength=6) / len(labels), *scores)
+
+    evidence = SimpleNamespace(shift=1.4, separation=separation, source_class_size=100)
+    before = labelling((torch.arange(120) % 10 == 0).long(), 0.2, likeness)
+    after = labelling(torch.arange(120) % 6, 0.6, 0.77 * likeness)
+    assert (weigh(evidence, before, after).value[0] == "helped") == helped
