@@ -44,7 +44,9 @@ def with_skada(name: str, source: torch.Tensor, labels: np.ndarray, target: torc
     features = torch.cat([source, target]).numpy()
     known, domains = (np.r_[v, np.full(len(target), -1)] for v in (labels, np.ones_like(labels)))
     if name == "CORAL":
-        estimator = skada.make_da_pipeline(skada.CORALAdapter(), LogisticRegression(C=100))
+        estimator = skada.make_da_pipeline(
+            skada.CORALAdapter(), LogisticRegression(C=100, max_iter=1000)
+        )
     else:
         settings = catalog.train_settings("classify", "dann", {})
         options = {
