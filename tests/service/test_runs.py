@@ -19,6 +19,7 @@ def test_a_picture_that_cannot_be_drawn_is_a_warning_and_no_failure(shape_sets, 
         checkpoints={"c": tmp_path / "c"},
         cache=tmp_path,
         out=tmp_path,
+        is_step=False,
         runs=[],
     )
     result = runs.run(work, silent)
