@@ -1,11 +1,9 @@
 """DCDAN's balancing loss: no feature, taken as a treatment, should predict the others."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor
 
-Binarisation = Literal["deterministic", "stochastic"]
+from l3.methods.settings import Binarisation
 
 
 def treatments(values: Tensor, binarisation: Binarisation) -> Tensor:

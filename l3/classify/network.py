@@ -31,8 +31,11 @@ class Network(nn.Module):
         variances, self.centre = torch.var_mean(features, dim=0, correction=0)
         self.spread = variances.mean().sqrt().clamp_min(1e-6)
 
+    def scaled(self, features: Tensor) -> Tensor:
+        return (features - self.centre) / self.spread
+
     def embed(self, features: Tensor) -> Tensor:
-        values = (features - self.centre) / self.spread
+        values = self.scaled(features)
         if self.training:
             # Several times faster on a CPU than torch's own dropout.
             values = values * (torch.rand_like(values) >= DROPOUT) / (1 - DROPOUT)

@@ -28,10 +28,7 @@ class Finding(Enum):
     SPLIT = "hurt", "The classes are less like the source's: one was probably split among several."
     SCATTERED = "hurt", "Similar images share a label less often than before."
     NO_SHIFT = "unclear", "The target looks like the source, so there was little to gain."
-    UNCLUSTERED = (
-        "unclear",
-        "The source hardly clusters by class, so clusters prove little.",
-    )
+    UNCLUSTERED = "unclear", "The source hardly clusters by class, so clusters prove little."
     FEW_TAUGHT = "unclear", "The source has too few images in each class to judge by."
     FEW_IMAGES = "unclear", "The target has too few images for its classes to tell."
     LOPSIDED = "unclear", "One or two classes fill the target, and a rare one could have been lost."

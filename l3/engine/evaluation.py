@@ -98,10 +98,11 @@ def assess(
         return outputs[torch.from_numpy(kept)], labels.renumbered(labels.rows[kept])
 
     headline, unseen = _target_splits(checkpoint, dataset, rows, standard_split)
-    scores = scored(*part(headline))
+    first = part(headline)
+    scores = scored(*first)
     if unseen.any():
         scores += scored(*part(unseen), HELD_OUT)
-    return Assessment(scores, checkpoint.task.confusion(*part(headline)))
+    return Assessment(scores, checkpoint.task.confusion(*first))
 
 
 def _target_splits(

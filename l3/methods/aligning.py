@@ -1,9 +1,7 @@
 """The classifiers that see both domains' images, and make their embeddings look alike."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
-from itertools import count
 from typing import TypeVar
 
 import torch
@@ -30,17 +28,16 @@ class Aligning(Erm[S]):
         self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
     ) -> None:
         sources, targets = self.feed(source, workspace), self.feed(target, workspace)
-        labels, steps = supervision.to(workspace.device), count()
+        labels = supervision.to(workspace.device)
+        strengths = alignment.rising_strengths(self.settings.steps)
         gap, helpers = self.gap(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
             others = torch.randint(len(targets), batch.shape)
             both = torch.cat([sources.batch(batch), targets.batch(others)])
             ours, theirs = self.network.embed(both).chunk(2)
-            # Embeddings that know no class yet would be aligned at random.
-            strength = math.tanh(5 * next(steps) / self.settings.steps)
             task = errors(self.network.head(ours), labels[batch]).mean()
-            return task + self.settings.domain_weight * gap(ours, theirs, strength)
+            return task + self.settings.domain_weight * gap(ours, theirs, next(strengths))
 
         self.learn(sources, labels, loss, workspace, helpers)
 

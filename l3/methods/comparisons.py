@@ -1,9 +1,5 @@
 """What the L3 paper compares with: a β-VAE on the target, DANN and ADDA, all on pixels."""
 
-import math
-from collections.abc import Iterator
-from itertools import count
-
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +7,13 @@ from l3.methods import settings as of
 from l3.methods.base import Inputs
 from l3.methods.loop import optimise
 from l3.methods.pixel_vae import FEATURES, PixelVae
-from l3.nets.alignment import Critic, discriminator, domain_loss, reversed_gradient
+from l3.nets.alignment import (
+    Critic,
+    discriminator,
+    domain_loss,
+    reversed_gradient,
+    rising_strengths,
+)
 from l3.nets.conv import unit_pixels
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
@@ -34,7 +36,7 @@ class Dann(PixelVae[of.Dann]):
         sources, targets = self.table(source, workspace), self.table(target, workspace)
         # Unbounded, features would grow without end to raise the critic's loss.
         critic = nn.Sequential(nn.LayerNorm(FEATURES), discriminator(FEATURES)).to(workspace.device)
-        strengths = self._strengths()
+        strengths = rising_strengths(self.settings.steps)
 
         def loss(batch: Tensor) -> Tensor:
             pixels = unit_pixels(*sources[self.relations.images(supervision, batch)])
@@ -46,9 +48,6 @@ class Dann(PixelVae[of.Dann]):
             return task + self.settings.domain_weight * domain_loss(*critic(turned).chunk(2))
 
         self.train_on(loss, self.relations.count(supervision, len(source)), workspace, critic)
-
-    def _strengths(self) -> Iterator[float]:
-        return (math.tanh(5 * step / self.settings.steps) for step in count())
 
 
 class Adda(PixelVae[of.Adda]):

@@ -18,6 +18,8 @@ ROUNDS = 8
 
 
 class Dcdan(Erm[of.Dcdan]):
+    image_weights: Tensor
+
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
         settings, steps, classes = self.settings, count(), F.one_hot(labels).float()
@@ -28,7 +30,7 @@ class Dcdan(Erm[of.Dcdan]):
             """On all images at once: in a batch, chance alone looks like imbalance."""
             features = feed.whole()
             values = standardised(self.network.settled(features))
-            features = (features - self.network.centre) / self.network.spread
+            features = self.network.scaled(features)
             for _ in range(settings.weight_steps):
                 weights = log_weights.exp() / len(feed)
                 gap = imbalance(values, treatments(values, settings.binarisation), weights)
@@ -42,7 +44,7 @@ class Dcdan(Erm[of.Dcdan]):
         def loss(batch: Tensor) -> Tensor:
             if next(steps) % math.ceil(settings.steps / ROUNDS) == 0:
                 balance()
-            weights = len(feed) * log_weights.detach().softmax(0)[batch]
+            weights = self.image_weights[batch].to(workspace.device)
             embedded = self.network.embed(feed.batch(batch))
             values = standardised(embedded)
             gap = imbalance(values, treatments(values, settings.binarisation), weights)

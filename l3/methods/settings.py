@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from l3.settings import MaskSettings, Settings
 
+Binarisation = Literal["deterministic", "stochastic"]
+
 
 class Training(Settings):
     steps: int = Field(3000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
@@ -144,7 +146,7 @@ class AddaClassifier(Adapting):
 
 
 class Dcdan(LinearClassifier):
-    binarisation: Literal["deterministic", "stochastic"] = "deterministic"
+    binarisation: Binarisation = "deterministic"
     lambda1: float = Field(0.1, ge=0, description="Weight of the balancing loss.")
     lambda2: float = Field(0.1, ge=0, description="How hard images' weights are kept alike.")
     lambda3: float = Field(0.2, ge=0, description="How hard their sum is kept at 1.")

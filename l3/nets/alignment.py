@@ -1,6 +1,8 @@
 """Losses that are low when two domains' embeddings look alike."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +36,11 @@ def coral(source: Tensor, target: Tensor) -> Tensor:
 def norm_gap(embedded: Tensor, radius: float) -> Tensor:
     """HAFN's: the mean is taken before squaring."""
     return (embedded.norm(dim=1).mean() - radius).square()
+
+
+def rising_strengths(steps: int) -> Iterator[float]:
+    """From 0 towards 1, one for each step: embeddings that know nothing yet align at random."""
+    return (math.tanh(5 * step / steps) for step in count())
 
 
 def reversed_gradient(values: Tensor, strength: float) -> Tensor:

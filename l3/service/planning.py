@@ -206,17 +206,9 @@ class Plan:
 
         # Directions that start from one source share its training.
         method = catalog.find_method(task, variant.method)
-        beside = direction.target if method.trains_with_target else None
-        key = (direction.source, beside, variant.name, seed)
+        train = _training(task, direction, seed, variant)
+        key = (direction.source, train.target, variant.name, seed)
         if key not in self._trained:
-            train = TrainSpec(
-                task=task,
-                method=variant.method,
-                dataset=direction.source,
-                target=beside,
-                settings=variant.settings,
-                seed=seed,
-            )
             masks = self._share_extraction(direction.source, settings)
             role = Role(title=f"{title}: train", name=variant.name)
             self._trained[key] = self._add(train, role, *masks)
@@ -226,10 +218,7 @@ class Plan:
         trained = final = self._trained[key]
         title += f", noise {noise}" if noise else ""
         if method.adapts:
-            beside = direction.source if method.adapts_with_source else None
-            adapt = AdaptSpec(
-                checkpoint=trained, dataset=direction.target, source=beside, seed=seed, noise=noise
-            )
+            adapt = _adaptation(method, direction, seed, trained, noise=noise)
             masks = self._share_extraction(direction.target, settings)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
         if catalog.is_labelled(task, target):
@@ -256,27 +245,12 @@ class Plan:
         if not (method.adapts or method.trains_with_target) or not _can_hold_out(task, target):
             return
         title = f"{variant.name}, seed {seed}, held-out"
-        spec: JobSpec
         if method.trains_with_target:
-            spec = TrainSpec(
-                task=task,
-                method=variant.method,
-                dataset=direction.source,
-                target=direction.target,
-                settings=variant.settings,
-                seed=seed,
-                hold_out=True,
-            )
-            final = self._add(spec, Role(title=f"{title}: train", name=variant.name))
+            train = _training(task, direction, seed, variant, hold_out=True)
+            final = self._add(train, Role(title=f"{title}: train", name=variant.name))
         else:
-            spec = AdaptSpec(
-                checkpoint=trained,
-                dataset=direction.target,
-                source=direction.source if method.adapts_with_source else None,
-                seed=seed,
-                hold_out=True,
-            )
-            final = self._add(spec, Role(title=f"{title}: adapt"), trained, self.steps[-1].id)
+            adapt = _adaptation(method, direction, seed, trained, hold_out=True)
+            final = self._add(adapt, Role(title=f"{title}: adapt"), trained, self.steps[-1].id)
         role = Role(title=f"{title}: score target", domain="target", splits=[catalog.HELD_OUT])
         self._add(EvaluateSpec(checkpoint=final, dataset=direction.target), role, final)
 
@@ -310,6 +284,39 @@ class Plan:
             yield self.datasets[id]
         except InvalidDataset as error:
             raise InvalidDataset(f"Dataset {self._names[id]!r}: {error}") from None
+
+
+def _training(
+    task: str, direction: Direction, seed: int, variant: Variant, hold_out: bool = False
+) -> TrainSpec:
+    with_target = catalog.find_method(task, variant.method).trains_with_target
+    return TrainSpec(
+        task=task,
+        method=variant.method,
+        dataset=direction.source,
+        target=direction.target if with_target else None,
+        settings=variant.settings,
+        seed=seed,
+        hold_out=hold_out,
+    )
+
+
+def _adaptation(
+    method: catalog.Method,
+    direction: Direction,
+    seed: int,
+    trained: str,
+    noise: int = 0,
+    hold_out: bool = False,
+) -> AdaptSpec:
+    return AdaptSpec(
+        checkpoint=trained,
+        dataset=direction.target,
+        source=direction.source if method.adapts_with_source else None,
+        seed=seed,
+        noise=noise,
+        hold_out=hold_out,
+    )
 
 
 def _can_hold_out(task: str, target: Dataset) -> bool:
