@@ -1,6 +1,5 @@
 """SAM 2.1 tiny's encoder as l3 runs it, against compiled and exported forms of it.
 
-pip install onnx onnxscript onnxruntime
 pip install --no-deps openvino  # without its telemetry
 python -m benchmarks.encoder
 """

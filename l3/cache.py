@@ -3,7 +3,10 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
+from string import hexdigits
 from typing import Any
 
 
@@ -47,6 +50,20 @@ class ContentCache:
             with self._shard(digit) as shard:
                 shard.executemany("INSERT OR IGNORE INTO records VALUES (?, ?)", shard_rows)
 
+    def digests(self) -> set[str]:
+        rows = (
+            self._shard(digit).execute("SELECT digest FROM records") for digit in hexdigits[:16]
+        )
+        return {digest.hex() for shard in rows for (digest,) in shard}
+
+    def forget(self, digests: Iterable[str]) -> None:
+        """Their bytes are overwritten on disk."""
+        for digit, own in groupby(sorted(digests), key=itemgetter(0)):
+            with self._shard(digit) as shard:
+                shard.execute("PRAGMA secure_delete = ON")
+                rows = ((bytes.fromhex(digest),) for digest in own)
+                shard.executemany("DELETE FROM records WHERE digest = ?", rows)
+
     def __del__(self) -> None:
         for shard in getattr(self, "_shards", {}).values():
             shard.close()
@@ -60,6 +77,8 @@ class ContentCache:
         if digit not in self._shards:
             file = self._folder / f"{digit}.sqlite" if self._folder else ":memory:"
             shard = sqlite3.connect(file, timeout=600, check_same_thread=False)
+            if not shard.execute("PRAGMA page_count").fetchone()[0]:
+                shard.execute("PRAGMA auto_vacuum = FULL")
             shard.execute(
                 "CREATE TABLE IF NOT EXISTS records (digest BLOB PRIMARY KEY, value BLOB NOT NULL)"
             )

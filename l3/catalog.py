@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -10,20 +12,21 @@ from l3.causal.concepts import Concepts, Value
 from l3.data.dataset import Dataset
 from l3.data.labels import (
     LABEL,
-    LabelReader,
     Labels,
     covering_classes,
+    listed,
     not_held_out,
     read_causal_factors,
     read_classes,
     read_factors,
     read_questions,
 )
+from l3.data.values import read_values
 from l3.data.wording import check_question
 from l3.errors import InvalidDataset, InvalidSettings
-from l3.manifest import Manifest
+from l3.manifest import IMPORTED, Manifest
 from l3.methods import settings as of
-from l3.settings import MAX_NOISE, Settings, unknown
+from l3.settings import MAX_NOISE, Settings, nearest_hint, unknown
 
 BASELINE = "source-only"
 HELD_OUT = "held-out"
@@ -42,13 +45,16 @@ class Method:
     """Whether adapting forgets the source, and gives latents of another meaning."""
     also_adapts: tuple[str, ...] = ()
     """Other methods whose checkpoints it can take over, since their models are alike."""
+    portable: bool = False
+    """Whether it can be exported as ONNX, where its settings need no masks."""
 
 
 @dataclass(frozen=True)
 class Task:
     module: str
     """`module:Class` of its `TaskModule`, imported only where it runs."""
-    read_labels: LabelReader
+    read_labels: Callable[..., Labels]
+    """Takes a dataset, `training`, and the settings' `label_options`."""
     methods: Mapping[str, Method]
     default_method: str = "l3"
     training_rows: Callable[[Dataset, Labels], list[int]] = not_held_out
@@ -60,15 +66,19 @@ class Task:
     """Whether it takes questions, precomputed features and noise."""
 
 
-ALIGNING = {
-    "ddc": (of.Aligning, "Ddc"),
-    "dan": (of.Aligning, "Dan"),
-    "coral": (of.Coral, "Coral"),
-    "dann": (of.Aligning, "Dann"),
-    "hafn": (of.Hafn, "Hafn"),
+ALIGNING: dict[str, tuple[type[Settings], type[Settings]]] = {
+    "ddc": (of.Aligning, of.AligningRegressor),
+    "dan": (of.Aligning, of.AligningRegressor),
+    "coral": (of.Coral, of.CoralRegressor),
+    "dann": (of.Aligning, of.AligningRegressor),
+    "hafn": (of.Hafn, of.HafnRegressor),
 }
+"""Each one's settings for `classify` and for `regress`."""
 LINEAR = (BASELINE, "erm", "dcdan", *ALIGNING, "adda", "shot", "aad", "auto")
 """The classifiers that are one linear layer on a backbone, and that Grad-CAM explains."""
+
+_portable = partial(Method, portable=True)
+_aligning = partial(_portable, adapts=False, trains_with_target=True)
 
 TASKS: dict[str, Task] = {
     "disentangle": Task(
@@ -104,32 +114,51 @@ TASKS: dict[str, Task] = {
         "l3.tasks.classify:Classify",
         read_classes,
         {
-            BASELINE: Method(
+            BASELINE: _portable(
                 of.LinearClassifier, "l3.methods.linear_classifier:LinearClassifier", adapts=False
             ),
-            "erm": Method(of.LinearClassifier, "l3.methods.linear_classifier:Erm", adapts=False),
-            "dcdan": Method(of.Dcdan, "l3.methods.dcdan:Dcdan", adapts=False),
+            "erm": _portable(of.LinearClassifier, "l3.methods.linear_classifier:Erm", adapts=False),
+            "dcdan": _portable(of.Dcdan, "l3.methods.dcdan:Dcdan", adapts=False),
             **{
-                name: Method(
-                    settings, f"l3.methods.aligning:{model}", adapts=False, trains_with_target=True
-                )
-                for name, (settings, model) in ALIGNING.items()
+                name: _aligning(settings, f"l3.methods.aligning:{name.title()}")
+                for name, (settings, _) in ALIGNING.items()
             },
-            "adda": Method(
+            "adda": _portable(
                 of.AddaClassifier,
                 "l3.methods.adapting:Adda",
                 adapts_with_source=True,
                 also_adapts=LINEAR,
             ),
-            "shot": Method(of.Adapting, "l3.methods.adapting:Shot", also_adapts=LINEAR),
-            "aad": Method(of.Adapting, "l3.methods.adapting:Aad", also_adapts=LINEAR),
-            "auto": Method(of.Adapting, "l3.methods.auto:Auto", also_adapts=LINEAR),
+            "shot": _portable(of.SourceFree, "l3.methods.adapting:Shot", also_adapts=LINEAR),
+            "aad": _portable(of.SourceFree, "l3.methods.adapting:Aad", also_adapts=LINEAR),
+            "auto": _portable(of.SourceFree, "l3.methods.auto:Auto", also_adapts=LINEAR),
             "l3-paper": Method(of.PaperClassifier, "l3.methods.paper:PaperClassifier"),
-            "l3": Method(of.TokenClassifier, "l3.methods.token_classifier:TokenClassifier"),
+            "l3": _portable(of.TokenClassifier, "l3.methods.token_classifier:TokenClassifier"),
         },
         default_method="auto",
         training_rows=covering_classes,
         scores_adapted_images=True,
+    ),
+    "regress": Task(
+        "l3.tasks.regress:Regress",
+        read_values,
+        {
+            BASELINE: _portable(
+                of.PixelRegressor, "l3.methods.pixel_regressor:PixelRegressor", adapts=False
+            ),
+            "l3-paper": Method(of.PaperRegressor, "l3.methods.paper:PaperVae"),
+            "l3": Method(of.TokenRegressor, "l3.methods.token_regressor:TokenRegressor"),
+            **{
+                name: _aligning(settings, f"l3.methods.pixel_regressor:{name.title()}")
+                for name, (_, settings) in ALIGNING.items()
+            },
+            "adda": _portable(
+                of.AddaRegressor,
+                "l3.methods.pixel_regressor:Adda",
+                adapts_with_source=True,
+                also_adapts=(BASELINE,),
+            ),
+        },
     ),
     "vqa": Task(
         "l3.tasks.vqa:Vqa",
@@ -190,7 +219,10 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
             f"This checkpoint was trained with {manifest.method!r} and cannot be adapted with "
             f"{method!r}. Train with {method!r} first."
         )
-    kept = manifest.settings
+    # The shares of one target's classes say nothing of the next one's.
+    kept = {
+        k: v for k, v in manifest.settings.items() if k != "class_shares" or not manifest.parent
+    }
     if method != manifest.method:
         # How another method adapted is nothing to this one.
         shared = entry.settings.model_fields
@@ -203,7 +235,27 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
                 f"Setting {name!r} was fixed by training. Adaptation can change: "
                 f"{', '.join(sorted(settings.ADAPTABLE))}."
             )
+    class_shares(manifest.labels, settings)
     return settings
+
+
+def class_shares(levels: dict[str, list[str]], settings: Settings) -> list[float] | None:
+    """Those that the user expects in the target, in the order of the model's classes."""
+    if not isinstance(settings, of.SourceFree) or settings.class_shares is None:
+        return None
+    names, given = levels[LABEL], settings.class_shares
+    if given == "even":
+        return [1 / len(names)] * len(names)
+    given = {normalize("NFC", name.strip()): share for name, share in given.items()}
+    for name in given.keys() - set(names):
+        raise InvalidSettings(f"The model has no class {name!r}.{nearest_hint(name, names)}")
+    if lacking := [name for name in names if name not in given]:
+        raise InvalidSettings(
+            f"`class_shares` lacks {listed(lacking)}. Give every class a share, 0 if it is absent."
+        )
+    if not (total := sum(given.values())):
+        raise InvalidSettings("Every one of `class_shares` is 0. Give some class a share.")
+    return [given[name] / total for name in names]
 
 
 def check_target_given(task: str, method: str, given: bool) -> None:
@@ -255,8 +307,18 @@ def check_explained(manifest: Manifest, label: str | None) -> None:
             f"Grad-CAM explains these methods of `classify`: {', '.join(LINEAR)}. This checkpoint "
             f"is {manifest.method!r}, of {manifest.task!r}."
         )
+    if IMPORTED in manifest.built_with:
+        raise InvalidSettings("Grad-CAM explains the models that l3 trains, and not imported ones.")
     if label is not None and label not in manifest.labels[LABEL]:
         raise unknown("class", label, manifest.labels[LABEL])
+
+
+def check_portable(manifest: Manifest) -> None:
+    if manifest.segmenter or not find_method(manifest.task, manifest.method).portable:
+        raise InvalidSettings(
+            f"ONNX is for classifiers and regressors that read no masks, and this checkpoint is "
+            f"{manifest.method!r}, of {manifest.task!r}. Export it as a bundle: --format bundle."
+        )
 
 
 def check_noise(task: str, step: int) -> None:
@@ -297,14 +359,14 @@ def training_labels(task: str, dataset: Dataset, settings: Settings | None = Non
     """The dataset's labels for training; `InvalidDataset` if the task cannot use them."""
     if dataset.index.held_out.all():
         raise InvalidDataset("Its held_out column holds out every image, so none is left to learn.")
-    return _labels(task, dataset, settings, training=True)
+    return _labels(task, dataset, settings, None)
 
 
 def scoring_labels(
     task: str, dataset: Dataset, source: dict[str, list[str]], settings: Settings | None = None
 ) -> Labels:
     """The dataset's labels; `InvalidDataset` if they cannot score a model of `source` levels."""
-    labels = _labels(task, dataset, settings, training=False)
+    labels = _labels(task, dataset, settings, source)
     labels.check_comparable(source)
     if find_task(task).causal:
         labels.check_has(source)
@@ -318,15 +380,37 @@ def checkpoint_labels(manifest: Manifest, dataset: Dataset) -> Labels:
     return scoring_labels(manifest.task, dataset, manifest.labels, settings)
 
 
-def _labels(task: str, dataset: Dataset, settings: Settings | None, training: bool) -> Labels:
+def check_labels(manifest: Manifest, check: Dataset) -> Labels:
+    """The same for its check set."""
+    check_input(manifest.feature_width, check.index.feature_width)
+    settings = train_settings(manifest.task, manifest.method, manifest.settings)
+    return check_set_labels(manifest.task, check, manifest.labels, settings)
+
+
+def check_set_labels(
+    task: str, check: Dataset, source: dict[str, list[str]], settings: Settings
+) -> Labels:
+    try:
+        labels = scoring_labels(task, check, source, settings)
+        if not source:
+            raise InvalidDataset("The source had no factors, so the model has none to read out.")
+        if task == "disentangle":
+            labels.check_has(source)
+    except InvalidDataset as error:
+        raise InvalidDataset(f"The check set cannot be scored. {error}") from None
+    return labels
+
+
+def _labels(
+    task: str, dataset: Dataset, settings: Settings | None, source: dict[str, list[str]] | None
+) -> Labels:
     if not find_task(task).asks:
         check_input(0, dataset.index.feature_width)
-    if isinstance(settings, of.Answering) and settings.counting_only:
-        return read_questions(dataset, training=training, counting_only=True)
-    return find_task(task).read_labels(dataset, training=training)
+    options = settings.label_options(source) if settings else {}
+    return find_task(task).read_labels(dataset, training=source is None, **options)
 
 
-def as_target(task: str, dataset: Dataset, source_digest: str) -> Dataset:
+def as_target(task: str, dataset: Dataset, source_digest: str | None) -> Dataset:
     """`vqa` adapts on a fifth of a target and tests on the rest, as the L3 paper does."""
     index = dataset.index
     if not find_task(task).asks or index.has_own_split or index.images_digest == source_digest:

@@ -2,7 +2,6 @@
 
 import hashlib
 import pkgutil
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +13,9 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from l3 import catalog
+from l3 import bundles, catalog
 from l3.errors import InvalidCheckpoint, InvalidSettings
+from l3.folders import write_whole
 from l3.manifest import HEADER_KEY, Manifest, read_manifest
 from l3.methods.base import Model
 from l3.settings import Settings
@@ -56,6 +56,8 @@ class Checkpoint:
     """The weights of a distilled segmenter, if the checkpoint predicts with one."""
     image_weights: Tensor | None = None
     """What each of `trained_on` counted for, where 1 is the mean, if the method weighs them."""
+    bundled: dict[str, Tensor] = field(default_factory=dict)
+    """The bytes of the pretrained models' files, in a bundle: see `l3.bundles`."""
 
     def save(self, path: Path | str) -> None:
         """Write the file whole or not at all."""
@@ -64,6 +66,7 @@ class Checkpoint:
             "model": self.model.state_dict(),
             "task": self.task.state_dict(),
             "student": self.student,
+            "bundled": self.bundled,
             "images": {} if self.image_weights is None else {"weights": self.image_weights},
             "hashes": {
                 "trained_on": torch.from_numpy(self.trained_on),
@@ -75,14 +78,8 @@ class Checkpoint:
             for part, state in parts.items()
             for name, tensor in state.items()
         }
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            # safetensors' own writer ignores the umask, and makes a file that only its owner reads.
-            partial.write_bytes(save(tensors, {HEADER_KEY: self.manifest.model_dump_json()}))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        # safetensors' own writer ignores the umask, and makes a file that only its owner reads.
+        write_whole(path, save(tensors, {HEADER_KEY: self.manifest.model_dump_json()}))
 
     @classmethod
     def load(cls, path: Path | str, segmenter_weights: Path | str | None = None) -> Self:
@@ -102,6 +99,7 @@ class Checkpoint:
                 if name.partition(".")[0] == prefix
             }
 
+        bundles.unpack({name: file.numpy() for name, file in part("bundled").items()})
         try:
             settings = catalog.train_settings(manifest.task, manifest.method, manifest.settings)
             task = build_task(manifest.task, manifest.labels, settings)
@@ -110,7 +108,7 @@ class Checkpoint:
             model = build(settings, task.width, manifest.built_with)
             model.load_state_dict(part("model"))
             hashes = {name: part("hashes")[name].numpy() for name in ("trained_on", "adapted_on")}
-        except (InvalidSettings, RuntimeError, KeyError) as error:
+        except (InvalidSettings, RuntimeError, KeyError, ValueError) as error:
             raise InvalidCheckpoint(f"{path.name} does not match its manifest: {error}") from None
         return cls(
             manifest,
@@ -118,5 +116,6 @@ class Checkpoint:
             task.eval(),
             student=part("student"),
             image_weights=part("images").get("weights"),
+            bundled=part("bundled"),
             **hashes,
         )

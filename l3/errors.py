@@ -27,3 +27,7 @@ class WeightsUnavailable(L3Error):
 
 class TrainingDiverged(L3Error):
     """The loss stopped being a finite number."""
+
+
+class Paused(Exception):
+    """Work stopped because it was asked to, and has saved what it needs to go on."""

@@ -1,6 +1,7 @@
 """Output that appears whole or not at all."""
 
 import csv
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,13 @@ def filling(folder: Path) -> Iterator[Path]:
         yield Path(scratch)
         for entry in Path(scratch).iterdir():
             entry.replace(folder / entry.name)
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    with filling(path.parent) as scratch, (scratch / path.name).open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def check_empty(folder: Path) -> None:

@@ -3,36 +3,17 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from l3.errors import InvalidCheckpoint
+from l3.outcomes import Check, Shift, Verdict
 from l3.segment.spec import SegmenterSpec
 
 FORMAT_VERSION = 1
 HEADER_KEY = "l3"
-
-
-class Shift(BaseModel):
-    """The target's distance from the source, in units of the source's spread."""
-
-    before: float
-    after: float
-    images: int
-
-
-class Verdict(BaseModel):
-    """Whether adapting a classifier helped, judged from no target label."""
-
-    outcome: Literal["helped", "unclear", "hurt"]
-    reason: str
-    estimated_accuracy: float
-    collapsed: bool
-    evidence: dict[str, float]
-    chosen: str | None = None
-    """The candidate that `auto` took."""
-    candidates: dict[str, str] = {}
-    """What it found of each that it tried."""
+IMPORTED = "imported"
+"""The key in `built_with` of a user's own classifier."""
 
 
 class Manifest(BaseModel):
@@ -40,13 +21,13 @@ class Manifest(BaseModel):
     task: str
     method: str
     settings: dict[str, Any]
-    seed: int
+    seed: int = Field(ge=0, lt=2**63)
     input_size: int
     """0 for a model that reads no pixels."""
     feature_width: int = 0
     """Of the precomputed features that it reads in place of images."""
-    crop: Literal["none"] = "none"
-    """The whole frame is resized to `input_size` a side."""
+    crop: Literal["none", "centre"] = "none"
+    """Only an imported model crops. Others resize the whole frame to `input_size` a side."""
     labels: dict[str, list[str]]
     """Each label column's values: `{"label": class names}`, or each factor's levels."""
     built_with: dict[str, Any] = {}
@@ -54,13 +35,14 @@ class Manifest(BaseModel):
     segmenter: SegmenterSpec | None = None
     parent: str | None = None
     """SHA-256 of the weights that were adapted into these."""
-    source_digest: str
+    source_digest: str | None
     target_digest: str | None = None
     """Digests of the two datasets' images (`Dataset.images_digest`)."""
     graph: list[list[str]] | None = None
     """The [cause, effect] edges that `causal` has learnt."""
     shift: Shift | None = None
     verdict: Verdict | None = None
+    check: Check | None = None
     hold_out: bool = False
     """Whether a classifier was told to leave its target's held-out images unseen."""
     noise: int = 0

@@ -25,8 +25,12 @@ SamName = Literal[
 
 def unknown(kind: str, name: str, known: list[str]) -> InvalidSettings:
     """The error for a name that is not among `known`, with the nearest one."""
-    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
+    hint = nearest_hint(name, known)
     return InvalidSettings(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def nearest_hint(name: str, known: list[str]) -> str:
+    return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
 
 
 class Settings(BaseModel):
@@ -53,6 +57,10 @@ class Settings(BaseModel):
     @property
     def needs_masks(self) -> bool:
         return False
+
+    def label_options(self, source: Mapping[str, list[str]] | None) -> dict[str, Any]:
+        """For the task's reader of labels. `source` is the trained model's levels, to score."""
+        return {}
 
 
 class MaskSettings(Settings):

@@ -1,7 +1,7 @@
 """Where the engine works: its cache, its device and who hears of its progress."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Self
 import torch
 
 from l3.progress import Progress, silent
+from l3.resuming import Resumption
 
 
 def default_device() -> torch.device:
@@ -22,11 +23,28 @@ class Workspace:
     """Where masks and features are kept. With none, they are kept in memory."""
     device: torch.device = field(default_factory=default_device)
     progress: Progress = silent
+    losses: Callable[[float], None] = lambda loss: None
+    """Hears each training step's loss, just before its progress."""
+    resume: Resumption | None = None
+    """Where training saves its state. The same call, made again, goes on from there."""
 
     def __post_init__(self) -> None:
         # Notebooks pass strings.
         object.__setattr__(self, "cache", self.cache and Path(self.cache))
         object.__setattr__(self, "device", torch.device(self.device))
+
+    def pause_if_asked(self) -> None:
+        """For places where all work so far is in the cache."""
+        if self.resume and self.cache:
+            self.resume.pause_if_asked()
+
+    @contextmanager
+    def resuming(self, *identity: object) -> Iterator[Self]:
+        """For the work that these values decide. Its states go once the block has succeeded."""
+        own = replace(self, resume=self.resume and self.resume.of(*identity, self.device.type))
+        yield own
+        if own.resume:
+            own.resume.finish()
 
     @contextmanager
     def with_cache(self) -> Iterator[Self]:

@@ -4,21 +4,45 @@ from fastapi import FastAPI
 
 import l3
 from l3.service.backend import Backend
-from l3_api import problems
+from l3_api import problems, schema
 from l3_api.guard import Guard
 from l3_api.importer import Importer
 from l3_api.inference import Inference
-from l3_api.routes import checkpoints, datasets, health, jobs, metrics
+from l3_api.observing import Meters, Observer
+from l3_api.routes import (
+    aliases,
+    checkpoints,
+    datasets,
+    health,
+    jobs,
+    metrics,
+    predictions,
+    uploads,
+    workers,
+)
 
 
-def create_app(backend: Backend, importer: Importer, inference: Inference) -> FastAPI:
+def create_app(
+    backend: Backend, importers: list[Importer], inference: Inference, *, on_loopback: bool
+) -> FastAPI:
+    """With no importers, it serves predictions alone."""
     # No documentation pages: they would run scripts from another site on this origin.
-    app = FastAPI(title="l3", version=l3.__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="l3",
+        version=l3.__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=schema.PROBLEMS,
+    )
     app.state.backend = backend
-    app.state.importer = importer
+    app.state.importers = importers
     app.state.inference = inference
-    app.add_middleware(Guard, settings=backend.settings)
+    app.state.meters = meters = Meters(backend, inference)
+    app.add_middleware(Guard, backend=backend, on_loopback=on_loopback)
+    app.add_middleware(Observer, meters=meters)
     problems.add_handlers(app)
-    for collection in (datasets, jobs, checkpoints, metrics, health):
+    others = (datasets, uploads, jobs, checkpoints, aliases, metrics, workers) if importers else ()
+    for collection in (predictions, *others, health):
         app.include_router(collection.router)
     return app

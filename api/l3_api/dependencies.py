@@ -1,16 +1,16 @@
 """What routes are handed. None holds a transaction: a commit must come before the response."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Header, Query, Request
 from sqlalchemy import Select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Mapped, Session
 
 from l3.service.backend import Backend
 from l3.service.lookup import Row
-from l3.service.settings import DEFAULT_PROJECT
+from l3.service.once import Once
 from l3.service.views import Item, Page
 
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
@@ -21,8 +21,16 @@ async def _backend(request: Request) -> Backend:
     return request.app.state.backend
 
 
-async def _project() -> str:
-    return DEFAULT_PROJECT
+async def _project(request: Request) -> str:
+    """The guard's finding."""
+    return request.state.project
+
+
+async def _once(
+    request: Request,
+    idempotency_key: Annotated[str | None, Header(pattern=PRINTABLE, max_length=200)] = None,
+) -> Once:
+    return Once(request.app.state.backend, request.state.project, idempotency_key or None)
 
 
 @dataclass
@@ -34,12 +42,18 @@ class _Paging:
         self, session: Session, table: type[Row], query: Select[Row], view: Callable[[Row], Item]
     ) -> Page[Item]:
         """Oldest first. Rows that come or go meanwhile shift nothing."""
-        query = query.where(table.id > (self.after or "")).order_by(table.id)
-        rows = session.scalars(query.limit(self.limit + 1)).all()
-        last = rows[self.limit - 1].id if len(rows) > self.limit else None
-        return Page(items=[view(row) for row in rows[: self.limit]], next=last)
+        return self.page_by(session, table.id, query, view)
+
+    def page_by(
+        self, session: Session, key: Mapped[str], query: Select[Any], view: Callable[[Any], Item]
+    ) -> Page[Item]:
+        query = query.add_columns(key).where(key > (self.after or "")).order_by(key)
+        rows: Sequence[Any] = session.execute(query.limit(self.limit + 1)).all()
+        last = rows[self.limit - 1][1] if len(rows) > self.limit else None
+        return Page(items=[view(row) for row, _ in rows[: self.limit]], next=last)
 
 
 TheBackend = Annotated[Backend, Depends(_backend)]
 Project = Annotated[str, Depends(_project)]
 Paging = Annotated[_Paging, Depends()]
+OnlyOnce = Annotated[Once, Depends(_once)]

@@ -1,19 +1,27 @@
-"""Who may call, and with how large a body. Runs before any route reads a byte."""
+"""Who may call, how often, and with how large a body. Runs before any route reads a byte."""
 
 import ipaddress
+import math
 import secrets
+import time
 from urllib.parse import urlsplit
 
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from l3.service.settings import ServiceSettings
+from l3.service import keys
+from l3.service.backend import Backend
+from l3.service.errors import Unavailable
+from l3.service.settings import DEFAULT_PROJECT
 from l3_api.problems import problem
 
 MAX_JSON_BYTES = 2**20
-_OPEN_PATHS = ("/healthz", "/readyz")
+OPEN_PATHS = frozenset({"/healthz", "/readyz"})
 
 
 def is_loopback(host: str) -> bool:
@@ -24,20 +32,25 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: ServiceSettings) -> None:
-        self._app = app
-        self._settings = settings
+    def __init__(self, app: ASGIApp, backend: Backend, on_loopback: bool) -> None:
+        self._app, self._backend, self._on_loopback = app, backend, on_loopback
+        self._settings = backend.settings
+        self._rate = RateLimitItemPerMinute(self._settings.requests_per_minute)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
-        limit, too_large = self._limit(scope["path"])
-        refusal = None if scope["path"] in _OPEN_PATHS else self._refusal(headers)
-        if refusal is None and int(headers.get("content-length", 0)) > limit:
-            refusal = problem(413, too_large)
-        if refusal is not None:
-            return await refusal(scope, receive, send)
+        limit, too_large = self._limit(scope["path"], scope["method"])
+        try:
+            if scope["path"] not in OPEN_PATHS:
+                scope.setdefault("state", {})["project"] = await self._admit(scope, headers)
+            if int(headers.get("content-length", 0)) > limit:
+                raise HTTPException(413, too_large)
+        except HTTPException as refusal:
+            response = problem(refusal.status_code, refusal.detail, refusal.headers)
+            return await response(scope, receive, send)
         received = 0
 
         async def receive_within_limit() -> Message:
@@ -50,32 +63,60 @@ class Guard:
 
         await self._app(scope, receive_within_limit, send)
 
-    def _refusal(self, headers: Headers) -> Response | None:
-        if key := self._settings.api_key:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            right = secrets.compare_digest(given.strip().encode(), key.encode())
-            if right and scheme.lower() == "bearer":
-                return None
-            detail = "Send the server's key as `Authorization: Bearer KEY` (L3_API_KEY for `l3`)."
-            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
-        # With no key, only being on this machine authorises, and so is every page in its browser.
-        host = headers.get("host", "")
-        if not is_loopback(_name_in(host)):
-            return problem(403, f"Host {host!r} is refused. Use localhost, or set L3_API_KEY.")
-        if headers.get("origin") not in (None, f"http://{host}") or headers.get(
-            "sec-fetch-site"
-        ) in ("cross-site", "same-site"):
-            return problem(403, "Requests from other web origins are refused.")
-        return None
+    async def _admit(self, scope: Scope, headers: Headers) -> str:
+        """The caller's project."""
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        given = given.strip() if scheme.lower() == "bearer" else ""
+        own = self._settings.api_key
+        if own and secrets.compare_digest(given.encode(), own.encode()):
+            project, caller = DEFAULT_PROJECT, "L3_API_KEY"
+        else:
+            try:
+                project, caller = await run_in_threadpool(self._look_up, given)
+            except Unavailable:  # Its message names hosts, and this caller may be anyone.
+                detail = "The database cannot be reached."
+                raise HTTPException(503, detail, {"Retry-After": "1"}) from None
+        if project and not caller:
+            _check_is_local(headers)
+        # Strangers are counted apart, so that they use up nobody's share.
+        self._count(caller or f"{project} from {(scope.get('client') or [''])[0]}")
+        if not project:
+            detail = "Send a valid key as `Authorization: Bearer KEY` (L3_API_KEY for `l3`)."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        return project
 
-    def _limit(self, path: str) -> tuple[int, str]:
-        if path.rstrip("/") == "/v1/datasets":
+    def _look_up(self, given: str) -> tuple[str, str]:
+        """The project and the key's id. Each is empty where there is none."""
+        with self._backend.database.read() as session:
+            if given and (key := keys.find(session, given)):
+                return key.project_id, key.id
+            locked = self._settings.api_key or not self._on_loopback or keys.any_made(session)
+        return "" if locked else DEFAULT_PROJECT, ""
+
+    def _count(self, caller: str) -> None:
+        if not self._limiter.hit(self._rate, caller):
+            wait = self._limiter.get_window_stats(self._rate, caller).reset_time - time.time()
+            detail = f"Over {self._rate.amount:,} requests in a minute (L3_REQUESTS_PER_MINUTE)."
+            raise HTTPException(429, detail, {"Retry-After": str(max(math.ceil(wait), 1))})
+
+    def _limit(self, path: str, method: str) -> tuple[int, str]:
+        if path in ("/v1/datasets", "/v1/checkpoints") or method == "PATCH":
             limit, fix = self._settings.max_upload_bytes, " Split it, or raise L3_MAX_UPLOAD_BYTES."
         elif path.endswith("/predict"):
             limit, fix = self._settings.max_predict_bytes, " Send fewer images, or use a job."
         else:
             limit, fix = MAX_JSON_BYTES, ""
         return limit, f"The body is over the limit of {limit:,} bytes.{fix}"
+
+
+def _check_is_local(headers: Headers) -> None:
+    """With no key, only being on this machine authorises, and so is every page in its browser."""
+    host = headers.get("host", "")
+    if not is_loopback(_name_in(host)):
+        raise HTTPException(403, f"Host {host!r} is refused. Use localhost, or make a key.")
+    is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if is_foreign or headers.get("origin") not in (None, f"http://{host}"):
+        raise HTTPException(403, "Requests from other web origins are refused.")
 
 
 def _name_in(host: str) -> str:

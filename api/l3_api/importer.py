@@ -2,8 +2,11 @@
 
 from sqlalchemy.orm import Session
 
+from l3.data.archive import Limits
+from l3.service import uploads
+from l3.service.bucket import Bucket
 from l3.service.supervisor import Supervisor
-from l3.service.tables import DatasetRow, JobRow
+from l3.service.tables import DatasetRow, JobRow, UploadRow
 from l3_api.ingest import Ingest
 
 
@@ -12,7 +15,15 @@ class Importer(Supervisor):
     INGEST = True
 
     def work(self, session: Session, job: JobRow) -> Ingest:
-        store = self.backend.store
-        row = session.get_one(DatasetRow, job.id)
-        files = store.dataset(row, job)
-        return Ingest(None if row.folder else store.upload(job), files.root, files.index)
+        store, settings, url = self.backend.store, self.backend.settings, job.spec.get("url")
+        upload = session.get_one(UploadRow, job.upload_id) if job.upload_id else None
+        return Ingest(
+            files=store.dataset(session.get_one(DatasetRow, job.id), job),
+            upload=store.upload(upload) if upload else [],
+            bucket=Bucket.at(url, settings) if url else None,
+            limits=Limits(settings.max_files, settings.max_unpacked_bytes),
+        )
+
+    def attempted(self, job: JobRow) -> None:
+        if job.upload_id:
+            uploads.discard(self.backend, job.project_id, job.upload_id)

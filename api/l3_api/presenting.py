@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
-from sqlalchemy import ColumnElement, case, or_, select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from l3.service import lookup
 from l3.service.supervisor import cause_from
-from l3.service.tables import CheckpointRow, DatasetRow, JobRow, MetricRow
+from l3.service.tables import AliasRow, CheckpointRow, DatasetRow, JobRow, MetricRow
 from l3.service.views import (
     UNFINISHED,
     CheckpointView,
@@ -16,20 +17,18 @@ from l3.service.views import (
     JobView,
     MetricView,
     ProgressView,
+    Status,
 )
 
-SHOWN_STATUS: ColumnElement[str] = case(
-    (
-        (JobRow.status == "queued") & (JobRow.attempt == 0) & JobRow.started_at.is_not(None),
-        "running",
-    ),
-    else_=JobRow.status,
-)
-"""A job that waits for its own steps is running, as far as its caller is concerned."""
+_WAITS_FOR_STEPS = (JobRow.attempt == 0) & JobRow.started_at.is_not(None)
 
 
-def family(job: str) -> ColumnElement[bool]:
-    return or_(JobRow.id == job, JobRow.parent_id == job)
+def shown_as(status: Status) -> ColumnElement[bool]:
+    """A job that waits for its own steps is running, as far as its caller is concerned."""
+    if status not in UNFINISHED:
+        return JobRow.status == status
+    is_running = (JobRow.status == "running") | _WAITS_FOR_STEPS
+    return JobRow.status.in_(UNFINISHED) & (is_running if status == "running" else ~is_running)
 
 
 def dataset_view(row: DatasetRow) -> DatasetView:
@@ -37,14 +36,15 @@ def dataset_view(row: DatasetRow) -> DatasetView:
         id=row.id,
         name=row.name,
         status=row.status,
-        error=row.job.error,
+        error=row.job.error if row.status == "failed" else None,
         progress=_own_progress(row.job),
         created_at=row.created_at,
         **(row.job.result or {}),
     )
 
 
-def checkpoint_view(row: CheckpointRow) -> CheckpointView:
+def checkpoint_view(session: Session, row: CheckpointRow) -> CheckpointView:
+    aliases = select(AliasRow.name).filter_by(project_id=row.project_id, checkpoint_id=row.id)
     return CheckpointView(
         id=row.id,
         method=row.method,
@@ -52,12 +52,14 @@ def checkpoint_view(row: CheckpointRow) -> CheckpointView:
         source=row.source_id,
         target=row.target_id,
         size=row.size,
+        aliases=sorted(session.scalars(aliases)),
         manifest=row.manifest,
         created_at=row.created_at,
     )
 
 
 def metric_view(row: MetricRow) -> MetricView:
+    ends: Any = row.interval_low, row.interval_high
     return MetricView(
         id=row.id,
         task=row.task,
@@ -65,6 +67,7 @@ def metric_view(row: MetricRow) -> MetricView:
         domain=row.domain,
         name=row.name,
         value=row.value,
+        interval=None if None in ends else ends,
         seed=row.seed,
         samples=row.samples,
         condition=row.condition,
@@ -80,9 +83,10 @@ def job_view(session: Session, job: JobRow) -> JobView:
     made = [
         row.id
         for row in (job, *steps)
-        if row.kind in ("train", "adapt") and row.status == "succeeded"
+        if row.kind in ("train", "adapt", "import") and row.status == "succeeded"
     ]
-    metrics = select(MetricRow).join(JobRow).where(family(job.id)).order_by(MetricRow.id)
+    scoring = [row.id for row in (job, *steps) if row.kind == "evaluate"]
+    metrics = select(MetricRow).where(MetricRow.job_id.in_(scoring)).order_by(MetricRow.id)
     result = job.result or {}
     if report := result.get("report"):
         computed = sum(row.result["report"]["computed"] for row in (job, *steps) if row.result)
@@ -92,6 +96,8 @@ def job_view(session: Session, job: JobRow) -> JobView:
     if job.status in UNFINISHED:
         # The other steps go on, perhaps for hours: the caller may prefer to cancel.
         warnings += [cause_from(step) for step in steps if step.status == "failed"][:1]
+        put_off = (row.error for row in (job, *steps) if row.status == "queued" and row.error)
+        warnings += [f"Waiting to try again. {error}" for error in put_off][:1]
     waits_for_steps = job.status == "queued" and job.attempt == 0 and job.started_at is not None
     return JobView(
         id=job.id,
@@ -101,12 +107,13 @@ def job_view(session: Session, job: JobRow) -> JobView:
         parent=job.parent_id,
         attempt=job.attempt,
         progress=_overall_progress(job, steps) if steps else _own_progress(job),
-        error=job.error,
+        error=job.error if job.status == "failed" else None,
         checkpoint=job.id if job.id in made else None,
         checkpoints=made,
-        metrics=[metric_view(row) for row in session.scalars(metrics)],
+        metrics=[metric_view(row) for row in (session.scalars(metrics) if scoring else ())],
         report=report,
         verdict=result.get("verdict"),
+        check=result.get("check"),
         files=result.get("files", []),
         warnings=warnings,
         created_at=job.created_at,

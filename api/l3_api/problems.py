@@ -12,12 +12,22 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from l3.errors import L3Error, WeightsUnavailable
-from l3.service.errors import Conflict, Forbidden, NotFound, Unavailable
+from l3.service.errors import (
+    Conflict,
+    Forbidden,
+    NotFound,
+    TooLarge,
+    TooMany,
+    Unavailable,
+    is_passing,
+)
 
 _STATUSES = {
     NotFound: 404,
     Forbidden: 403,
     Conflict: 409,
+    TooLarge: 413,
+    TooMany: 429,
     Unavailable: 503,
     WeightsUnavailable: 503,
 }
@@ -33,7 +43,7 @@ def add_handlers(app: FastAPI) -> None:
     @app.exception_handler(L3Error)
     def refused(request: Request, error: L3Error) -> Response:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 422)
-        return problem(status, str(error), {"Retry-After": "1"} if status == 503 else None)
+        return problem(status, str(error), {"Retry-After": "1"} if status in (429, 503) else None)
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> Response:
@@ -49,6 +59,12 @@ def add_handlers(app: FastAPI) -> None:
     @app.exception_handler(ClientDisconnect)
     def cut_short(request: Request, error: ClientDisconnect) -> Response:
         return problem(400, "The body was cut short.")
+
+    @app.exception_handler(OSError)
+    def store_failed(request: Request, error: OSError) -> Response:
+        if not is_passing(error):
+            raise error
+        return refused(request, Unavailable("The store is full. Try again when it has room."))
 
     @app.exception_handler(Exception)
     def unexpected(request: Request, error: Exception) -> Response:

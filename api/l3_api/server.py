@@ -4,26 +4,32 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
+from l3.service import keys
 from l3.service.backend import Backend
 from l3.service.errors import Misconfigured
-from l3.service.settings import ServiceSettings
 from l3_api.app import create_app
 from l3_api.guard import is_loopback
 from l3_api.importer import Importer
 from l3_api.inference import Inference
+from l3_worker.devices import Device
+
+IMPORTERS = 2
+"""So that one large dataset does not hold up the small ones."""
 
 
-def listen(settings: ServiceSettings, host: str, port: int) -> socket.socket:
+def listen(backend: Backend, host: str, port: int) -> socket.socket:
     """Port 0 takes any that is free."""
-    if settings.api_key is None and not is_loopback(host):
-        raise Misconfigured(
-            f"--host {host!r} would let anyone on the network use this machine. Set L3_API_KEY "
-            "first, or keep to 127.0.0.1."
-        )
+    if backend.settings.api_key is None and not is_loopback(host):
+        with backend.database.read() as session:
+            if not keys.any_made(session):
+                raise Misconfigured(
+                    f"--host {host!r} would let anyone on the network use this machine. Make a key "
+                    "first, with `l3 keys create` or L3_API_KEY, or keep to 127.0.0.1."
+                )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -34,15 +40,26 @@ def listen(settings: ServiceSettings, host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def running_api(backend: Backend, listener: socket.socket) -> Iterator[str]:
+def running_api(
+    backend: Backend,
+    listener: socket.socket,
+    device: Device | None,
+    *,
+    only_inference: bool = False,
+) -> Iterator[str]:
     """Serve in background threads for the length of the block. Gives the URL."""
-    importer, inference = Importer(backend), Inference(backend.settings)
-    app = create_app(backend, importer, inference)
-    config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=3)
-    server = uvicorn.Server(config)
+    importers = [Importer(backend) for _ in range(0 if only_inference else IMPORTERS)]
     host, port = listener.getsockname()[:2]
+    inference = Inference(backend.settings, device)
+    app = create_app(backend, importers, inference, on_loopback=is_loopback(host))
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
+    )
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="api", daemon=True)
-    with importer.ticking(importer.drain):
+    with ExitStack() as importing:
+        for importer in importers:
+            importing.enter_context(importer.ticking(importer.drain))
         thread.start()
         try:
             while not server.started:

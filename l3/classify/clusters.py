@@ -18,6 +18,8 @@ COMPANIONS = 3
 """The nearest images, often other views of one object, which would only confirm its label."""
 ROUNDS_PER_GRAPH = 5
 EVENING_ROUNDS = 15
+ABSENT_SHARE = 1e-3
+"""Of an even share: what a class keeps that the user expects to be absent."""
 HALF_WHITENED_AT = 60
 """The target size at which the covariance counts as much as the identity."""
 REMEMBERED_IMAGES = 3
@@ -42,6 +44,11 @@ class Recipe:
 ANY_MIX = Recipe(6, 0.1, False, 1.0, 2.0, 0.3, 4, 0.2)
 EVEN_MIX = Recipe(15, 0.6, True, 0.5, 3.0, 0.15, 2, 0.2)
 AFTER_VOTE = Recipe(8, 0.4, True, 0.5, 4.0, 0.15, 2, 0.0)
+GIVEN_MIX = Recipe(15, 0.8, True, 0.5, 3.0, 0.15, 2, 0.2)
+BLIND_ANY_MIX = Recipe(15, 0.1, False, 1.5, 3.0, 0.4, 2, 0.2)
+BLIND_EVEN_MIX = Recipe(15, 0.75, True, 0.5, 3.0, 0.4, 2, 0.2)
+BLIND_AFTER_VOTE = Recipe(8, 0.6, True, 0.5, 4.0, 0.15, 2, 0.0)
+"""For an imported model, whose classes' means are guessed."""
 
 
 class Clusters:
@@ -57,12 +64,13 @@ class Clusters:
         scatter = axes.T @ summary.scatter / spread
         self._source_covariance = scatter @ scatter.T
 
-    def beliefs(self, start: Tensor, recipe: Recipe) -> Tensor:
-        """(N, classes) probabilities, from logits to start with."""
-        beliefs, count = _evened(start, recipe.evening), len(start)
+    def beliefs(self, start: Tensor, recipe: Recipe, shares: Tensor | None = None) -> Tensor:
+        """(N, classes) probabilities, from logits to start with. It evens towards `shares`."""
+        beliefs, count = _evened(start, recipe.evening, shares), len(start)
         for done in range(recipe.rounds):
             sizes = beliefs.sum(0)
-            mix = 0 if recipe.centred else sizes @ self._means / count
+            expected = 0 if shares is None else shares @ self._means
+            mix = expected if recipe.centred else sizes @ self._means / count
             points = F.normalize(self._points + mix)
             whitening = self._whitening(points, beliefs, recipe.least_shrinkage)
             points = F.normalize(points @ whitening)
@@ -77,7 +85,7 @@ class Clusters:
                 + recipe.start_weight * start
                 + recipe.neighbour_weight * neighbour_mean(beliefs, neighbours)
             )
-            beliefs = _evened(logits, recipe.evening)
+            beliefs = _evened(logits, recipe.evening, shares)
         return beliefs
 
     def head(self, beliefs: Tensor, start: Linear, penalty: float) -> Linear:
@@ -108,10 +116,16 @@ def _cosines_to_others(points: Tensor, sums: Tensor, beliefs: Tensor, companions
     return (products - own[:, 0]) / squares.clamp_min(1e-6).sqrt()
 
 
-def _evened(logits: Tensor, strength: float) -> Tensor:
-    """Unbalanced Sinkhorn iterations towards equal class shares."""
+def log_odds(shares: Tensor) -> Tensor:
+    """What these class shares add to the logits of a head that takes classes to be even."""
+    return (len(shares) * shares).clamp_min(ABSENT_SHARE).log()
+
+
+def _evened(logits: Tensor, strength: float, shares: Tensor | None) -> Tensor:
+    """Unbalanced Sinkhorn iterations towards these class shares, or equal ones."""
     lift = torch.zeros_like(logits[0])
+    wanted = 0.0 if shares is None else log_odds(shares)
     for _ in range(EVENING_ROUNDS):
-        shares = (logits + lift).softmax(1).mean(0)
-        lift = strength * (lift - (len(lift) * shares + 1e-8).log())
-    return (logits + lift).softmax(1)
+        found = (logits + wanted + lift).softmax(1).mean(0)
+        lift = strength * (lift + wanted - (len(lift) * found + 1e-8).log())
+    return (logits + wanted + lift).softmax(1)

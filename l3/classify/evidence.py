@@ -41,7 +41,11 @@ class Labelling:
 
 
 class Evidence:
-    def __init__(self, summary: SourceSummary, features: Tensor) -> None:
+    def __init__(
+        self, summary: SourceSummary, features: Tensor, shares: Tensor | None = None
+    ) -> None:
+        """`shares` are those that the user expects of the classes."""
+        self.knows_source, self.shares = summary.is_known, shares
         self._summary, self._centred = summary, features - features.mean(0)
         self._neighbours = nearest(self._centred, NEIGHBOURS)
         self._probed = summary.probe(features).argmax(1)
@@ -56,6 +60,10 @@ class Evidence:
         likeness = (self._centred * offsets).sum() / offsets.square().sum().clamp_min(1e-9)
         cohesion = (alike - chance) / (1 - chance).clamp_min(1e-6)
         return Labelling(labels, mix, float(cohesion), float(likeness))
+
+    def miss(self, labelling: Labelling) -> float:
+        """The share of labels that would have to change to meet the user's shares, or 1."""
+        return 1.0 if self.shares is None else float((labelling.mix - self.shares).abs().sum() / 2)
 
     def accuracy(self, labelling: Labelling) -> float:
         """The source probe's calibrated belief in these labels, with the shift taken out.

@@ -7,6 +7,13 @@ from torch.nn import functional as F
 HEAD_GAIN = 10
 """The length of a linear head's input, at which it converges in few steps."""
 ITERATIONS = 50
+USUAL_SPREAD = 2.0
+"""Of one image's logits, in a trained classifier."""
+
+
+def usually_sharp(logits: Tensor) -> Tensor:
+    """An imported head may have been trained for any time, and be as sure or unsure as any."""
+    return logits * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)
 
 
 class Linear(nn.Module):

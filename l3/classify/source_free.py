@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from l3.classify.feeds import Feed
 from l3.classify.neighbours import nearest
 from l3.classify.network import Network
+from l3.resuming import Attributes
 
 RELABELLINGS = 15
 PSEUDO_LABEL_WEIGHT = 0.3
@@ -17,19 +18,31 @@ ATTRACTED = 3
 
 class Objective(Protocol):
     parameters: list[nn.Parameter]
+    kept: Attributes
 
-    def __init__(self, network: Network, feed: Feed, steps: int) -> None: ...
+    def __init__(
+        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+    ) -> None:
+        """`shares` is how common each class is expected to be, where not all are alike."""
 
     def __call__(self, batch: Tensor) -> Tensor: ...
+
+
+def rarity(shares: Tensor) -> Tensor:
+    """How many times rarer each class is than in an even mix, up to a hundred."""
+    return 1 / (len(shares) * shares).clamp_min(0.01)
 
 
 class Shot:
     """Liang et al. 2020: sure and varied predictions from a frozen head, and centroid labels."""
 
-    def __init__(self, network: Network, feed: Feed, steps: int) -> None:
+    def __init__(
+        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+    ) -> None:
         self._network, self._feed = network, feed
         self._step, self._interval = 0, max(steps // RELABELLINGS, 1)
-        self.parameters = network.below_head
+        self.parameters, self.kept = network.below_head, Attributes(self, "_step", "_labels")
+        self._rarity = None if shares is None else rarity(shares)
 
     def __call__(self, batch: Tensor) -> Tensor:
         if self._step % self._interval == 0:
@@ -39,6 +52,8 @@ class Shot:
         beliefs = logits.softmax(1)
         mix = beliefs.mean(0)
         information = -(mix * (mix + 1e-6).log()).sum() - F.cross_entropy(logits, beliefs)
+        if self._rarity is not None:
+            information = information - mix @ self._rarity.log()
         return PSEUDO_LABEL_WEIGHT * F.cross_entropy(logits, self._labels[batch]) - information
 
     @torch.no_grad()
@@ -55,9 +70,13 @@ class Shot:
 class Aad:
     """Yang et al. 2022: a prediction is drawn to its neighbours', and away from the batch's."""
 
-    def __init__(self, network: Network, feed: Feed, steps: int) -> None:
+    def __init__(
+        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+    ) -> None:
         self._network, self._feed, self._step, self._steps = network, feed, 0, steps
         self.parameters = list(network.parameters())
+        self.kept = Attributes(self, "_step", "_embedded", "_beliefs")
+        self._rarity = 1.0 if shares is None else rarity(shares)
         self._embedded = network.settled(feed.whole())
         self._beliefs = network.head(self._embedded).softmax(1).detach()
 
@@ -66,7 +85,7 @@ class Aad:
         beliefs = self._network.head(embedded).softmax(1)
         self._embedded[batch], self._beliefs[batch] = embedded.detach(), beliefs.detach()
         attraction = beliefs[:, None] * self._beliefs[nearest(self._embedded, ATTRACTED, batch)]
-        dispersion = beliefs.sum(0).square().sum() - beliefs.square().sum()
+        dispersion = (self._rarity * (beliefs.sum(0).square() - beliefs.square().sum(0))).sum()
         weight = 1 / (1 + 10 * self._step / self._steps)
         self._step += 1
         return (weight * dispersion - attraction.sum()) / len(batch)

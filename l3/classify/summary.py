@@ -1,10 +1,12 @@
 """What a classifier remembers of its source: nothing of one image, unless it is a whole class."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from l3.classify.linear import Linear
+from l3.classify.linear import USUAL_SPREAD, Linear, usually_sharp
 
 SCATTER_RANK = 128
 FOLDS = 5
@@ -29,6 +31,11 @@ class SourceSummary(nn.Module):
         self.register_buffer("scatter", torch.zeros(width, SCATTER_RANK))
         self.register_buffer("variance", torch.ones(()))
         self.register_buffer("sharpness", torch.ones(()))
+
+    @property
+    def is_known(self) -> bool:
+        """False for an imported model, and for a guess."""
+        return bool(self.counts.any())
 
     @property
     def centre(self) -> Tensor:
@@ -70,6 +77,27 @@ class SourceSummary(nn.Module):
             self.sharpness = _calibration(trial(features[unseen]), classes[unseen])
         else:
             self.sharpness = _calibration(self.probe(features), classes)
+
+    @classmethod
+    def guessed(cls, head: Linear, features: Tensor, lean: float = math.inf) -> "SourceSummary":
+        """For an imported model, from its head and a target: a class lies along its weights.
+
+        That counts as `lean` images against those that the head gives to the class.
+        """
+        guess = cls(*head.weight.T.shape).to(features.device)
+        guess.probe.become(head)
+        logits, centred = head(features), features - features.mean(0)
+        directions = head.weight - head.weight[logits.argmax(1)].mean(0)
+        own = directions[logits.argmax(1)]
+        scale = ((centred * own).sum() / own.square().sum().clamp_min(1e-12)).clamp_min(1e-6)
+        offsets = scale * directions
+        if lean < math.inf:
+            beliefs = (2 * usually_sharp(logits)).softmax(1)
+            offsets = (beliefs.T @ centred + lean * offsets) / (beliefs.sum(0)[:, None] + lean)
+        guess.means = features.mean(0) + offsets
+        guess.variance = (centred - scale * own).square().sum(1).mean().clamp_min(1e-8)
+        guess.sharpness = 2 * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)
+        return guess
 
 
 def _calibration(logits: Tensor, targets: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from enum import Enum
 from torch import Tensor
 
 from l3.classify.evidence import Evidence, Labelling
-from l3.manifest import Verdict
+from l3.outcomes import Verdict
 
 MOST_IMAGES = 10_000
 FEWEST_IMAGES, FEWEST_PER_CLASS = 100, 7
@@ -16,6 +16,9 @@ CLUSTERED = 0.3
 """The separation below which images cluster by something other than their class."""
 COLLAPSE = 0.6
 """The share of its classes in use below which a model has collapsed."""
+EXPECTED = 0.25
+BLIND_GAIN, CLEAR_BLIND_GAIN = 0.05, 0.08
+"""In cohesion, for an imported model. Clustering adds nearly as much where nothing has shifted."""
 
 
 class Finding(Enum):
@@ -35,9 +38,17 @@ class Finding(Enum):
     MIXED = "unclear", "Some of the evidence is for the new labels, and some against."
     SLIGHT = "unclear", "The evidence is for the new labels, but few of them changed."
     IMPROVED = "helped", "Similar images share a label more often, and classes match the source's."
+    COHERENT = "helped", "Similar images share a label much more often than before."
 
 
 def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
+    finding = _weigh(evidence, before, after)
+    # The user's word on the classes' shares is evidence too.
+    meets_shares = evidence.miss(after) < evidence.miss(before)
+    return Finding.MIXED if meets_shares and finding.value[0] == "hurt" else finding
+
+
+def _weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
     images, changed = len(after.labels), _changed(before, after)
     likeness = after.likeness / max(before.likeness, 1e-6)
     cohesion, widening = after.cohesion - before.cohesion, after.classes / before.classes
@@ -45,8 +56,10 @@ def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
     far = evidence.shift >= FAR_SHIFT
     if changed * images < 3:
         return Finding.UNCHANGED
-    if widening < COLLAPSE:
+    if widening < COLLAPSE and evidence.miss(after) > EXPECTED:
         return Finding.COLLAPSED if min(cohesion, likeness - 1) < 0 else Finding.NARROWED
+    if not evidence.knows_source:
+        return _weigh_blind(before, after)
     if evidence.source_class_size < FEWEST_TAUGHT:
         return Finding.FEW_TAUGHT
     if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
@@ -77,20 +90,37 @@ def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
     return Finding.SLIGHT if changed < SMALL_CHANGE else Finding.IMPROVED
 
 
+def _weigh_blind(before: Labelling, after: Labelling) -> Finding:
+    """Likeness is to the head's own weights here, and so only its fall says anything."""
+    cohesion = after.cohesion - before.cohesion
+    if after.likeness < 0.94 * before.likeness and cohesion < CLEAR_BLIND_GAIN:
+        return Finding.SPLIT
+    if cohesion < -0.03:
+        return Finding.SCATTERED
+    if len(after.labels) < max(FEWEST_IMAGES, FEWEST_PER_CLASS * after.classes):
+        return Finding.FEW_IMAGES
+    if after.classes < 2.5 and after.evenness < 0.95:
+        return Finding.LOPSIDED
+    if cohesion < BLIND_GAIN or after.likeness < 0.9 * before.likeness:
+        return Finding.MIXED
+    clear = cohesion >= CLEAR_BLIND_GAIN and _changed(before, after) >= SMALL_CHANGE
+    return Finding.COHERENT if clear else Finding.SLIGHT
+
+
 def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
     """From each model's logits for the evidence's images."""
     before, after = evidence.of(unadapted), evidence.of(adapted)
     finding = weigh(evidence, before, after)
     outcome, reason = finding.value
+    of_source = {"shift": evidence.shift, "source_separation": evidence.separation}
     return Verdict(
         outcome=outcome,
         reason=reason,
-        estimated_accuracy=evidence.accuracy(after),
+        estimated_accuracy=evidence.accuracy(after) if evidence.knows_source else None,
         collapsed=finding in (Finding.COLLAPSED, Finding.NARROWED) or bool(after.mix.max() > 0.99),
         evidence={
             "images": len(after.labels),
-            "shift": evidence.shift,
-            "source_separation": evidence.separation,
+            **(of_source if evidence.knows_source else {}),
             "changed": _changed(before, after),
             **{
                 f"{name}_{stage}": getattr(labelling, name)

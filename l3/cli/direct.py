@@ -13,6 +13,7 @@ from l3.folders import filling
 from l3.manifest import Manifest
 from l3.report.classes import write_classes
 from l3.report.weights import write_weights
+from l3.resuming import Resumption
 from l3.segment.export import write_masks
 from l3.segment.spec import MaskReport
 from l3.service.checks import domain_of
@@ -50,6 +51,7 @@ def adapt(
     file: Path,
     dataset: Dataset,
     source: Dataset | None,
+    check: Dataset | None,
     method: str,
     settings: dict[str, Any],
     seed: int,
@@ -65,6 +67,7 @@ def adapt(
             settings,
             method=method,
             source=source,
+            check=check,
             seed=seed,
             noise=noise,
             hold_out=hold_out,
@@ -92,6 +95,7 @@ def evaluate(
     document: dict[str, Any] = {"metrics": []}
     for score in found.scores:
         row = run | {"name": score.name, "value": score.value, "samples": score.samples}
+        row["interval"] = score.interval
         condition = {k: v for k, v in {"noise": noise, "split": score.split}.items() if v}
         document["metrics"].append(row | ({"condition": condition} if condition else {}))
     if confusion := found.confusion:
@@ -102,6 +106,18 @@ def evaluate(
             with filling(out) as scratch:
                 document["files"] = write_classes({manifest.method: confusion}, scratch)
     return document
+
+
+def import_weights(
+    weights: Path, arch: str, classes: list[str], preprocessing: dict[str, Any], out: Path
+) -> Manifest:
+    imported = engine.import_weights(weights, arch, classes, preprocessing)
+    imported.save(out)
+    return imported.manifest
+
+
+def export(file: Path, weights: Path | None, out: Path, *, as_onnx: bool) -> None:
+    (engine.export_onnx if as_onnx else engine.export_bundle)(Checkpoint.load(file, weights), out)
 
 
 def image_weights(file: Path, source: Dataset, out: Path) -> list[str]:
@@ -134,6 +150,7 @@ def masks(dataset: Dataset, settings: MaskSettings, out: Path, sample: int | Non
 
 @contextmanager
 def _workspace() -> Iterator[Workspace]:
-    cache = ServiceSettings.from_environment().cache_of(DEFAULT_PROJECT)
+    settings = ServiceSettings.from_environment()
+    resume = Resumption(settings.home / "training", settings.save_seconds)
     with Bars() as bars:
-        yield Workspace(cache=cache, progress=bars)
+        yield Workspace(settings.cache_of(DEFAULT_PROJECT), progress=bars, resume=resume)

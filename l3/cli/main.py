@@ -5,29 +5,28 @@ import signal
 import sys
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import l3
+from l3.cli import datasets, operating, porting
 from l3.cli import options as of
 from l3.cli.output import (
     Bars,
     print_json,
     print_predictions,
     print_scores,
-    print_table,
+    report_checkpoint,
     say,
+    say_check,
     say_shift,
     say_verdict,
 )
 from l3.errors import InvalidSettings, L3Error
 from l3.service.errors import describe
-from l3.settings import MAX_NOISE, MaskSettings
-
-if TYPE_CHECKING:
-    from l3.manifest import Manifest
+from l3.settings import MAX_NOISE
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -52,12 +51,14 @@ def demo(
     count: Annotated[int | None, Option(min=1, help="Scenes to render for each domain.")] = None,
     sets: of.Sets = None,
     out: of.OutFolder = Path("l3-demo"),
+    devices: of.Devices = None,
     as_json: of.Json = False,
 ) -> None:
     """Render two domains, then train, adapt and evaluate on them."""
     from l3.cli import experiments
 
-    experiments.demo(method, seed or [0], of.read_settings(sets), count, out, as_json)
+    where = experiments.Where(out, devices, as_json)
+    experiments.demo(method, seed or [0], of.read_settings(sets), count, where)
 
 
 @app.command()
@@ -71,26 +72,35 @@ def run(
         list[int] | None,
         Option(min=0, max=MAX_NOISE, help="For vqa: also adapt and score at these steps of noise."),
     ] = None,
+    check: of.Check = None,
+    column: of.Columns = None,
+    angle: of.Angles = None,
+    shares: of.Shares = None,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
     out: of.OutFolder = Path("l3-run"),
+    devices: of.Devices = None,
     as_json: of.Json = False,
 ) -> None:
     """Train, adapt and evaluate, by default with l3 or auto, and always beside source-only."""
     from l3.cli import experiments
     from l3.service.specs import ExperimentSpec
 
-    settings = of.read_settings(sets, backbone=backbone)
+    named = {"columns": of.listed(column), "angles": of.listed(angle)}
+    settings = of.read_settings(
+        sets, backbone=backbone, class_shares=of.read_shares(shares), **named
+    )
     spec = ExperimentSpec.model_construct(
         task=task,
         methods=method or [],
         source=str(source),
         target=str(target),
+        check=str(check) if check else None,
         seeds=seed or [0],
         noise=noise or [],
         settings=settings,
     )
-    experiments.carry_out(spec, Path(), out, as_json)
+    experiments.carry_out(spec, Path(), experiments.Where(out, devices, as_json))
 
 
 @app.command()
@@ -98,13 +108,14 @@ def experiment(
     recipe: Annotated[Path, Argument(help="A TOML file: methods, directions and seeds.")],
     data: Annotated[Path, Option(help="The folder that its datasets' paths start from.")] = Path(),
     out: of.OutFolder = Path("l3-run"),
+    devices: of.Devices = None,
     as_json: of.Json = False,
 ) -> None:
     """Run every method of a recipe, in every direction, with every seed."""
     from l3.cli import experiments
     from l3.cli.recipes import read_recipe
 
-    experiments.carry_out(read_recipe(recipe), data, out, as_json)
+    experiments.carry_out(read_recipe(recipe), data, experiments.Where(out, devices, as_json))
 
 
 @app.command()
@@ -116,6 +127,8 @@ def train(
     target: Annotated[Path | None, Option(help="For a method that trains with it: dann.")] = None,
     hold_out: of.HoldOut = False,
     seed: of.Seed = 0,
+    column: of.Columns = None,
+    angle: of.Angles = None,
     backbone: of.Backbone = None,
     sets: of.Sets = None,
     as_json: of.Json = False,
@@ -127,7 +140,8 @@ def train(
 
     method = method or catalog.find_task(task).default_method
     catalog.check_target_given(task, method, target is not None)
-    settings = with_local_paths(of.read_settings(sets, backbone=backbone))
+    named = {"columns": of.listed(column), "angles": of.listed(angle)}
+    settings = with_local_paths(of.read_settings(sets, backbone=backbone, **named))
     chosen = catalog.train_settings(task, method, settings)
     of.check_out(out, file=True)
     with dataset_at(folder) as dataset, optional_dataset_at(target) as beside:
@@ -136,7 +150,7 @@ def train(
         from l3.cli import direct
 
         trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, out)
-    _report_checkpoint(trained, out, as_json)
+    report_checkpoint(trained, out, as_json)
 
 
 @app.command()
@@ -149,6 +163,8 @@ def adapt(
     seed: Annotated[
         int | None, Option(min=0, max=of.MAX_SEED, help="By default the checkpoint's.")
     ] = None,
+    check: of.Check = None,
+    shares: of.Shares = None,
     noise: of.Noise = 0,
     hold_out: of.HoldOut = False,
     backbone: of.Backbone = None,
@@ -163,21 +179,30 @@ def adapt(
 
     manifest = read_manifest(checkpoint)
     method = catalog.adapt_method(manifest, method)
-    settings = with_local_paths(of.read_settings(sets, backbone=backbone))
+    given = of.read_settings(sets, backbone=backbone, class_shares=of.read_shares(shares))
+    settings = with_local_paths(given)
     catalog.adapt_settings(manifest, method, settings)
     catalog.check_source_given(manifest.task, method, source is not None)
     catalog.check_noise(manifest.task, noise)
     of.check_out(out, file=True)
     seed = manifest.seed if seed is None else seed
-    with dataset_at(folder) as dataset, optional_dataset_at(source) as beside:
+    with (
+        dataset_at(folder) as dataset,
+        optional_dataset_at(source) as beside,
+        optional_dataset_at(check) as checked,
+    ):
+        if checked is not None:
+            catalog.check_labels(manifest, checked)
+
         from l3.cli import direct
 
         adapted = direct.adapt(
-            checkpoint, dataset, beside, method, settings, seed, noise, hold_out, out
+            checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, out
         )
     say_shift(method, adapted.model_dump()["shift"])
     say_verdict(method, adapted.model_dump()["verdict"])
-    _report_checkpoint(adapted, out, as_json)
+    say_check(method, adapted.model_dump()["check"])
+    report_checkpoint(adapted, out, as_json)
 
 
 @app.command()
@@ -233,7 +258,7 @@ def predict(
     weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
-    """Latents, classes or answers for images."""
+    """Classes, values, latents or answers for images."""
     from l3 import catalog
     from l3.cli.inputs import images_at, name_of, to_predict
     from l3.manifest import read_manifest
@@ -311,127 +336,8 @@ def weights(
     say(f"Wrote {' and '.join(files)}.")
 
 
-@app.command()
-def masks(
-    folder: of.Folder,
-    out: of.OutFolder,
-    preset: Annotated[str | None, Option(help="auto, fast, distilled, reference or own.")] = None,
-    segmenter: Annotated[str | None, Option(help="Such as sam2.1-tiny or sam-vit-b.")] = None,
-    weights: Annotated[str | None, Option(help="A path to the segmenter's weights.")] = None,
-    max_masks: Annotated[int | None, Option(help="For each image. By default 100.")] = None,
-    sample: Annotated[int | None, Option(min=1, help="Only this many images, to preview.")] = None,
-    sets: of.Sets = None,
-    as_json: of.Json = False,
-) -> None:
-    """Write a folder's masks to masks.jsonl, with a preview picture."""
-    from l3.cli.inputs import dataset_at
-    from l3.service.checks import with_local_paths
-
-    given = of.read_settings(
-        sets, preset=preset, segmenter=segmenter, segmenter_weights=weights, max_masks=max_masks
-    )
-    settings = MaskSettings.parse({"max_masks": 100, **with_local_paths(given)})
-    of.check_out(out, folder)
-    with dataset_at(folder) as dataset:
-        from l3.cli import direct
-
-        report = direct.masks(dataset, settings, out, sample)
-    files = {"masks": str(out / "masks.jsonl"), "preview": str(out / "preview.png")}
-    if as_json:
-        print_json(report.model_dump(mode="json") | files)
-    if audit := report.segmenter.audit:
-        say(f"A student agreed {audit.agreement:.2f} with SAM, and needs {audit.required}.")
-    say(
-        f"Wrote {' and '.join(files.values())}: {report.images} images, {report.computed} of them "
-        f"newly segmented, with the preset {report.segmenter.preset!r}."
-    )
-
-
-@app.command()
-def scenes(
-    kind: Annotated[str, Argument(help="What to render: arm, sunlight, pointlight or counting.")],
-    out: Annotated[Path, Option(help="A new or empty folder.")],
-    look: Annotated[
-        str | None, Option(help="toy, real or (arm) realistic; for lights, original or metal.")
-    ] = None,
-    count: Annotated[int, Option(min=1)] = 1000,
-    seed: of.Seed = 0,
-    as_json: of.Json = False,
-) -> None:
-    """Render a labelled dataset."""
-    from l3.scenes import write_scenes
-
-    of.check_out(out)
-    with Bars() as bars:
-        look = write_scenes(kind, look, count, seed, out, bars)
-    if as_json:
-        print_json({"out": str(out), "kind": kind, "look": look, "count": count, "seed": seed})
-    say(f"Wrote {count} scenes to {out}.")
-
-
-@app.command()
-def mpi3d(
-    file: Annotated[Path, Argument(help="One of MPI3D's .npz files.")],
-    out: Annotated[Path, Option(help="A new or empty folder.")],
-    count: Annotated[int, Option(help="Images to draw.")] = 10_000,
-    seed: of.Seed = 0,
-    as_json: of.Json = False,
-) -> None:
-    """Draw a labelled dataset from MPI3D. The same rows are held out in every look."""
-    from l3.cli.inputs import check_exists
-    from l3.data.mpi3d import write_sample
-
-    check_exists(file)
-    of.check_out(out)
-    with Bars() as bars:
-        write_sample(file, count, seed, out, bars)
-    if as_json:
-        print_json({"out": str(out), "count": count, "seed": seed})
-    say(f"Wrote {count} images to {out}.")
-
-
-@app.command()
-def score(
-    latents: Annotated[Path, Option(help="A CSV with a row of latents for each sample.")],
-    factors: Annotated[Path, Option(help="A CSV with the same samples' true factors.")],
-    seed: of.Seed = 0,
-    as_json: of.Json = False,
-) -> None:
-    """MIG, DCI and FactorVAE score of anyone's latents."""
-    from l3.metrics.tables import score_tables
-
-    scores, samples = score_tables(latents, factors, seed)
-    row = {"method": "external", "domain": "source", "seed": seed, "samples": samples}
-    if as_json:
-        print_json({"metrics": [row | {"name": n, "value": v} for n, v in scores.items()]})
-    else:
-        print_table([*scores, "rows"], [[*(f"{v:.3f}" for v in scores.values()), str(samples)]])
-
-
-@app.command()
-def serve(
-    host: Annotated[str, Option(help="Any but loopback needs L3_API_KEY.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
-    no_worker: Annotated[bool, Option("--no-worker", help="Leave jobs to `l3 worker`.")] = False,
-) -> None:
-    """Run the REST API, a worker and inference."""
-    from l3.cli import serving
-
-    serving.serve(host, port, worker=not no_worker)
-
-
-@app.command()
-def worker() -> None:
-    """Run jobs on one device, which CUDA_VISIBLE_DEVICES picks."""
-    from l3.cli import serving
-
-    serving.work()
-
-
-def _report_checkpoint(manifest: "Manifest", out: Path, as_json: bool) -> None:
-    if as_json:
-        print_json({"checkpoint": str(out), "verdict": manifest.verdict, "manifest": manifest})
-    say(f"Wrote {out}.")
+for commands in (porting, datasets, operating):
+    app.add_typer(commands.app)
 
 
 def main() -> None:

@@ -17,7 +17,9 @@ MovedWeights = Annotated[
     Path | None, Option(help="Where the checkpoint's own segmenter weights lie now.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
-Task = Annotated[str, Option(help="What labels mean: classify, vqa, disentangle or causal.")]
+Task = Annotated[
+    str, Option(help="What labels mean: classify, regress, vqa, disentangle or causal.")
+]
 Methods = Annotated[
     list[str] | None,
     Option("--method", help="Such as l3 or auto. Repeat it, or list several."),
@@ -33,6 +35,21 @@ HoldOut = Annotated[
     bool, Option("--hold-out", help="For classify: leave a fifth of the target unseen, to score.")
 ]
 Backbone = Annotated[str | None, Option(help="A pretrained model on the Hugging Face hub.")]
+Check = Annotated[
+    Path | None, Option(help="A few labelled target images: left out, and scored before and after.")
+]
+Columns = Annotated[
+    list[str] | None, Option("--column", help="For regress. By default every column of numbers.")
+]
+Angles = Annotated[
+    list[str] | None,
+    Option("--angle", metavar="NAME[=UNIT]", help="For regress: a column that wraps."),
+]
+Shares = Annotated[
+    str | None,
+    Option("--class-shares", help="In the target: even, a CSV or JSON file, or cat=0.8,dog=0.2."),
+]
+Devices = Annotated[str | None, Option(help="Such as 0,1 or cpu. By default every GPU.")]
 Sets = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")
 ]
@@ -42,7 +59,7 @@ Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folde
 OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write to.")]
 
-_LISTS = ("--method", "--seed", "--set", "--noise")
+_LISTS = ("--method", "--seed", "--set", "--noise", "--column", "--angle")
 
 
 def spread_lists(arguments: list[str]) -> list[str]:
@@ -75,6 +92,23 @@ def read_settings(pairs: list[str] | None, **named: object) -> dict[str, Any]:
     return settings
 
 
+def listed(given: list[str] | None) -> str | None:
+    return ",".join(given) if given else None
+
+
+def read_shares(given: str | None) -> Any:
+    from l3.imported import class_files
+
+    if given is None or given == "even":
+        return given
+    if "=" not in given or Path(given[:200]).is_file():
+        return class_files.read_shares(Path(given))
+    pairs = [pair.rpartition("=")[::2] for pair in given.split(",")]
+    if len(dict(pairs)) < len(pairs) or not all(name for name, _ in pairs):
+        raise InvalidSettings(f"--class-shares takes each NAME=SHARE once, unlike {given!r}.")
+    return {name: share.strip(" %") for name, share in pairs}
+
+
 def check_out(out: Path, *datasets: Path, file: bool = False) -> None:
     """Refuse now an `--out` that could not be written after hours of work."""
     resolved = out.resolve()
@@ -85,7 +119,9 @@ def check_out(out: Path, *datasets: Path, file: bool = False) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InvalidSettings(f"--out {out} cannot be written: {nearest} is not a writable folder.")
     for dataset in datasets:
-        if resolved.is_relative_to(dataset.resolve()):
+        if resolved == dataset.resolve() and file:
+            raise InvalidSettings(f"--out {out} is an input, and would be lost. Give another.")
+        if resolved.is_relative_to(dataset.resolve()) and not file:
             raise InvalidSettings(
                 f"--out {out} is inside the dataset {dataset}, and its pictures would become "
                 "part of it. Give a folder outside."

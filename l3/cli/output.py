@@ -1,11 +1,11 @@
 """Results go to standard output; progress and messages to standard error."""
 
-import statistics
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Console
 from rich.progress import (
@@ -19,8 +19,11 @@ from rich.progress import (
 
 from l3.service.jsontext import to_json
 
+if TYPE_CHECKING:
+    from l3.manifest import Manifest
+
 _LOG_SECONDS = 15
-_ONLY_IN_JSON = ("probabilities", "answers", "regions", "unknown_words", "grad_cam")
+_ONLY_IN_JSON = ("probabilities", "logits", "answers", "regions", "unknown_words", "grad_cam")
 
 
 def printable(text: str) -> str:
@@ -46,26 +49,41 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
-    """A line for each method, domain and condition; over several seeds, mean ± deviation."""
-    # Breakdowns such as `probe/shape` are left to the JSON.
-    names = list(dict.fromkeys(row["name"] for row in metrics if "/" not in row["name"]))
-    lines: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    """A line for each method, domain and condition; over several seeds, mean ± deviation.
+
+    An interval follows in brackets.
+    """
+    from l3.report.summary import Scored, Spread, is_headline
+
+    names = list(dict.fromkeys(row["name"] for row in metrics if is_headline(row["name"])))
+    lines: dict[tuple[str, str], dict[str, list[Scored]]] = defaultdict(lambda: defaultdict(list))
     samples = {}
     for row in metrics:
         condition = row.get("condition", {}).items()
         notes = (value if isinstance(value, str) else f"{key} {value}" for key, value in condition)
         domain = ", ".join([row["domain"], *notes])
-        values = lines[row["method"], domain][row["name"]]
-        values += [] if row["value"] is None else [row["value"]]
+        scores = lines[row["method"], domain][row["name"]]
+        scores += [] if row["value"] is None else [Scored(row["value"], *row["interval"] or ())]
         if row["name"] in names:
             samples[row["method"], domain] = str(row["samples"])
     print_table(
         ["method", "domain", *names, "samples"],
         (
-            [*key, *(_mean(line[name]) for name in names), samples[key]]
+            [*key, *(str(Spread.of(line[name])) or "-" for name in names), samples[key]]
             for key, line in lines.items()
         ),
     )
+
+
+def report_checkpoint(manifest: "Manifest", out: Path, as_json: bool) -> None:
+    from l3.notices import notices
+
+    said = {"verdict": manifest.verdict, "check": manifest.check, "warnings": notices(manifest)}
+    if as_json:
+        print_json({"checkpoint": str(out), **said, "manifest": manifest})
+    for notice in notices(manifest) if manifest.parent is None else ():
+        say(notice)
+    say(f"Wrote {out}.")
 
 
 def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
@@ -79,9 +97,20 @@ def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
 def say_verdict(title: str, verdict: Mapping[str, Any] | None) -> None:
     if verdict:
         collapse = " The model gives nearly every image one of a few labels." * verdict["collapsed"]
+        estimate = verdict["estimated_accuracy"]
+        guess = "" if estimate is None else f" Its accuracy is estimated at {estimate:.2f}."
+        say(f"{title}: {verdict['outcome']}. {verdict['reason']}{collapse}{guess}")
+
+
+def say_check(title: str, check: Mapping[str, Any] | None) -> None:
+    if check:
+        interval = (
+            " (95%: {:+.3f} to {:+.3f})".format(*check["interval"]) if check["interval"] else ""
+        )
         say(
-            f"{title}: {verdict['outcome']}. {verdict['reason']}{collapse} Its accuracy on the "
-            f"target is estimated at {verdict['estimated_accuracy']:.2f}."
+            f"{title}, on the check set: {check['outcome']}. Its {check['name']} went from "
+            f"{check['before']:.3f} to {check['after']:.3f}, by {check['change']:+.3f}{interval}. Of "
+            f"{check['samples']} samples, {check['better']} got better and {check['worse']} worse."
         )
 
 
@@ -104,13 +133,6 @@ def _cell(value: object) -> str:
         case dict():
             return " ".join(f"{name}={_cell(item)}" for name, item in value.items())
     return str(value)
-
-
-def _mean(values: list[float]) -> str:
-    if not values:
-        return "-"
-    spread = f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.3f}{spread}"
 
 
 class Bars:

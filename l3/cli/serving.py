@@ -1,75 +1,88 @@
-"""The service as `l3 serve` and `l3 worker` run it, and as `l3 run` embeds it."""
+"""The service's processes, and the service that `l3 run` embeds."""
 
-import logging
 import secrets
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from sqlalchemy import update
+
 from l3.cli.output import say
 from l3.client import Client
 from l3.service.backend import connect
+from l3.service.logs import log_to_stderr
 from l3.service.processes import preload_engine
 from l3.service.settings import MEMORY_BROKER, ServiceSettings
+from l3.service.sweeping import sweeping
+from l3.service.tables import JobRow
 from l3_api.server import listen, running_api
+from l3_worker.devices import find_devices
 from l3_worker.worker import running_worker
 
 
-def serve(host: str, port: int, *, worker: bool) -> None:
+def serve(host: str, port: int, devices: str | None, *, worker: bool, only_inference: bool) -> None:
     settings = ServiceSettings.from_environment()
-    _log_to_stderr()
+    if only_inference:
+        settings = settings.model_copy(update={"inference_url": None})
+    log_to_stderr(settings)
     with suppress(KeyboardInterrupt), ExitStack() as parts:
-        listener = parts.enter_context(listen(settings, host, port))
         backend = parts.enter_context(connect(settings, worker_here=worker))
+        listener = parts.enter_context(listen(backend, host, port))
         preload_engine()
-        url = parts.enter_context(running_api(backend, listener))
-        if worker:
-            parts.enter_context(running_worker(backend))
+        # Inference alone takes the first GPU when it starts, and need not wait to learn of them.
+        found = find_devices(devices) if devices else None
+        api = running_api(
+            backend, listener, found[0] if found else None, only_inference=only_inference
+        )
+        url = parts.enter_context(api)
+        parts.enter_context(sweeping(backend, store=not only_inference))
         say(f"Serving on {url}, with files in {settings.store_folder}. Ctrl-C stops it.")
+        if worker:
+            parts.enter_context(running_worker(backend, found or find_devices(None)))
         _wait_for_interrupt()
 
 
-def work() -> None:
+def work(devices: str | None) -> None:
     settings = ServiceSettings.from_environment()
-    _log_to_stderr()
-    with suppress(KeyboardInterrupt), connect(settings) as backend, running_worker(backend):
-        say("Waiting for jobs. Ctrl-C stops it.")
-        _wait_for_interrupt()
+    log_to_stderr(settings)
+    with suppress(KeyboardInterrupt), connect(settings) as backend:
+        found = find_devices(devices)
+        with running_worker(backend, found), sweeping(backend, store=False):
+            say(f"Waiting for jobs on {', '.join(d.name for d in found)}. Ctrl-C stops it.")
+            _wait_for_interrupt()
 
 
 @contextmanager
-def embedded(settings: ServiceSettings) -> Iterator[Client]:
+def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iterator[Client]:
     """A service for this command alone, with its own database, store, port and key.
 
     It shares only the cache with other commands, so neither side can take the other's jobs.
     """
-    with tempfile.TemporaryDirectory(prefix="l3-", ignore_cleanup_errors=True) as home:
-        own = settings.model_copy(
-            update={
-                "home": Path(home),
-                "database_url": None,
-                "broker_url": MEMORY_BROKER,
-                "store_url": None,
-                "cache_dir": settings.cache_folder,
-                "api_key": secrets.token_urlsafe(),
-                "allowed_folder": Path("/"),
-            }
-        )
+    own = settings.model_copy(
+        update={
+            "home": home,
+            "database_url": None,
+            "broker_url": MEMORY_BROKER,
+            "store_url": None,
+            "inference_url": None,
+            "cache_dir": settings.cache_folder,
+            "api_key": secrets.token_urlsafe(),
+            "allowed_folder": Path("/"),
+            "allowed_models": ("*",),
+        }
+    )
+    preload_engine()
+    with connect(own) as backend:
+        with backend.database.write() as session:  # What a killed command had in hand.
+            session.execute(update(JobRow).filter_by(status="running").values(status="queued"))
         with (
-            listen(own, "127.0.0.1", 0) as listener,
-            connect(own) as backend,
-            running_api(backend, listener) as url,
-            running_worker(backend),
+            listen(backend, "127.0.0.1", 0) as listener,
+            running_api(backend, listener, None) as url,
+            running_worker(backend, find_devices(devices)),
             Client(url, own.api_key, use_proxies=False) as client,
         ):
             yield client
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("l3").setLevel(logging.INFO)
 
 
 def _wait_for_interrupt() -> None:

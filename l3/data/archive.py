@@ -7,6 +7,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from typing import IO, Any
 
 from l3.data.files import is_junk
 from l3.errors import InvalidDataset
+from l3.progress import Progress, silent
 
 MAX_ENTRIES = 5_000_000
 MAX_UNPACKED_BYTES = 256 * 2**30
@@ -45,14 +47,22 @@ class _Entry:
     open: Callable[[], Any]
 
 
-def unpack(archive: Path, folder: Path) -> None:
+@dataclass(frozen=True)
+class Limits:
+    entries: int = MAX_ENTRIES
+    unpacked_bytes: int = MAX_UNPACKED_BYTES
+
+
+def unpack(
+    archive: Path, folder: Path, limits: Limits | None = None, progress: Progress = silent
+) -> None:
     """Unpack a zip or tar into a new or empty folder. A failure leaves the folder as it was."""
     existed = folder.exists()
     if existed and any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty")
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        _unpack(archive, folder)
+        _unpack(archive, folder, limits or Limits(), progress)
     except BaseException:
         shutil.rmtree(folder)
         if existed:
@@ -60,13 +70,14 @@ def unpack(archive: Path, folder: Path) -> None:
         raise
 
 
-def _unpack(archive: Path, folder: Path) -> None:
+def _unpack(archive: Path, folder: Path, limits: Limits, progress: Progress) -> None:
     files = 0
     try:
-        for parts, entry in _files(archive):
+        for parts, entry in _files(archive, limits):
             with entry.open() as source:
                 _write(source, folder.joinpath(*parts), entry.name)
             files += 1
+            progress("Unpacking", files, files + 1)
     except UnicodeError:
         raise InvalidDataset(
             "The archive has a file name that is not UTF-8. Pack it with UTF-8 names, or use "
@@ -81,12 +92,12 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise InvalidDataset("The archive is empty. Pack a folder of images as a zip or a tar.")
 
 
-def _files(archive: Path) -> Iterator[tuple[tuple[str, ...], _Entry]]:
+def _files(archive: Path, limits: Limits) -> Iterator[tuple[tuple[str, ...], _Entry]]:
     packed = archive.stat().st_size
     # Tar is tried first: one that ends with a zip file also passes for a zip.
     if tar := _open_tar(archive):
         with tar:
-            yield from _checked(_tar_entries(tar), packed)
+            yield from _checked(_tar_entries(tar), packed, limits)
     elif zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as file:
             if file.namelist() == ["images.npy"]:
@@ -95,25 +106,28 @@ def _files(archive: Path) -> Iterator[tuple[tuple[str, ...], _Entry]]:
                     "from it with `l3 mpi3d`."
                 )
             # A zip lists its entries up front, so all are checked before one is written.
-            yield from list(_checked(_zip_entries(file), packed))
+            deque(_checked(_zip_entries(file), packed, limits), maxlen=0)
+            yield from _checked(_zip_entries(file), packed, limits)
     elif packed:
         raise InvalidDataset("The file is not a zip or tar archive, or it is cut short.")
 
 
-def _checked(entries: Iterator[_Entry], packed: int) -> Iterator[tuple[tuple[str, ...], _Entry]]:
-    allowed = min(MAX_UNPACKED_BYTES, max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION))
+def _checked(
+    entries: Iterator[_Entry], packed: int, limits: Limits
+) -> Iterator[tuple[tuple[str, ...], _Entry]]:
+    allowed = min(limits.unpacked_bytes, max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION))
     unpacked = 0
     for count, entry in enumerate(entries, 1):
         unpacked += max(entry.size, 0)
-        if count > MAX_ENTRIES:
-            raise InvalidDataset(f"The archive has over {MAX_ENTRIES:,} entries. Split it.")
+        if count > limits.entries:
+            raise InvalidDataset(f"The archive has over {limits.entries:,} entries. Split it.")
         if unpacked > allowed:
             raise InvalidDataset(
                 f"The archive unpacks to more than {allowed >> 20:,} MiB. The limit is "
-                f"{MAX_EXPANSION} times its own size, and {MAX_UNPACKED_BYTES >> 30} GiB. "
+                f"{MAX_EXPANSION} times its own size, and {limits.unpacked_bytes / 2**30:.4g} GiB. "
                 "Split it, or pack it without compression."
             )
-        parts = _safe_parts(entry.name)
+        parts = safe_parts(entry.name)
         if entry.is_folder or not parts or any(map(is_junk, parts)):
             continue
         if not entry.is_file:
@@ -150,7 +164,8 @@ def _open_tar(archive: Path) -> tarfile.TarFile | None:
 
 
 def _tar_entries(file: tarfile.TarFile) -> Iterator[_Entry]:
-    for info in file:
+    while info := file.next():
+        file.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
         opener = partial(file.extractfile, info)
         yield _Entry(info.name, info.size, info.isdir(), info.isreg(), opener)
     # tarfile stops silently at a cut or broken header. Reading on also checks gzip's checksum.
@@ -159,7 +174,7 @@ def _tar_entries(file: tarfile.TarFile) -> Iterator[_Entry]:
         raise EOFError("it has no end marker")
 
 
-def _safe_parts(name: str) -> tuple[str, ...]:
+def safe_parts(name: str) -> tuple[str, ...]:
     path = PureWindowsPath(name)  # splits at both kinds of slash, and knows drives
     if path.anchor or ".." in path.parts or "\0" in name:
         raise InvalidDataset(

@@ -144,6 +144,22 @@ class Dataset:
         width, height = grid_of((sample.width, sample.height))
         return Masks(height, width, ())
 
+    def without(self, other: "Dataset | None") -> "Dataset":
+        """Less the other's images: the same files, or the same pixels saved anew."""
+        if other is None:
+            return self
+        index = self.index
+        shared = np.isin(index.digests.view("V32")[:, 0], other.index.digests.view("V32")[:, 0])
+        if not (index.feature_width or other.index.feature_width):
+            pixels = {other._pixel_digest(row) for row in other.by_content(range(len(other)))}
+            sized = np.isin(index.sizes @ [1 << 32, 1], other.index.sizes @ [1 << 32, 1])
+            for row in np.flatnonzero(sized & ~shared).tolist():
+                shared[row] = self._pixel_digest(row) in pixels
+        return Dataset(self.root, index.where(~shared))
+
+    def _pixel_digest(self, row: int) -> bytes:
+        return hashlib.sha256(self.image(row).tobytes()).digest()
+
     def by_content(self, rows: Rows, held_out: bool | None = None) -> list[int]:
         """One of the rows for each distinct image, in order of digest.
 

@@ -1,17 +1,17 @@
 """All that a scan learns about a dataset, as flat arrays in one versioned file."""
 
 import json
-import uuid
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from l3.errors import InvalidDataset
+from l3.folders import write_whole
 
 INDEX_VERSION = 1
 BLANK = -1
@@ -62,6 +62,12 @@ class Index:
     record_spans: NDArray[np.int64] | None = None
     """(N, 2): where each image's features lie in their file."""
 
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        """Only these files. Its digests stay those of the whole."""
+        by_row = ("name_spans", "digests", "content", "sizes", "held_out", "codes", "record_spans")
+        arrays = {name: getattr(self, name) for name in by_row}
+        return replace(self, **{k: array[kept] for k, array in arrays.items() if array is not None})
+
     def save(self, path: Path) -> None:
         """Write the file whole or not at all."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -73,13 +79,7 @@ class Index:
         }
         facts = json.dumps({name: values[name] for name in values if name not in arrays})
         arrays["facts"] = np.frombuffer(facts.encode(), np.uint8)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            save_file(arrays, partial, {"l3_index": str(INDEX_VERSION)})
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(path, save(arrays, {"l3_index": str(INDEX_VERSION)}))
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,8 @@ class Labels:
     """The true causal graph. Labels for training never have it."""
     questions: Questions | None = None
     """Their images are `content` numbers."""
+    values: NDArray[np.float64] | None = None
+    """(N, columns), in place of `codes`, for `regress`."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,6 +64,7 @@ class Labels:
             rows=self.rows[kept],
             codes=self.codes[kept],
             content=self.content[kept],
+            values=None if self.values is None else self.values[kept],
             pairs=pairs[(pairs != BLANK).all(axis=1)],
             questions=self.questions
             and self.questions.where(np.isin(self.questions.images, self.content[kept])),
@@ -86,13 +89,13 @@ class Labels:
     def check_has(self, factors: Collection[str]) -> None:
         if missing := [name for name in factors if name not in self.levels]:
             raise InvalidDataset(
-                f"The dataset lacks the source's factors {listed(missing)}, and causal is scored "
+                f"The dataset lacks the source's factors {listed(missing)}, and is scored "
                 "on them all. Add their columns, or remove its labels."
             )
 
     def check_comparable(self, source: dict[str, list[str]]) -> None:
         """Refuse classes of which a model with the source's `levels` could name none."""
-        if not list(self.levels) == list(source) == [LABEL]:
+        if self.values is not None or not list(self.levels) == list(source) == [LABEL]:
             return
         ours, theirs = self.levels[LABEL], source[LABEL]
         if set(ours).isdisjoint(theirs):
@@ -102,16 +105,13 @@ class Labels:
             )
 
 
-class LabelReader(Protocol):
-    def __call__(self, dataset: Dataset, *, training: bool) -> Labels: ...
-
-
 def read_classes(dataset: Dataset, *, training: bool) -> Labels:
     """The `label` column."""
     if LABEL not in dataset.columns:
+        numeric = any(mostly_numbers(dataset.index.levels[n]) for n in factor_columns(dataset))
         raise InvalidDataset(
             "classify needs a folder for each class, or a `label` column in metadata.csv. "
-            f"{_columns_of(dataset)}"
+            f"{columns_of(dataset)}{' To predict numbers, use the task `regress`.' * numeric}"
         )
     levels, codes = _column(dataset, LABEL)
     if not dataset.index.labelled_by_folders:
@@ -120,9 +120,11 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
         levels, codes = _renamed(
             levels, codes, lambda level: re.sub(r"^(-?\d+)\.0+$", r"\1", level)
         )
+        if training:
+            _refuse_measurements(levels, int((codes != BLANK).sum()))
     if training and len(levels) < 2:
         raise InvalidDataset(f"classify needs at least 2 classes, and found {levels}.")
-    return _fully_labelled(dataset, {LABEL: levels}, codes[:, None])
+    return fully_labelled(dataset, {LABEL: levels}, codes[:, None])
 
 
 def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
@@ -144,9 +146,9 @@ def read_factors(dataset: Dataset, *, training: bool) -> Labels:
     if not any(len(values) > 1 for values in levels.values()):
         raise InvalidDataset(
             "Scoring disentangle needs a column in metadata.csv for each factor, with values that "
-            f"vary. {_columns_of(dataset)}"
+            f"vary. {columns_of(dataset)}"
         )
-    return _fully_labelled(dataset, levels, codes)
+    return fully_labelled(dataset, levels, codes)
 
 
 def read_causal_factors(dataset: Dataset, *, training: bool) -> Labels:
@@ -155,9 +157,9 @@ def read_causal_factors(dataset: Dataset, *, training: bool) -> Labels:
     if not 2 <= len(levels) <= MAX_CAUSAL_FACTORS:
         raise InvalidDataset(
             f"causal needs 2 to {MAX_CAUSAL_FACTORS} factor columns in metadata.csv, with values "
-            f"that vary, and found {len(levels)}. {_columns_of(dataset)}"
+            f"that vary, and found {len(levels)}. {columns_of(dataset)}"
         )
-    labels = _fully_labelled(dataset, levels, codes)
+    labels = fully_labelled(dataset, levels, codes)
     if not training:
         return replace(labels, graph=dataset.index.graph)
     if (count := len(not_held_out(dataset, labels))) < MIN_CAUSAL_IMAGES:
@@ -175,7 +177,7 @@ def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = Fa
         raise InvalidDataset(
             index.question_fault
             or "vqa needs `question` and `answer` columns in metadata.jsonl or metadata.csv, or "
-            f"question and annotation files as VQAv2 has them. {_columns_of(dataset)}"
+            f"question and annotation files as VQAv2 has them. {columns_of(dataset)}"
         )
     if counting_only:
         questions = questions.where(np.array([question.counts for question in questions]))
@@ -194,7 +196,7 @@ def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = Fa
 
 def _factors(dataset: Dataset, varying: bool) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
     # In order of name, so that the order of a table's columns changes no result.
-    factors = {name: _factor(dataset, name) for name in sorted(_factor_columns(dataset))}
+    factors = {name: factor_of(dataset, name) for name in sorted(factor_columns(dataset))}
     if varying:
         factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
     codes = np.array([factor[1] for factor in factors.values()], np.int32)
@@ -213,7 +215,7 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:_LISTED]) + more
 
 
-def _columns_of(dataset: Dataset) -> str:
+def columns_of(dataset: Dataset) -> str:
     if dataset.columns == [LABEL] and dataset.index.labelled_by_folders:
         return "This dataset has only class folders."
     if dataset.columns:
@@ -233,11 +235,19 @@ def _refuse_other_than_classes(levels: list[str]) -> None:
     if fractions and None not in numbers:
         raise InvalidDataset(
             f"The `label` column holds continuous values such as {fractions[0]}. classify needs "
-            "class names or whole numbers."
+            "class names or whole numbers. To predict numbers, use the task `regress`."
         )
     if lists := [level for level in levels if level[0] + level[-1] in ("[]", "{}")]:
         raise InvalidDataset(
             f"The `label` column holds {lists[0]}. classify needs one class for each image."
+        )
+
+
+def _refuse_measurements(levels: list[str], images: int) -> None:
+    if len(levels) > max(_FEW_LEVELS, images // 2) and numbers_of(levels) is not None:
+        raise InvalidDataset(
+            f"The `label` column holds {len(levels):,} different numbers for {images:,} images, "
+            "which are measurements more than classes. Use the task `regress`, or name the classes."
         )
 
 
@@ -253,7 +263,7 @@ def _refuse_two_spellings(column: str, levels: list[str]) -> None:
             )
 
 
-def _factor_columns(dataset: Dataset) -> list[str]:
+def factor_columns(dataset: Dataset) -> list[str]:
     """The metadata's columns, but for ids, captions and notes."""
     filled = dict(
         zip(dataset.index.levels, (dataset.index.codes != BLANK).sum(axis=0), strict=True)
@@ -279,7 +289,7 @@ def mostly_numbers(levels: Collection[str]) -> bool:
     return 2 * sum(as_number(level) is not None for level in given) > len(given)
 
 
-def _factor(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
+def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
     levels, codes = _column(dataset, name)
     texts = [level for level in levels if as_number(level) is None and not is_missing(level)]
     if mostly_numbers(levels):
@@ -318,7 +328,7 @@ def _renamed(
     return kept, np.array([*(places.get(name, BLANK) for name in names), BLANK], np.int32)[codes]
 
 
-def _fully_labelled(
+def fully_labelled(
     dataset: Dataset, levels: dict[str, list[str]], codes: NDArray[np.int32]
 ) -> Labels:
     rows = np.flatnonzero((codes != BLANK).all(axis=1))
@@ -346,7 +356,7 @@ def _training_pairs(dataset: Dataset, codes: NDArray[np.int32]) -> NDArray[np.in
     if codes.shape[1] < 2:
         raise InvalidDataset(
             "disentangle trains on pairs of images that differ in two factors. Give pairs.csv, or "
-            f"at least two factor columns in metadata.csv. {_columns_of(dataset)}"
+            f"at least two factor columns in metadata.csv. {columns_of(dataset)}"
         )
     rows = rows[(codes[rows] != BLANK).all(axis=1)]
     pairs = _derive_pairs(codes[rows])
@@ -355,7 +365,7 @@ def _training_pairs(dataset: Dataset, codes: NDArray[np.int32]) -> NDArray[np.in
         raise InvalidDataset(
             f"Among {len(rows)} training images, {len(pairs)} pairs differ in exactly two factors, "
             f"and disentangle needs at least {needed}. Give pairs.csv or more images, and remove "
-            f"any column that is not a factor. {_columns_of(dataset)}"
+            f"any column that is not a factor. {columns_of(dataset)}"
         )
     return rows[pairs]
 

@@ -3,6 +3,8 @@
 from l3.checkpoint import Checkpoint
 from l3.data.dataset import Dataset
 from l3.engine.evaluation import Score, assess, evaluate
+from l3.engine.exporting import export_bundle, export_onnx
+from l3.engine.importing import import_module, import_weights
 from l3.engine.inputs import checkpoint_inputs
 from l3.engine.prediction import Predictor
 from l3.engine.training import adapt, train
@@ -18,5 +20,9 @@ __all__ = [
     "assess",
     "checkpoint_inputs",
     "evaluate",
+    "export_bundle",
+    "export_onnx",
+    "import_module",
+    "import_weights",
     "train",
 ]

@@ -15,6 +15,7 @@ from l3.data.labels import Labels
 from l3.engine.inputs import checkpoint_inputs
 from l3.errors import InvalidDataset
 from l3.metrics.confusion import Confusion
+from l3.metrics.intervals import Interval
 from l3.tasks.classify import Classify
 from l3.workspace import Workspace
 
@@ -26,6 +27,8 @@ class Score:
     samples: int
     split: str | None = None
     """`held-out` for the second score of a classifier's target."""
+    interval: Interval | None = None
+    """At 95%, of an accuracy or a mean error."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,12 @@ def assess(
 
     def scored(outputs: Tensor, labels: Labels, split: str | None = None) -> list[Score]:
         counts = checkpoint.task.subsets(labels)
-        values = checkpoint.task.score(outputs, labels, manifest.seed).items()
-        return [Score(name, value, counts.get(name, len(outputs)), split) for name, value in values]
+        values = checkpoint.task.score(outputs, labels, manifest.seed)
+        intervals = checkpoint.task.intervals(outputs, labels, values)
+        return [
+            Score(name, value, counts.get(name, len(outputs)), split, intervals.get(name))
+            for name, value in values.items()
+        ]
 
     if not isinstance(checkpoint.task, Classify):
         return Assessment(scored(outputs, labels))

@@ -1,11 +1,13 @@
 """The verdict on a classifier's adaptation."""
 
 from l3.classify.evidence import Evidence
+from l3.classify.summary import SourceSummary
 from l3.classify.verdict import MOST_IMAGES, judge
-from l3.manifest import Verdict
 from l3.methods.auto import Auto
 from l3.methods.base import Inputs, Model
 from l3.methods.classifier import Classifier
+from l3.methods.linear_classifier import LinearClassifier
+from l3.outcomes import Verdict
 from l3.tasks.base import finite
 from l3.workspace import Workspace
 
@@ -15,12 +17,20 @@ def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace
     if not isinstance(before, Classifier):
         return None
     sample = target.first(MOST_IMAGES)
-    evidence = Evidence(before.to(workspace.device).summary, before.features(sample, workspace))
-    verdict = judge(evidence, *(finite(m.predict(sample, workspace)) for m in (before, after)))
+    features, summary = before.to(workspace.device).features(sample, workspace), before.summary
+    if isinstance(before, LinearClassifier):
+        unadapted = before.readout(features).cpu()
+        summary = summary if summary.is_known else SourceSummary.guessed(before.readout, features)
+    else:
+        unadapted = before.predict(sample, workspace)
+    evidence = Evidence(summary, features, target.class_shares)
+    verdict = judge(evidence, finite(unadapted), finite(after.predict(sample, workspace)))
     if isinstance(after, Auto):
         verdict.chosen = after.chosen
         verdict.candidates = {name: finding.value[1] for name, finding in after.findings.items()}
         if after.chosen == "unadapted":
-            safest = verdict.candidates["any-mix"]
+            safest = next(iter(verdict.candidates.values()))
             verdict.reason = f"The model was left as it is. Of the safest candidate: {safest}"
+    if verdict.estimated_accuracy is None:
+        verdict.reason += " There is no estimate of accuracy: nothing is known of the source."
     return verdict

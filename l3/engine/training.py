@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import torch
 from l3 import catalog
 from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
 from l3.data.dataset import Dataset
+from l3.engine.checking import compare, unseen_labels
 from l3.engine.inputs import inputs_of, look_for
 from l3.engine.judging import verdict_on
-from l3.manifest import Manifest, Shift
+from l3.manifest import Manifest
+from l3.outcomes import Shift
 from l3.tasks.base import finite
 from l3.workspace import Workspace
 
@@ -27,39 +30,44 @@ def train(
     settings: Mapping[str, Any] | None = None,
     *,
     target: Dataset | None = None,
+    check: Dataset | None = None,
     hold_out: bool = False,
     seed: int = 0,
     workspace: Workspace | None = None,
 ) -> Checkpoint:
     """Train on a labelled source, leaving its held-out images for `evaluate`.
 
-    `target` is for a method that trains with its images, such as `dann`. For `hold_out`, see
-    `adapt`.
+    `target` is for a method that trains with its images, such as `dann`. It never sees those of
+    `check`. For `hold_out`, see `adapt`.
     """
     workspace, method = workspace or Workspace(), method or catalog.find_task(task).default_method
     catalog.check_target_given(task, method, target is not None)
     chosen = catalog.train_settings(task, method, settings or {})
     labels = catalog.training_labels(task, dataset, chosen)
+    catalog.class_shares(labels.levels, chosen)
+    target = None if target is None else target.without(check)
     rows = catalog.find_task(task).training_rows(dataset, labels)
     labels = labels.renumbered(rows)
 
     torch.manual_seed(seed)
     task_module = build_task(task, labels.levels, chosen)
     model = model_class(task, method)(chosen, task_module.width, None).to(workspace.device)
-    look = look_for(dataset, chosen, workspace)
-    source = replace(inputs_of(dataset, rows, look), questions=labels.asked())
+    identity = task, method, chosen, seed, hold_out, _contents(dataset), _contents(target)
+    with workspace.resuming(*identity) as workspace:
+        look = look_for(dataset, chosen, workspace)
+        source = replace(inputs_of(dataset, rows, look), questions=labels.asked())
 
-    # Seeded again, so that weights do not depend on what had to be computed for the cache.
-    torch.manual_seed(seed)
-    supervision, seen = task_module.supervision(labels), short_hashes([])
-    if target is None:
-        model.fit(source, supervision, workspace)
-    else:
-        beside = inputs_of(target, catalog.adaptation_rows(task, target, hold_out), None)
-        model.fit_beside(source, supervision, beside, workspace)
-        seen = np.unique(short_hashes(beside.digests))
-    model.eval()
-    task_module.fit(lambda: model.predict(source, workspace), labels, workspace)
+        # Seeded again, so that weights do not depend on what had to be computed for the cache.
+        torch.manual_seed(seed)
+        supervision, seen = task_module.supervision(labels), short_hashes([])
+        if target is None:
+            model.fit(source, supervision, workspace)
+        else:
+            beside = inputs_of(target, catalog.adaptation_rows(task, target, hold_out), None)
+            model.fit_beside(source, supervision, beside, workspace)
+            seen = np.unique(short_hashes(beside.digests))
+        model.eval()
+        task_module.fit(lambda: model.predict(source, workspace), labels, workspace)
     manifest = Manifest(
         task=task,
         method=method,
@@ -88,6 +96,7 @@ def adapt(
     *,
     method: str | None = None,
     source: Dataset | None = None,
+    check: Dataset | None = None,
     seed: int | None = None,
     noise: int = 0,
     hold_out: bool = False,
@@ -97,7 +106,8 @@ def adapt(
 
     `source` is for a method that adapts with its images, such as `adda`. `noise` is a step of
     diffusion noise on the target's appearance, for `vqa`. `hold_out` leaves the target's held-out
-    images unseen, as every task but `classify` does anyway.
+    images unseen, as every task but `classify` does anyway. `check` has a few labelled target
+    images: they are left out, and scored before and after as the manifest's `check`.
     """
     workspace = workspace or Workspace()
     seed = checkpoint.manifest.seed if seed is None else seed
@@ -106,10 +116,18 @@ def adapt(
     catalog.check_source_given(task, method, source is not None)
     catalog.check_noise(task, noise)
     catalog.check_input(checkpoint.manifest.feature_width, dataset.index.feature_width)
-    dataset = catalog.as_target(task, dataset, checkpoint.manifest.source_digest)
+    checked = None if check is None else unseen_labels(checkpoint, check)
+    dataset = catalog.as_target(task, dataset.without(check), checkpoint.manifest.source_digest)
     rows = catalog.adaptation_rows(task, dataset, hold_out)
-    look = look_for(dataset, chosen, workspace)
+    parent = weights_digest(checkpoint.model.state_dict())
+    identity = parent, method, chosen, seed, noise, hold_out, _contents(dataset), _contents(source)
+    with workspace.resuming(*identity, "masks") as resumed:
+        look = look_for(dataset, chosen, resumed)
+    if check is not None:
+        inputs_of(check, [], look)  # Refuses now a check set that lacks its own masks.
     target = replace(inputs_of(dataset, rows, look), noise=noise)
+    if shares := catalog.class_shares(checkpoint.manifest.labels, chosen):
+        target = replace(target, class_shares=torch.tensor(shares, device=workspace.device))
 
     model = model_class(task, method)(chosen, checkpoint.task.width, checkpoint.model.built_with)
     model.load_state_dict(checkpoint.model.state_dict())
@@ -120,7 +138,7 @@ def adapt(
     before = spread.distance(finite(model.predict(sample, workspace))) if spread else None
 
     torch.manual_seed(seed)
-    with workspace.with_cache() as cached:
+    with workspace.resuming(*identity) as resumed, resumed.with_cache() as cached:
         if source is None:
             model.adapt(target, cached)
         else:
@@ -137,19 +155,32 @@ def adapt(
         "method": method,
         "shift": shift,
         "verdict": verdict,
+        "check": None,
         "noise": noise,
         "hold_out": hold_out,
         "settings": chosen.model_dump(mode="json"),
         "seed": seed,
         "segmenter": look.spec if look else None,
-        "parent": weights_digest(checkpoint.model.state_dict()),
+        "parent": parent,
         "target_digest": dataset.images_digest,
     }
-    return replace(
+    adapted = replace(
         checkpoint,
         manifest=checkpoint.manifest.model_copy(update=changes),
         model=model.eval(),
         task=task_module,
         adapted_on=np.union1d(checkpoint.adapted_on, short_hashes(target.digests)),
         student=look.student_weights if look else {},
+    )
+    if check is not None and checked is not None:
+        adapted.manifest.check = compare(checkpoint, adapted, check, checked, workspace)
+    return adapted
+
+
+def _contents(dataset: Dataset | None) -> tuple[str, str] | None:
+    """Its digest is that of the whole, even where a check set was taken out."""
+    return (
+        None
+        if dataset is None
+        else (dataset.digest, sha256(np.sort(dataset.index.content).data).hexdigest())
     )

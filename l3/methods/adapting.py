@@ -4,9 +4,11 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from l3.classify import source_free
 from l3.classify.feeds import Feed
+from l3.classify.linear import usually_sharp
 from l3.classify.network import BOTTLENECK, Network
 from l3.methods import settings as of
 from l3.methods.base import Inputs
@@ -19,18 +21,39 @@ S = TypeVar("S", bound=of.Adapting)
 
 class Adapting(LinearClassifier[S]):
     def move(
-        self, network: Network, method: type[source_free.Objective], to: Feed, workspace: Workspace
+        self,
+        network: Network,
+        method: type[source_free.Objective],
+        to: Feed,
+        shares: Tensor | None,
+        workspace: Workspace,
     ) -> None:
         steps, rate = self.settings.adapt_steps, self.settings.adapt_learning_rate
-        loss = method(network, to, steps)
-        self.run(network, loss.parameters, loss, to, steps, rate, "Adapting", workspace)
+        loss = method(network, to, steps, shares)
+        self.run(
+            network, loss.parameters, loss, to, steps, rate, "Adapting", workspace, [loss.kept]
+        )
+
+    def imitate(self, feed: Feed, workspace: Workspace) -> None:
+        """An imported model came with no `network`, so one learns its head's answers here."""
+        if not self.body:
+            return
+        beliefs = usually_sharp(self.readout(feed.whole())).softmax(1)
+        self.network.standardise(feed.whole())
+
+        def loss(batch: Tensor) -> Tensor:
+            return F.cross_entropy(self.network(feed.batch(batch)), beliefs[batch])
+
+        steps, rate, network = self.settings.steps, self.settings.learning_rate, self.network
+        self.run(network, network.parameters(), loss, feed, steps, rate, "Imitating", workspace)
 
 
-class Shot(Adapting[of.Adapting]):
+class Shot(Adapting[of.SourceFree]):
     OBJECTIVE: type[source_free.Objective] = source_free.Shot
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        self.move(self.network, self.OBJECTIVE, self.feed(target, workspace), workspace)
+        self.imitate(feed := self.feed(target, workspace), workspace)
+        self.move(self.network, self.OBJECTIVE, feed, target.class_shares, workspace)
         self.readout.become(self.network.folded())
 
 
@@ -43,6 +66,8 @@ class Adda(Adapting[of.AddaClassifier]):
 
     def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
         network, targets = self.network, self.feed(target, workspace)
+        if self.body:
+            self.imitate(self.feed(source, workspace), workspace)
         critic = Critic(BOTTLENECK, workspace.device)
         # With dropout on, as the target has it, or that alone would give the domain away.
         with torch.no_grad():
@@ -53,5 +78,6 @@ class Adda(Adapting[of.AddaClassifier]):
             return critic.passing_loss(real, network.embed(targets.batch(batch)))
 
         steps, rate = self.settings.adapt_steps, self.settings.adapt_learning_rate
-        self.run(network, network.below_head, loss, targets, steps, rate, "Adapting", workspace)
+        trained = network.below_head
+        self.run(network, trained, loss, targets, steps, rate, "Adapting", workspace, critic.kept)
         self.readout.become(network.folded())

@@ -1,36 +1,27 @@
 """The classifiers that see both domains' images, and make their embeddings look alike."""
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import TypeVar
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from l3.classify.network import BOTTLENECK
+from l3.methods import gaps
 from l3.methods import settings as of
 from l3.methods.base import Inputs
 from l3.methods.linear_classifier import Erm, errors
-from l3.nets import alignment
+from l3.nets.alignment import rising_strengths
 from l3.workspace import Workspace
 
-S = TypeVar("S", bound=of.Aligning)
-Gap = Callable[[Tensor, Tensor, float], Tensor]
-"""Of the source's and the target's embeddings, and a strength that rises from 0 to 1."""
 
-
-class Aligning(Erm[S]):
-    @abstractmethod
-    def gap(self, device: torch.device) -> tuple[Gap, list[nn.Parameter]]:
-        """The loss between domains, and any parameters of its own."""
+class Aligning(Erm[of.Aligning]):
+    GAP: type[gaps.Gap]
 
     def fit_beside(
         self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
     ) -> None:
         sources, targets = self.feed(source, workspace), self.feed(target, workspace)
         labels = supervision.to(workspace.device)
-        strengths = alignment.rising_strengths(self.settings.steps)
-        gap, helpers = self.gap(workspace.device)
+        strengths = rising_strengths(self.settings.steps)
+        gap = self.GAP(self.settings, BOTTLENECK).to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
             others = torch.randint(len(targets), batch.shape)
@@ -39,50 +30,24 @@ class Aligning(Erm[S]):
             task = errors(self.network.head(ours), labels[batch]).mean()
             return task + self.settings.domain_weight * gap(ours, theirs, next(strengths))
 
-        self.learn(sources, labels, loss, workspace, helpers)
+        self.learn(sources, labels, loss, workspace, gap.parameters(), [strengths])
 
 
-class Ddc(Aligning[of.Aligning]):
-    """Tzeng et al. 2014, with the Gaussian kernel that the DCDAN paper gives it."""
-
-    KERNELS: tuple[float, ...] = alignment.ONE_KERNEL
-
-    def gap(self, device: torch.device) -> tuple[Gap, list[nn.Parameter]]:
-        return lambda ours, theirs, share: share * alignment.mmd(ours, theirs, self.KERNELS), []
+class Ddc(Aligning):
+    GAP = gaps.Ddc
 
 
-class Dan(Ddc):
-    """Long et al. 2015."""
-
-    KERNELS = alignment.FIVE_KERNELS
+class Dan(Aligning):
+    GAP = gaps.Dan
 
 
-class Coral(Aligning[of.Coral]):
-    """Sun and Saenko 2016."""
-
-    def gap(self, device: torch.device) -> tuple[Gap, list[nn.Parameter]]:
-        return lambda ours, theirs, share: share * alignment.coral(ours, theirs), []
+class Coral(Aligning):
+    GAP = gaps.Coral
 
 
-class Hafn(Aligning[of.Hafn]):
-    """Xu et al. 2019."""
-
-    def gap(self, device: torch.device) -> tuple[Gap, list[nn.Parameter]]:
-        def gaps(ours: Tensor, theirs: Tensor, share: float) -> Tensor:
-            radius = self.settings.radius
-            return share * (alignment.norm_gap(ours, radius) + alignment.norm_gap(theirs, radius))
-
-        return gaps, []
+class Hafn(Aligning):
+    GAP = gaps.Hafn
 
 
-class Dann(Aligning[of.Aligning]):
-    """Ganin and Lempitsky 2015."""
-
-    def gap(self, device: torch.device) -> tuple[Gap, list[nn.Parameter]]:
-        critic = alignment.discriminator(BOTTLENECK).to(device)
-
-        def confusion(ours: Tensor, theirs: Tensor, share: float) -> Tensor:
-            turned = alignment.reversed_gradient(torch.cat([ours, theirs]), share)
-            return alignment.domain_loss(*critic(turned).chunk(2))
-
-        return confusion, list(critic.parameters())
+class Dann(Aligning):
+    GAP = gaps.Dann

@@ -10,11 +10,14 @@ S = TypeVar("S", bound=of.Backbone)
 
 
 class BackboneModel(Model[S]):
-    """Pins the backbone's revision when new, and keeps to it when rebuilt from a checkpoint."""
-
     def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
         super().__init__(settings, classes, built_with)
-        if built_with is None:
-            self.built_with["backbone"] = Backbone.fetch(settings.backbone).model_dump()
-        self.backbone = Backbone(**self.built_with["backbone"])
+        self.backbone = pinned_backbone(settings, self.built_with)
         self.input_size = self.backbone.input_size
+
+
+def pinned_backbone(settings: of.Backbone, built_with: dict[str, Any]) -> Backbone:
+    """A new model pins the revision in `built_with`, and one that is rebuilt keeps to it."""
+    if "backbone" not in built_with:
+        built_with["backbone"] = Backbone.fetch(settings.backbone).model_dump()
+    return Backbone(**built_with["backbone"])

@@ -10,11 +10,14 @@ from PIL import Image
 from torch import Tensor, nn
 
 from l3.data.regions import Regions
+from l3.framing import Framing
 from l3.segment.masks import Masks
 from l3.settings import Settings
 from l3.workspace import Workspace
 
 S = TypeVar("S", bound=Settings)
+Portable = tuple[Framing, list[Callable[[Tensor], Tensor] | bytes]]
+"""A framing, and the stages from (B, H, W, 3) uint8 frames to outputs: torch, or an ONNX graph."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Inputs:
     """Each with the index of its image. Adaptation gets none."""
     noise: int = 0
     """The step of diffusion noise that `vqa` adds to appearance."""
+    class_shares: Tensor | None = None
+    """How common the user expects each class to be in a target."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -65,8 +70,8 @@ class Model(nn.Module, ABC, Generic[S]):
         """Train on the source.
 
         `supervision` is (N,) class numbers for `classify`, (P, 2) indices of images that differ
-        in two factors for `disentangle`, and (N, width) encoded factors for `causal`. For
-        `vqa`, see `Vqa.supervision`.
+        in two factors for `disentangle`, and (N, width) encoded factors for `causal` and
+        `regress`. For `vqa`, see `Vqa.supervision`.
         """
 
     def fit_beside(
@@ -89,6 +94,10 @@ class Model(nn.Module, ABC, Generic[S]):
 
         An image's result does not depend on the others, and the model does not change.
         """
+
+    def portable(self) -> Portable:
+        """`predict` as it can be exported, for a method that is `portable`."""
+        raise NotImplementedError
 
     def unknown_words(self, question: str) -> list[str]:
         """Those that it cannot read, for a model that answers questions."""

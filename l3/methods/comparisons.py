@@ -5,10 +5,9 @@ from torch import Tensor, nn
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs
-from l3.methods.loop import optimise
-from l3.methods.pixel_vae import FEATURES, PixelVae
+from l3.methods.pixel_vae import PixelVae
+from l3.methods.pixels import FEATURES, PixelAdda
 from l3.nets.alignment import (
-    Critic,
     discriminator,
     domain_loss,
     reversed_gradient,
@@ -47,30 +46,9 @@ class Dann(PixelVae[of.Dann]):
             turned = reversed_gradient(features, next(strengths)).float()
             return task + self.settings.domain_weight * domain_loss(*critic(turned).chunk(2))
 
-        self.train_on(loss, self.relations.count(supervision, len(source)), workspace, critic)
+        count = self.relations.count(supervision, len(source))
+        self.train_on(loss, count, workspace, critic.parameters(), [strengths])
 
 
-class Adda(PixelVae[of.Adda]):
-    """Tzeng et al. 2017: the trained encoder learns to pass the target off as the source."""
-
-    def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
-        targets, critic = self.table(target, workspace), Critic(FEATURES, workspace.device)
-        sources = self.each_image(self.features, source, workspace).to(workspace.device)
-        centre, spread = sources.mean(0), sources.var(0).mean().sqrt().clamp_min(1e-6)
-
-        def loss(batch: Tensor) -> Tensor:
-            with fast_precision(workspace.device):
-                features = self.features(unit_pixels(*targets[batch])).float()
-            real = (sources[torch.randint(len(source), (len(batch),))] - centre) / spread
-            return critic.passing_loss(real, (features - centre) / spread)
-
-        optimise(
-            self.features.parameters(),
-            loss,
-            len(target),
-            steps=self.settings.adapt_steps,
-            batch_size=2 * self.settings.batch_size,
-            learning_rate=self.settings.adapt_learning_rate,
-            stage="Adapting",
-            workspace=workspace,
-        )
+class Adda(PixelVae[of.Adda], PixelAdda[of.Adda]):
+    pass

@@ -1,7 +1,6 @@
 """DCDAN (Moraffah et al.): source images are weighted so that features are independent."""
 
 import math
-from itertools import count
 
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from l3.classify.balancing import gaps, imbalance, standardised, treatments
 from l3.methods import settings as of
 from l3.methods.base import Inputs
 from l3.methods.linear_classifier import Erm, errors
+from l3.resuming import Attributes, Schedule
 from l3.workspace import Workspace
 
 ROUNDS = 8
@@ -22,7 +22,7 @@ class Dcdan(Erm[of.Dcdan]):
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
-        settings, steps, classes = self.settings, count(), F.one_hot(labels).float()
+        settings, steps, classes = self.settings, Schedule(int), F.one_hot(labels).float()
         log_weights = torch.zeros(len(feed), device=workspace.device, requires_grad=True)
         weighing = torch.optim.Adam([log_weights], settings.weight_learning_rate)
 
@@ -51,7 +51,8 @@ class Dcdan(Erm[of.Dcdan]):
             task = (weights * errors(self.network.head(embedded), labels[batch])).mean()
             return task + settings.lambda1 * gap
 
-        self.learn(feed, labels, loss, workspace)
+        weights = Attributes(log_weights, "data"), Attributes(self, "image_weights")
+        self.learn(feed, labels, loss, workspace, kept=[steps, weighing, *weights])
 
     def _weight_loss(self, gap: Tensor, weights: Tensor) -> Tensor:
         """Without the task's loss, which would put all weight on the easiest images."""

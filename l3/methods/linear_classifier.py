@@ -4,7 +4,7 @@ All hold the same tensors, so a checkpoint of one can be adapted by another.
 """
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -15,11 +15,13 @@ from torch.nn import functional as F
 from l3.classify.feeds import Feed, Frozen, Tuned
 from l3.classify.linear import Linear
 from l3.classify.network import Network
+from l3.framing import Framing
 from l3.methods import settings as of
-from l3.methods.base import Inputs
+from l3.methods.base import Inputs, Portable
 from l3.methods.classifier import Classifier
 from l3.methods.loop import optimise
 from l3.nets import pretrained
+from l3.resuming import Stateful
 from l3.workspace import Workspace
 
 S = TypeVar("S", bound=of.LinearClassifier)
@@ -33,8 +35,8 @@ class LinearClassifier(Classifier[S]):
 
     def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
         super().__init__(settings, classes, built_with)
-        self.network = Network(self.backbone.width, classes)
-        self.readout = Linear.zeros(self.backbone.width, classes)
+        self.network = Network(self.width, classes)
+        self.readout = Linear.zeros(self.width, classes)
         self.encoder: pretrained.Encoder | None = None
         if settings.finetune:
             self.encoder = copy.deepcopy(self.pretrained(torch.device("cpu")).encode)
@@ -56,6 +58,17 @@ class LinearClassifier(Classifier[S]):
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return self.readout(self.features(inputs, workspace)).cpu()
 
+    def portable(self) -> Portable:
+        if self.body:
+            return self.body.spec.pixels.framing, [self.body.stage(), self.readout]
+        backbone = self.pretrained(torch.device("cpu"))
+
+        def logits(frames: Tensor) -> Tensor:
+            pooled = backbone.encode.eval()(backbone.normalised(frames))[0]
+            return self.readout(F.normalize(pooled if self.encoder else pooled.half().float()))
+
+        return Framing.whole(self.input_size, "bicubic"), [logits]
+
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
 
@@ -74,12 +87,13 @@ class LinearClassifier(Classifier[S]):
         loss: Loss,
         workspace: Workspace,
         helpers: Iterable[nn.Parameter] = (),
+        kept: Sequence[Stateful] = (),
     ) -> None:
         """Train on the source. `helpers` learn too, and are not kept."""
         self.network.standardise(source.whole())
         parameters = [*self.network.parameters(), *helpers]
         steps, rate = self.settings.steps, self.settings.learning_rate
-        self.run(self.network, parameters, loss, source, steps, rate, "Training", workspace)
+        self.run(self.network, parameters, loss, source, steps, rate, "Training", workspace, kept)
         self.summary.fit(source.whole(), labels, self.settings.penalty, self.image_weights)
         self.readout.become(self.trained_readout())
 
@@ -93,9 +107,10 @@ class LinearClassifier(Classifier[S]):
         learning_rate: float,
         stage: str,
         workspace: Workspace,
+        kept: Sequence[Stateful] = (),
     ) -> None:
         """Optimise these parameters, and the backbone if it is what feeds them."""
-        tuned = self.encoder.parameters() if self.encoder and isinstance(feed, Tuned) else ()
+        tuned = self.encoder if self.encoder and isinstance(feed, Tuned) else nn.Identity()
         network.train()
         optimise(
             parameters,
@@ -106,8 +121,9 @@ class LinearClassifier(Classifier[S]):
             learning_rate=learning_rate,
             stage=stage,
             workspace=workspace,
-            slower=(tuned, self.settings.backbone_learning_rate),
+            slower=(tuned.parameters(), self.settings.backbone_learning_rate),
             whole_batches=True,
+            kept=[network, tuned, *kept],
         )
         network.eval()
 

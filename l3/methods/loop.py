@@ -1,13 +1,15 @@
 """The one training loop."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from l3.errors import TrainingDiverged
+from l3.errors import Paused, TrainingDiverged
 from l3.methods.settings import Training
+from l3.resuming import Attributes, Stateful
 from l3.workspace import Workspace
 
 WARM_UP = 0.05
@@ -21,6 +23,8 @@ def learn(
     settings: Training,
     workspace: Workspace,
     weight_decay: float = 0.0,
+    whole_batches: bool = False,
+    kept: Sequence[Stateful] = (),
 ) -> None:
     """`optimise` on the source's schedule."""
     optimise(
@@ -33,6 +37,8 @@ def learn(
         stage="Training",
         workspace=workspace,
         weight_decay=weight_decay,
+        whole_batches=whole_batches,
+        kept=kept,
     )
 
 
@@ -49,17 +55,22 @@ def optimise(
     weight_decay: float = 0.0,
     slower: tuple[Iterable[Tensor], float] = ((), 0.0),
     whole_batches: bool = False,
+    kept: Sequence[Stateful] = (),
 ) -> None:
     """Run Adam on `parameters`, and on the `slower` ones at their own rate, and on nothing else.
 
     `loss_of_batch` takes int64 indices below `count`, on the CPU. Their order follows torch's
     global seed. An epoch's last batch may hold one index: BatchNorm needs `whole_batches`.
+    `kept` is all else that a step changes, which must be saved for the loop to be resumed.
     """
     rates = (learning_rate, slower[1])
     groups = [{"params": list(tensors)} for tensors in (parameters, slower[0])]
     trained = [tensor for group in groups for tensor in group["params"]]
     optimiser = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
-    for step, batch in enumerate(islice(_batches(count, batch_size, whole_batches), steps)):
+    batches = _Batches(count, batch_size, whole_batches)
+    journal = _Journal(stage, trained, [optimiser, batches, *kept], workspace)
+    for step in range(journal.restore(), steps):
+        batch = next(batches)
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * _rate_share(step, steps)
         loss = loss_of_batch(batch)
@@ -68,15 +79,67 @@ def optimise(
         loss.backward(inputs=trained)
         optimiser.step()
         optimiser.zero_grad()
+        workspace.losses(loss.item())
         workspace.progress(stage, step + 1, steps)
+        journal.save_if_due(step + 1)
     if not all(tensor.isfinite().all() for tensor in trained):
         raise _diverged(stage, steps, learning_rate)
 
 
-def _batches(count: int, batch_size: int, whole: bool) -> Iterator[Tensor]:
-    used = count - count % batch_size if whole and count > batch_size else count
-    while True:
-        yield from torch.randperm(count)[:used].split(batch_size)
+class _Batches(Attributes):
+    def __init__(self, count: int, size: int, whole: bool) -> None:
+        super().__init__(self, "left")
+        self._count, self._size, self.left = count, size, torch.empty(0)
+        self._used = count - count % size if whole and count > size else count
+
+    def __next__(self) -> Tensor:
+        if not len(self.left):
+            self.left = torch.randperm(self._count)[: self._used]
+        batch, self.left = self.left[: self._size], self.left[self._size :]
+        return batch
+
+
+class _Journal:
+    """One loop's whole state, in the workspace's file for it."""
+
+    def __init__(
+        self, stage: str, trained: list[Tensor], kept: list[Stateful], workspace: Workspace
+    ) -> None:
+        self._trained, self._kept = trained, kept
+        self._resume, self._device = workspace.resume, workspace.device
+        self._file = self._resume.next_file(stage) if self._resume else Path()
+        self._saved_at = time.monotonic()
+
+    def restore(self) -> int:
+        """Gives the number of steps that are done."""
+        if not (self._resume and (state := self._resume.load(self._file, self._device))):
+            return 0
+        for tensor, saved in zip(self._trained, state["trained"], strict=True):
+            tensor.data.copy_(saved)
+        for part, saved in zip(self._kept, state["kept"], strict=True):
+            part.load_state_dict(saved)
+        torch.set_rng_state(state["random"])
+        if self._device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda_random"], self._device)
+        return state["done"]
+
+    def save_if_due(self, done: int) -> None:
+        if not self._resume:
+            return
+        pausing = self._resume.should_pause()
+        if pausing or time.monotonic() - self._saved_at >= self._resume.seconds:
+            state = {
+                "done": done,
+                "trained": [tensor.detach() for tensor in self._trained],
+                "kept": [part.state_dict() for part in self._kept],
+                "random": torch.get_rng_state(),
+            }
+            if self._device.type == "cuda":
+                state["cuda_random"] = torch.cuda.get_rng_state(self._device)
+            self._resume.save(self._file, state)
+            self._saved_at = time.monotonic()
+        if pausing:
+            raise Paused
 
 
 def _rate_share(step: int, steps: int) -> float:

@@ -1,25 +1,25 @@
 """`source-only` for `disentangle` and `causal`: a VAE on pixels (Locatello et al. 2020)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
 from l3.methods import settings as of
-from l3.methods.base import Inputs, Model
+from l3.methods.base import Inputs
 from l3.methods.loop import learn
+from l3.methods.pixels import FEATURES, PixelModel
 from l3.methods.relations import relations_of
-from l3.methods.rows import Row, Table, frames, map_batches
 from l3.nets import conv
 from l3.nets.ada_gvae import Gaussian
 from l3.nets.precision import fast_precision
+from l3.resuming import Stateful
 from l3.workspace import Workspace
 
-FEATURES = 256
 S = TypeVar("S", bound=of.Training)
 
 
-class PixelVae(Model[S]):
+class PixelVae(PixelModel[S]):
     input_size = conv.IMAGE_SIZE
 
     def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
@@ -64,18 +64,11 @@ class PixelVae(Model[S]):
         return conv.pixel_loss(self.decoder(latents), pixels) + penalty
 
     def train_on(
-        self, loss: Callable[[Tensor], Tensor], count: int, workspace: Workspace, *others: nn.Module
+        self,
+        loss: Callable[[Tensor], Tensor],
+        count: int,
+        workspace: Workspace,
+        helpers: Iterable[nn.Parameter] = (),
+        kept: Sequence[Stateful] = (),
     ) -> None:
-        learn(nn.ModuleList([self, *others]).parameters(), loss, count, self.settings, workspace)
-
-    def table(self, inputs: Inputs, workspace: Workspace) -> Table:
-        return Table(self._rows(inputs, workspace), len(inputs), workspace)
-
-    def each_image(
-        self, function: Callable[[Tensor], Tensor], inputs: Inputs, workspace: Workspace
-    ) -> Tensor:
-        rows = self._rows(inputs, workspace)
-        return map_batches(lambda images: function(conv.unit_pixels(images)), rows, workspace)
-
-    def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
-        return ((frame,) for frame in frames(inputs, self.input_size, workspace))
+        learn([*self.parameters(), *helpers], loss, count, self.settings, workspace, kept=kept)

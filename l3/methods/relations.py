@@ -63,7 +63,7 @@ class Pairs(Relations):
 class Labelled(Relations):
     """CausalVAE (Yang et al. 2021): the prior of each latent is centred on its label."""
 
-    def __init__(self, settings: of.CausalVae, width: int) -> None:
+    def __init__(self, settings: of.LabelledVae, width: int) -> None:
         self.latents, self._weight = width, settings.label_weight
 
     def learn(
@@ -75,7 +75,7 @@ class Labelled(Relations):
 
 
 def relations_of(settings: of.Training, width: int) -> Relations:
-    if isinstance(settings, of.CausalVae):
+    if isinstance(settings, of.LabelledVae):
         return Labelled(settings, width)
     if isinstance(settings, of.BetaVae):
         return Unrelated(settings)

@@ -1,12 +1,18 @@
 """Each method's settings. Free of torch."""
 
-from typing import Any, Literal
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from l3.data.tables import column_name
 from l3.settings import MaskSettings, Settings
 
 Binarisation = Literal["deterministic", "stochastic"]
+Share = Annotated[float, Field(ge=0, le=1e12)]
+MAX_BATCH_PIXELS = 2**26
+TURNS = {"degrees": 360.0, "deg": 360.0, "radians": math.tau, "rad": math.tau, "": None}
 
 
 class Training(Settings):
@@ -24,8 +30,11 @@ class AdaGvae(Training):
     )
 
 
-class CausalVae(Training):
+class LabelledVae(Training):
     label_weight: float = Field(1000.0, gt=0, description="How hard latents follow their labels.")
+
+
+class CausalVae(LabelledVae):
     discovery: Literal["deci", "search"] = Field("search", description="How the graph is found.")
     mechanism_steps: int = Field(1500, ge=1, le=10_000_000)
 
@@ -71,13 +80,17 @@ class Dann(PixelVae):
     domain_weight: float = Field(30.0, ge=0, description="Weight of the discriminator's loss.")
 
 
-class Adda(PixelVae):
+class PassingOff(Pixels):
     ADAPTABLE = frozenset({"adapt_steps", "adapt_learning_rate", "batch_size"})
 
     adapt_steps: int = Field(
         1000, ge=1, le=10_000_000, description="Optimiser steps on the target."
     )
     adapt_learning_rate: float = Field(5e-5, gt=0, le=1)
+
+
+class Adda(PassingOff, AdaGvae):
+    pass
 
 
 class PaperVae(AdaGvae, Paper):
@@ -118,18 +131,24 @@ class LinearClassifier(Backbone):
     backbone_learning_rate: float = Field(1e-5, gt=0, le=1)
 
 
-class Aligning(LinearClassifier):
-    steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+class BetweenDomains(Training):
     domain_weight: float = Field(1.0, ge=0, description="Weight of the loss between domains.")
+
+
+class ToRadius(BetweenDomains):
+    radius: float = Field(18.0, gt=0, description="The length that embeddings are drawn to.")
+
+
+class Aligning(LinearClassifier, BetweenDomains):
+    steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the source.")
 
 
 class Coral(Aligning):
     domain_weight: float = Field(10.0, ge=0, description="Weight of the loss between domains.")
 
 
-class Hafn(Aligning):
+class Hafn(Aligning, ToRadius):
     domain_weight: float = Field(0.05, ge=0, description="Weight of the loss between domains.")
-    radius: float = Field(18.0, gt=0, description="The length that embeddings are drawn to.")
 
 
 class Adapting(LinearClassifier):
@@ -139,6 +158,14 @@ class Adapting(LinearClassifier):
 
     adapt_steps: int = Field(450, ge=1, le=10_000_000, description="Optimiser steps on the target.")
     adapt_learning_rate: float = Field(3e-4, gt=0, le=1)
+
+
+class SourceFree(Adapting):
+    ADAPTABLE = Adapting.ADAPTABLE | {"class_shares"}
+
+    class_shares: dict[str, Share] | Literal["even"] | None = Field(
+        None, description="How common you expect each class to be in the target."
+    )
 
 
 class AddaClassifier(Adapting):
@@ -197,6 +224,9 @@ class Answering(Backbone):
         small = given.get("size") == "small"
         return {"learning_rate": 1e-4, "batch_size": 64, **given} if small else given
 
+    def label_options(self, source: Mapping[str, list[str]] | None) -> dict[str, Any]:
+        return {"counting_only": self.counting_only}
+
 
 class MaskAnswering(Answering, MaskSettings):
     DISTILS = False
@@ -213,3 +243,71 @@ class PaperAnswering(MaskAnswering, Paper):
 
     adapt_steps: int = Field(200, ge=1, le=10_000_000, description="Optimiser steps on the target.")
     adapt_learning_rate: float = Field(1e-4, gt=0, le=1)
+
+
+class Regressing(Training):
+    columns: tuple[str, ...] = Field((), description="By default every column of numbers.")
+    angles: dict[str, Annotated[float, Field(gt=0)] | None] = Field(
+        {}, description="The columns that wrap, as NAME, NAME=degrees, NAME=radians or NAME=TURN."
+    )
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _as_tables_name_them(cls, given: Any) -> Any:
+        names = given.split(",") if isinstance(given, str) else given
+        return [column_name(str(name)) for name in names] if isinstance(names, list) else names
+
+    @field_validator("angles", mode="before")
+    @classmethod
+    def _with_turns(cls, given: Any) -> Any:
+        given = given.split(",") if isinstance(given, str) else given
+        if isinstance(given, list | tuple):
+            given = dict(str(entry).partition("=")[::2] for entry in given)
+        if not isinstance(given, dict):
+            return given
+        return {
+            column_name(str(name)): TURNS.get(str(turn).strip().lower(), turn)
+            for name, turn in given.items()
+        }
+
+    def label_options(self, source: Mapping[str, list[str]] | None) -> dict[str, Any]:
+        return {"columns": tuple(source or self.columns), "angles": tuple(self.angles)}
+
+
+class PixelRegressor(Regressing):
+    steps: int = Field(4000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    batch_size: int = Field(32, ge=2, le=4096)
+    size: int = Field(64, ge=32, le=512, multiple_of=16, description="Frames are resized to this.")
+    recolour: bool = Field(False, description="Whether training sees frames in random colours.")
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.batch_size * self.size**2 > MAX_BATCH_PIXELS:
+            raise ValueError(f"batch_size times size squared is over {MAX_BATCH_PIXELS:,}")
+        return self
+
+
+class AligningRegressor(PixelRegressor, BetweenDomains):
+    domain_weight: float = Field(0.1, ge=0, description="Weight of the loss between domains.")
+
+
+class CoralRegressor(AligningRegressor):
+    domain_weight: float = Field(1.0, ge=0, description="Weight of the loss between domains.")
+
+
+class HafnRegressor(AligningRegressor, ToRadius):
+    domain_weight: float = Field(0.005, ge=0, description="Weight of the loss between domains.")
+
+
+class AddaRegressor(PixelRegressor, PassingOff):
+    ADAPTABLE = PassingOff.ADAPTABLE
+
+
+class PaperRegressor(Regressing, LabelledVae, Paper):
+    ADAPTABLE = Paper.ADAPTABLE
+
+    batch_size: int = Field(32, ge=1, le=4096)
+
+
+class TokenRegressor(Tokens, Regressing):
+    steps: int = Field(6000, ge=1, le=10_000_000, description="Optimiser steps on the source.")

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.classify.linear import HEAD_GAIN
+from l3.framing import Framing
 from l3.methods import settings as of
-from l3.methods.base import Inputs
+from l3.methods.base import Inputs, Portable
 from l3.methods.classifier import Classifier
 from l3.methods.loop import learn
 from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
+from l3.nets import pretrained
 from l3.nets.prototypes import Prototypes
 from l3.nets.tokens import GEOMETRY, TokenPool, mask_tokens
 from l3.workspace import Workspace
@@ -50,6 +52,19 @@ class TokenClassifier(Classifier[of.TokenClassifier]):
             return self.prototypes(self._embed(*row))
 
         return map_batches(logits, self._rows(inputs, workspace), workspace)
+
+    def portable(self) -> Portable:
+        backbone = self.backbone
+        model = pretrained.load(backbone.name, backbone.revision, torch.device("cpu"))
+
+        def logits(frames: Tensor) -> Tensor:
+            record = backbone.encode(model, frames).float()
+            patches = record[:, backbone.width :].unflatten(1, (-1, backbone.patch_width))
+            # The one token has all of the pool's weight.
+            looks = TOKEN_WEIGHT * F.normalize(patches.mean(1).half().float())
+            return self.prototypes(torch.cat([F.normalize(record[:, : backbone.width]), looks], 1))
+
+        return Framing.whole(self.input_size, "bicubic"), [logits]
 
     def _learn_pool(self, table: Table, labels: Tensor, workspace: Workspace) -> None:
         """Through a head that sees only the tokens, or the global feature would leave no error."""

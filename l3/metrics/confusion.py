@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3.data.labels import listed
+from l3.metrics.intervals import of_share
 
 MOST_HINTS = 5
 
@@ -43,6 +44,7 @@ class Confusion:
                 "recall": right / true if true else None,
                 "precision": right / given if given else None,
                 "f1": 2 * right / (true + given) if true else None,
+                "recall_interval": of_share(right / true, true) if true else None,
             }
             for name, right, true, given in zip(self.names, *sums, strict=True)
         ]

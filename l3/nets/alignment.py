@@ -1,12 +1,13 @@
 """Losses that are low when two domains' embeddings look alike."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from l3.resuming import Schedule, Stateful
 
 ONE_KERNEL = (0.5,)
 FIVE_KERNELS = (0.125, 0.25, 0.5, 1.0, 2.0)
@@ -38,9 +39,9 @@ def norm_gap(embedded: Tensor, radius: float) -> Tensor:
     return (embedded.norm(dim=1).mean() - radius).square()
 
 
-def rising_strengths(steps: int) -> Iterator[float]:
+def rising_strengths(steps: int) -> Schedule[float]:
     """From 0 towards 1, one for each step: embeddings that know nothing yet align at random."""
-    return (math.tanh(5 * step / steps) for step in count())
+    return Schedule(lambda step: math.tanh(5 * step / steps))
 
 
 def reversed_gradient(values: Tensor, strength: float) -> Tensor:
@@ -67,6 +68,10 @@ class Critic:
         self._optimiser = torch.optim.Adam(
             self._network.parameters(), self.RATE, betas=(0.5, 0.999)
         )
+
+    @property
+    def kept(self) -> list[Stateful]:
+        return [self._network, self._optimiser]
 
     def passing_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         """Learns from one batch, and then says how poorly `fake` passes for `real`."""

@@ -11,12 +11,11 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional as F
 
-from l3.cache import ContentCache
 from l3.methods.base import Inputs
 from l3.nets import pretrained
+from l3.nets.features import cached_records, in_batches
 from l3.workspace import Workspace
 
-CHUNK = 32
 LARGEST_GRID = 16
 FEATURES_VERSION = 1
 """Raised whenever the same backbone would give other features."""
@@ -60,40 +59,25 @@ class Backbone(BaseModel, frozen=True):
 
     def _values(self, inputs: Inputs, workspace: Workspace, count: int) -> Iterator[Tensor]:
         """The first `count` of each image's record."""
-        size = count * torch.float16.itemsize
-        cache = ContentCache(workspace.cache / "features" / self._key) if workspace.cache else None
-        for start in range(0, len(inputs), CHUNK):
-            digests = inputs.digests[start : start + CHUNK]
-            absent = {
-                digest: start + offset
-                for offset, digest in enumerate(digests)
-                if cache is None or digest not in cache
-            }
-            images = (inputs.image(index) for index in absent.values())
-            computed = dict(zip(absent, self._records(images, workspace.device), strict=True))
-            if cache is not None:
-                cache.update(computed.items())
-            workspace.progress("Backbone features", start + len(digests), len(inputs))
-            for digest in digests:
-                record = computed[digest][:size] if cache is None else cache.start_of(digest, size)
-                yield torch.frombuffer(bytearray(record), dtype=torch.float16)
 
-    @property
+        def records(images: Iterator[Image.Image]) -> Iterator[bytes]:
+            size, device = (self.input_size, self.input_size), workspace.device
+            resized = (np.array(image.resize(size, Image.Resampling.BICUBIC)) for image in images)
+            for batch in in_batches(list(map(torch.from_numpy, resized)), device):
+                rows = self.encode(pretrained.load(self.name, self.revision, device), batch)
+                yield from (row.numpy().tobytes() for row in rows.cpu())
+
+        size = count * torch.float16.itemsize
+        for record in cached_records(self._key, inputs, workspace, records, size):
+            yield torch.frombuffer(record, dtype=torch.float16)
+
+    def encode(self, model: pretrained.Pretrained, frames: Tensor) -> Tensor:
+        """A float16 record for each uint8 frame."""
+        pooled, patches = model.encode(model.normalised(frames))
+        if patches.shape[-1] != self.grid:
+            patches = F.adaptive_avg_pool2d(patches, self.grid)
+        return torch.cat([pooled, patches.permute(0, 2, 3, 1).flatten(1)], dim=1).half()
+
     def _key(self) -> str:
         identity = f"{FEATURES_VERSION} {self.model_dump_json()}"
         return hashlib.sha256(identity.encode()).hexdigest()[:24]
-
-    def _records(self, images: Iterator[Image.Image], device: torch.device) -> list[bytes]:
-        size = (self.input_size, self.input_size)
-        frames = [np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images]
-        if not frames:
-            return []
-        model = pretrained.load(self.name, self.revision, device)
-        records = []
-        # A CPU gains nothing from batches, and without them no image's rounding depends on another.
-        for batch in torch.from_numpy(np.stack(frames)).split(1 if device.type == "cpu" else CHUNK):
-            pooled, patches = model.encode(model.normalised(batch.to(device)))
-            patches = F.adaptive_avg_pool2d(patches, self.grid).permute(0, 2, 3, 1)
-            rows = torch.cat([pooled, patches.flatten(1)], dim=1).half().cpu()
-            records += [row.numpy().tobytes() for row in rows]
-        return records

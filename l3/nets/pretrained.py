@@ -11,9 +11,11 @@ import torch
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
+from l3 import bundles
 from l3.errors import WeightsUnavailable
 
 WEIGHTS = "model.safetensors"
+PREPROCESSOR = "preprocessor_config.json"
 
 
 class Encoder(nn.Module):
@@ -74,16 +76,14 @@ class Pretrained:
         return ((frames / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def load(name: str, revision: str | None, device: torch.device) -> Pretrained:
     """Frozen, at a hub commit or at the newest. No pickle is read and no remote code runs."""
     try:
-        folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
-        hf_hub_download(name, WEIGHTS, revision=folder.name)
-        is_timm = "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
+        folder = folder_of(name, revision)
         # Building a network draws random numbers, which must not shift a seeded run.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            model = (_from_timm if is_timm else _from_transformers)(name, folder)
+            model = (_from_timm if _is_timm(folder) else _from_transformers)(folder)
             model.encode.eval().requires_grad_(False).to(device)
         with torch.no_grad():
             model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
@@ -97,7 +97,21 @@ def load(name: str, revision: str | None, device: torch.device) -> Pretrained:
     return model
 
 
-def _from_timm(name: str, folder: Path) -> Pretrained:
+def folder_of(name: str, revision: str | None) -> Path:
+    """Where a model's files lie, fetched if need be. The folder is named as its revision."""
+    if revision and bundles.is_bundled(revision):
+        return bundles.folder_of(revision)
+    folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+    for file in [WEIGHTS] if _is_timm(folder) else [WEIGHTS, PREPROCESSOR]:
+        hf_hub_download(name, file, revision=folder.name)
+    return folder
+
+
+def _is_timm(folder: Path) -> bool:
+    return "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
+
+
+def _from_timm(folder: Path) -> Pretrained:
     import timm
 
     network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
@@ -107,12 +121,11 @@ def _from_timm(name: str, folder: Path) -> Pretrained:
     return Pretrained(folder.name, size, mean, std, _TimmEncoder(network))
 
 
-def _from_transformers(name: str, folder: Path) -> Pretrained:
+def _from_transformers(folder: Path) -> Pretrained:
     from transformers import AutoModel
     from transformers.utils import logging
 
-    path = hf_hub_download(name, "preprocessor_config.json", revision=folder.name)
-    config = json.loads(Path(path).read_bytes())
+    config = json.loads((folder / PREPROCESSOR).read_bytes())
     size = config.get("crop_size") or config["size"]
     size = max(size.values()) if isinstance(size, dict) else size
 

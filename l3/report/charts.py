@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from l3.data.graph import Edges
 from l3.report.summary import Line, headline_names
 
-PLOTTED = ("accuracy", "mig", "dci", "factor_vae", "f1_mic", "f1_tic", "mic", "probe")
+PLOTTED = ("accuracy", "mig", "dci", "factor_vae", "f1_mic", "f1_tic", "mic", "probe", "nmae")
 MAX_DIRECTIONS = 12
 RIGHT, WRONG, MISSED = "#1f5fa8", "#d1495b", "#999999"
 
@@ -32,7 +32,7 @@ def draw_scores(lines: Sequence[Line], out: Path) -> None:
         row[0].set_yticks(range(len(titles)), titles)
         row[0].set_ylim(len(titles) - 0.5, -0.5)
         for axes, name in zip(row, names, strict=True):
-            axes.set(xlim=(0, 1.02), xlabel=name)
+            axes.set(xlabel=name, **({} if name == "nmae" else {"xlim": (0, 1.02)}))
             for line in lines:
                 if (line.source, line.target, line.name) == (*direction, name):
                     _bar(axes, titles.index(line.title), line)

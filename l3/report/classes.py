@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from l3.folders import not_a_formula, write_table
 from l3.metrics.confusion import Confusion
 
+SCORES = ("samples", "recall", "precision", "f1")
 MOST_NAMED = 60
 MOST_DRAWN = 18
 
@@ -18,11 +19,12 @@ def write_classes(confusions: Mapping[str, Confusion], folder: Path) -> list[str
     """`confusions` is by method."""
     write_table(
         folder / "classes.csv",
-        ["method", "class", "samples", "recall", "precision", "f1"],
+        ["method", "class", *SCORES, "recall_low", "recall_high"],
         (
-            [method, *(row | {"class": not_a_formula(row["class"])}).values()]
+            [method, not_a_formula(row["class"]), *map(row.get, SCORES), *interval]
             for method, confusion in confusions.items()
             for row in confusion.per_class()
+            for interval in [row["recall_interval"] or (None, None)]
         ),
     )
     write_table(

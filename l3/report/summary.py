@@ -11,8 +11,15 @@ from typing import Self
 
 from l3.folders import not_a_formula, write_table
 
-NOT_NORMALISED = ("shd", "neg_mic", "neg_tic")
+NOT_NORMALISED = ("shd", "neg_mic", "neg_tic", "nmae", "mae", "rmse")
 """Lower is better in these, and the best is 0."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    value: float
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,8 @@ class Run:
     method: str
     stage: str
     name: str
-    on_source: float | None
-    on_target: float | None
+    on_source: Scored | None
+    on_target: Scored | None
     noise: int = 0
 
 
@@ -33,18 +40,21 @@ class Run:
 class Spread:
     mean: float | None
     deviation: float | None
+    low: float | None = None
+    high: float | None = None
+    """The mean ends of the seeds' intervals, which are over the same images."""
 
     @classmethod
-    def of(cls, values: Iterable[float | None]) -> Self:
-        known = [value for value in values if value is not None]
-        return cls(
-            statistics.fmean(known) if known else None,
-            statistics.stdev(known) if len(known) > 1 else None,
-        )
+    def of(cls, scores: Iterable[Scored | None]) -> Self:
+        known = [astuple(score) for score in scores if score is not None]
+        values, lows, highs = ([s[at] for s in known if s[at] is not None] for at in range(3))
+        mean, low, high = (statistics.fmean(own) if own else None for own in (values, lows, highs))
+        return cls(mean, statistics.stdev(values) if len(values) > 1 else None, low, high)
 
     def __str__(self) -> str:
         spread = "" if self.deviation is None else f" ± {self.deviation:.3f}"
-        return "" if self.mean is None else f"{self.mean:.3f}{spread}"
+        interval = "" if self.low is None else f" [{self.low:.3f}, {self.high:.3f}]"
+        return "" if self.mean is None else f"{self.mean:.3f}{spread}{interval}"
 
 
 @dataclass(frozen=True)
@@ -84,9 +94,13 @@ def summarise(runs: Iterable[Run]) -> list[Line]:
     ]
 
 
+def is_headline(name: str) -> bool:
+    """Breakdowns such as `probe/shape` are left to the JSON and the CSV. Errors are by column."""
+    return "/" not in name or name.startswith("mae/")
+
+
 def headline_names(lines: Sequence[Line]) -> list[str]:
-    """Breakdowns such as `probe/shape` are left to the JSON and the CSV."""
-    return list(dict.fromkeys(line.name for line in lines if "/" not in line.name))
+    return list(dict.fromkeys(line.name for line in lines if is_headline(line.name)))
 
 
 def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
@@ -95,11 +109,21 @@ def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
     spreads = [
         f"{a}_{b}" for a in ("source", "target", "normalised") for b in ("mean", "deviation")
     ]
+    ends = [f"{a}_{b}" for a in ("source", "target") for b in ("low", "high")]
     write_table(
         folder / "table.csv",
-        ["source", "target", "method", "stage", "name", "seeds", *spreads, "noise"],
+        ["source", "target", "method", "stage", "name", "seeds", *spreads, "noise", *ends],
         (
-            [*map(not_a_formula, row[:5]), row[5], *row[6], *row[7], *row[8], row[9]]
+            [
+                *map(not_a_formula, row[:5]),
+                row[5],
+                *row[6][:2],
+                *row[7][:2],
+                *row[8][:2],
+                row[9],
+                *row[6][2:],
+                *row[7][2:],
+            ]
             for row in map(astuple, lines)
         ),
     )
@@ -116,7 +140,7 @@ def markdown(lines: Sequence[Line]) -> str:
                 rows[line.method, "source"][line.name] = str(line.on_source)
                 rows[line.title, "target"][line.name] = str(line.on_target)
                 rows[line.title, "normalised"][line.name] = str(line.normalised)
-        table = [["method", "score", *names], ["---"] * (len(names) + 2)]
+        table = [["method", "score", *map(_literal_name, names)], ["---"] * (len(names) + 2)]
         table += [
             [_literal(title), kind, *(cells.get(name, "") for name in names)]
             for (title, kind), cells in rows.items()
@@ -127,10 +151,17 @@ def markdown(lines: Sequence[Line]) -> str:
     return "\n".join(text)
 
 
-def _normalised(run: Run) -> float | None:
-    if run.on_target is None or not run.on_source or run.name in NOT_NORMALISED:
+def _normalised(run: Run) -> Scored | None:
+    if not (run.on_target and run.on_source and run.on_source.value):
         return None
-    return run.on_target / run.on_source
+    is_error = run.name.partition("/")[0] in NOT_NORMALISED
+    return None if is_error else Scored(run.on_target.value / run.on_source.value)
+
+
+def _literal_name(name: str) -> str:
+    """What follows the slash is a user's column."""
+    score, slash, column = name.partition("/")
+    return score + slash + _literal(column)
 
 
 def _literal(text: str) -> str:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from l3.checkpoint import short_hashes, weights_digest
 from l3.data.dataset import Dataset
+from l3.folders import write_whole
 from l3.segment.batches import segment_all
 from l3.segment.look import Look
 from l3.segment.spec import Audit
@@ -88,9 +89,7 @@ def _remembered(
                 weights, taught = _teach(teacher, dataset, lesson, workspace), len(lesson.taught)
                 audit = _audit(weights, teacher, dataset, lesson.audited, taught, workspace)
                 tensors = weights | {TAUGHT: torch.from_numpy(sample[:taught])}
-            partial = file.with_suffix(".partial")
-            partial.write_bytes(save(tensors, {"audit": audit.model_dump_json()}))
-            partial.replace(file)
+            write_whole(file, save(tensors, {"audit": audit.model_dump_json()}))
     weights, _, audit = _read(file)
     return weights, audit
 

@@ -90,6 +90,7 @@ class Look:
                 if time.monotonic() - saved_at > SAVE_EVERY:
                     self._cache.update(unsaved.items())
                     unsaved, saved_at = {}, time.monotonic()
+                    self._workspace.pause_if_asked()
                 self._workspace.progress(stage, done, len(rows))
         finally:
             self._cache.update(unsaved.items())

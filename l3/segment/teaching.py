@@ -46,6 +46,7 @@ def teach(
             learning_rate=LEARNING_RATE,
             weight_decay=0.02,
             stage="Teaching a student",
+            kept=[student],
             workspace=workspace,
         )
     student.learn_domain(pixels)

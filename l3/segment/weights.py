@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from l3 import bundles
 from l3.errors import WeightsUnavailable
 from l3.segment.spec import SegmenterSpec
 from l3.settings import MaskSettings, SamName
@@ -26,20 +27,22 @@ def sam_spec(settings: MaskSettings) -> SegmenterSpec:
     """The SAM that these settings run, or teach a student with."""
     reference = settings.preset == "reference"
     model = settings.segmenter or ("sam-vit-b" if reference else "sam2.1-tiny")
-    path = Path(settings.segmenter_weights).expanduser() if settings.segmenter_weights else None
+    path = settings.segmenter_weights
+    if path and not bundles.is_bundled(path):
+        path = str(Path(path).expanduser().absolute())
     return SegmenterSpec(
         preset="reference" if reference else "fast",
         max_masks=settings.max_masks,
         model=model,
         revision=_file_digest(_weights_in(path)) if path else HUB[model][1],
-        weights_path=str(path.absolute()) if path else None,
+        weights_path=path or None,
     )
 
 
 def weights_file(spec: SegmenterSpec) -> Path:
     """The file that the spec was made from, fetched if need be."""
     if spec.weights_path:
-        file = _weights_in(Path(spec.weights_path))
+        file = _weights_in(spec.weights_path)
         if _file_digest(file) != spec.revision:
             raise WeightsUnavailable(f"{file} is not the file that these masks were made with.")
         return file
@@ -58,8 +61,10 @@ def weights_file(spec: SegmenterSpec) -> Path:
         ) from None
 
 
-def _weights_in(path: Path) -> Path:
-    file = path / "model.safetensors" if path.is_dir() else path
+def _weights_in(place: str) -> Path:
+    path = bundles.folder_of(place) if bundles.is_bundled(place) else Path(place)
+    in_folder = sorted(path.glob("model.pth")) or [path / "model.safetensors"]
+    file = in_folder[0] if path.is_dir() else path
     if not file.is_file():
         raise WeightsUnavailable(
             f"There are no segmenter weights at {file}. Give their path with "

@@ -21,17 +21,19 @@ class Backend:
 
 
 @contextmanager
-def connect(settings: ServiceSettings, *, worker_here: bool = True) -> Iterator[Backend]:
+def connect(
+    settings: ServiceSettings, *, worker_here: bool = True, revision: str = "head"
+) -> Iterator[Backend]:
     """Open the backend, with its database brought up to this release."""
     settings.store_folder.mkdir(parents=True, exist_ok=True)
     database = Database(settings)
     try:
         try:
             with database.write() as session:
-                upgrade(session.connection())
+                upgrade(session.connection(), revision)
         except UnknownRevision as error:
             raise Misconfigured(str(error)) from None
         broker = Broker(settings.broker_url, worker_here=worker_here)
-        yield Backend(settings, database, Store(settings.store_folder), broker)
+        yield Backend(settings, database, Store(settings), broker)
     finally:
         database.close()

@@ -1,31 +1,42 @@
 """Adding and deleting datasets."""
 
-from pathlib import Path
+import logging
 
 from sqlalchemy import select, update
 
-from l3.service import lookup
+from l3.service import forgetting, jobs, lookup, uploads
 from l3.service.backend import Backend
-from l3.service.errors import Conflict
+from l3.service.errors import Conflict, Unavailable
+from l3.service.once import Mark
 from l3.service.tables import INGEST, DatasetRow, JobRow, job_datasets, new_id, utc_now
 from l3.service.views import UNFINISHED
 
-
-def draft(project: str, name: str, folder: Path | None = None) -> DatasetRow:
-    """A dataset that is not stored yet, but already has its place in the store."""
-    job = JobRow(id=new_id(), project_id=project, kind=INGEST, spec={})
-    return DatasetRow(
-        id=job.id, project_id=project, name=name, folder=str(folder) if folder else None, job=job
-    )
+log = logging.getLogger(__name__)
 
 
-def add(backend: Backend, row: DatasetRow) -> None:
+def add(
+    backend: Backend,
+    project: str,
+    name: str,
+    mark: Mark,
+    *,
+    upload: str | None = None,
+    folder: str | None = None,
+    url: str | None = None,
+) -> str:
+    """From one of an upload, a folder that is read in place, and a bucket."""
+    spec = {} if url is None else {"url": url}
+    job = JobRow(id=new_id(), project_id=project, kind=INGEST, spec=spec, upload_id=upload, **mark)
     with backend.database.write() as session:
-        session.add(row)
+        jobs.check_room(backend, session, project, 1)
+        if upload is not None:
+            uploads.complete(session, project, upload, lock=True)
+        session.add(DatasetRow(id=job.id, project_id=project, name=name, folder=folder, job=job))
+    return job.id
 
 
-def delete(backend: Backend, project: str, id: str) -> None:
-    """Remove the service's copy of the files. Checkpoints and metrics stay."""
+def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) -> None:
+    """Remove its files, and what was made of them. Checkpoints and metrics stay."""
     with backend.database.write() as session:
         row = lookup.find(session, DatasetRow, project, id, lock=True)
         user = session.scalar(
@@ -38,10 +49,13 @@ def delete(backend: Backend, project: str, id: str) -> None:
                 f"Dataset {row.name!r} is needed by {user.kind} job {user.id}. Wait for that "
                 "job, or cancel it."
             )
-        row.deleted_at = utc_now()
+        row.deleted_at, row.forgotten = utc_now(), not keep_derived
         session.execute(
             update(JobRow)
             .where(JobRow.id == id, JobRow.status.in_(UNFINISHED))
             .values(status="cancelled", finished_at=utc_now(), lease_until=None)
         )
-    backend.store.discard(row.job)
+    try:
+        forgetting.remove(backend, row)
+    except (Unavailable, OSError) as error:
+        log.warning("Dataset %s is left for the next sweep: %s", id, error)

@@ -1,5 +1,11 @@
 """Failures of the service, as opposed to the engine's. The API gives each its status."""
 
+import errno
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from l3.errors import L3Error
 
 
@@ -12,18 +18,45 @@ class Conflict(L3Error):
 
 
 class Forbidden(L3Error):
-    """A path on the server that the operator has not opened to callers."""
+    """A path, bucket or model that the operator has not opened to callers."""
 
 
 class Unavailable(L3Error):
     """A part of the service is busy or cannot be reached. Trying again may work."""
 
 
+class TooMany(L3Error):
+    """More than the service takes at once. Trying again later works."""
+
+
+class TooLarge(L3Error):
+    """An upload beyond the service's limit."""
+
+
 class Misconfigured(L3Error):
     """An `L3_…` variable or an option that the service cannot start with."""
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the store is full or out of reach, which is no fault of the work's."""
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return full or isinstance(error, Unavailable)
 
 
 def describe(error: BaseException) -> str:
     """An error as one message that any database or terminal can hold."""
     text = str(error) if isinstance(error, L3Error) else f"{type(error).__name__}: {error}"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+
+@contextmanager
+def surviving(log: logging.Logger) -> Iterator[None]:
+    """For work in the background: whatever goes wrong, its next round must still come."""
+    try:
+        yield
+    except Unavailable as error:
+        log.warning("%s", error)
+    except Exception:
+        log.exception("Work in the background failed")

@@ -1,15 +1,29 @@
 """Finding rows. Every query starts from the caller's project."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeVar
 
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, or_, select
 from sqlalchemy.orm import Session
 
+from l3.service.database import Database
 from l3.service.errors import Conflict, NotFound
-from l3.service.tables import ID_PATTERN, INGEST, DatasetRow, JobRow, Owned
+from l3.service.tables import (
+    BEAT_SECONDS,
+    ID_PATTERN,
+    INGEST,
+    AliasRow,
+    CheckpointRow,
+    DatasetRow,
+    JobRow,
+    Owned,
+    UploadRow,
+    WorkerRow,
+)
 
 Row = TypeVar("Row", bound=Owned)
+ALIAS_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
 def visible(table: type[Row], project: str) -> Select[Row]:
@@ -36,9 +50,25 @@ def find(session: Session, table: type[Row], project: str, id: str, *, lock: boo
         collection = table.__tablename__
         raise NotFound(
             f"There is no {collection.removesuffix('s')} with the id {id!r}. "
-            f"GET /v1/{collection} lists them."
+            + ("Begin another." if table is UploadRow else f"GET /v1/{collection} lists them.")
         )
     return row
+
+
+def checkpoint(session: Session, project: str, id_or_alias: str) -> CheckpointRow:
+    alias = None
+    if ALIAS_PATTERN.fullmatch(id_or_alias):
+        alias = session.get(AliasRow, (project, id_or_alias))
+    return find(session, CheckpointRow, project, alias.checkpoint_id if alias else id_or_alias)
+
+
+def family(job: str) -> ColumnElement[bool]:
+    """A job and its steps."""
+    return or_(JobRow.id == job, JobRow.parent_id == job)
+
+
+def live_workers(database: Database) -> Select[WorkerRow]:
+    return select(WorkerRow).where(WorkerRow.seen > database.clock - 4 * BEAT_SECONDS)
 
 
 def ready_dataset(session: Session, project: str, id: str, *, lock: bool = False) -> DatasetRow:

@@ -9,11 +9,13 @@ from typing import Any
 from l3 import catalog
 from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset, InvalidSettings
+from l3.imported.spec import Preprocessing, checked_classes
 from l3.manifest import Manifest
 from l3.segment.own import check_masks, takes_own_masks
 from l3.segment.spec import worthwhile_parts
-from l3.service import checks, lookup
+from l3.service import checks, estimates, lookup, uploads
 from l3.service.backend import Backend
+from l3.service.reach import Reach
 from l3.service.specs import (
     AdaptSpec,
     Direction,
@@ -21,16 +23,18 @@ from l3.service.specs import (
     EvaluateSpec,
     ExperimentSpec,
     ExtractSpec,
+    ImportSpec,
     JobSpec,
     PredictSpec,
     Role,
     TrainSpec,
     Variant,
 )
-from l3.service.tables import CheckpointRow, new_id
+from l3.service.tables import new_id
 from l3.settings import MaskSettings, Settings
 
 MAX_RUNS = 1000
+MAX_STEPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -47,12 +51,18 @@ class Plan:
     def __init__(self, backend: Backend, project: str, spec: JobSpec) -> None:
         self._backend = backend
         self._project = project
+        self._reach = Reach.of(backend.settings, project)
+        self._manifests: dict[str, Manifest] = {}
         self._names: dict[str, str] = {}
-        self._trained: dict[tuple[str, str | None, str, int], str] = {}
+        self._trained: dict[tuple[str, str | None, str | None, str, int], str] = {}
         self._extracted: dict[tuple[str, MaskSettings], list[str]] = {}
         self.datasets: dict[str, Dataset] = {}
         self.steps: list[Step] = []
+        self._models: dict[str, tuple[str, str, Settings]] = {}
+        """Of each checkpoint that is named or will be made: its task, method and settings."""
         role = Role(title=spec.kind)
+        if isinstance(spec, AdaptSpec | EvaluateSpec | PredictSpec):
+            spec = spec.model_copy(update={"checkpoint": self._resolved(spec.checkpoint)})
         match spec:
             case ExtractSpec():
                 spec = self._extract(spec)
@@ -64,13 +74,15 @@ class Plan:
                 role.domain = self._evaluate(spec)
                 role.condition = {"noise": spec.noise} if spec.noise else None
             case PredictSpec():
-                manifest = self._manifest(spec.checkpoint)
+                manifest = self._manifests[spec.checkpoint]
                 catalog.check_interventions(manifest, spec.do)
                 catalog.check_asked(manifest, spec.question)
                 self._check_input(manifest, spec.dataset)
+            case ImportSpec():
+                spec = self._import(spec)
             case ExperimentSpec():
                 role.pictured = self._experiment(spec)
-        self.job = Step(spec, role, tuple(step.id for step in self.steps))
+        self.job = self._step(spec, role, tuple(step.id for step in self.steps))
 
     def _extract(self, spec: ExtractSpec) -> ExtractSpec:
         settings = MaskSettings.parse(spec.settings)
@@ -95,26 +107,30 @@ class Plan:
         key = id, settings.for_masks
         if key not in self._extracted:
             spec = ExtractSpec(dataset=id, settings=settings.for_masks.model_dump(mode="json"))
-            self._extracted[key] = [
-                self._add(spec, Role(title=f"masks, part {n + 1} of {parts}", part=(n, parts)))
-                for n in range(parts)
-            ]
+            made = self._extracted[key] = []
+            # Machines that share only a bucket have no lock, and would each teach a student.
+            one_first = self._backend.settings.in_bucket and key[1].preset in ("auto", "distilled")
+            for n in range(parts):
+                role = Role(title=f"masks, part {n + 1} of {parts}", part=(n, parts))
+                made.append(self._add(spec, role, *made[:one_first]))
         return self._extracted[key]
 
     def _train(self, spec: TrainSpec) -> TrainSpec:
         method = spec.method or catalog.find_task(spec.task).default_method
         catalog.check_target_given(spec.task, method, spec.target is not None)
         self._check_other_domain(spec.task, spec.target, spec.hold_out)
+        self._open(spec.check)
         settings = catalog.train_settings(spec.task, method, spec.all_settings)
         allowed = self._allowed(spec.all_settings)
         with self._checking(spec.dataset) as dataset:
-            catalog.training_labels(spec.task, dataset, settings)
+            levels = catalog.training_labels(spec.task, dataset, settings).levels
+            catalog.class_shares(levels, settings)
             check_masks(settings, dataset)
         self._share_extraction(spec.dataset, catalog.train_settings(spec.task, method, allowed))
         return spec.model_copy(update={"method": method, "settings": allowed, "backbone": None})
 
     def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
-        manifest = self._manifest(spec.checkpoint)
+        manifest = self._manifests[spec.checkpoint]
         method = catalog.adapt_method(manifest, spec.method)
         catalog.check_source_given(manifest.task, method, spec.source is not None)
         settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
@@ -126,8 +142,30 @@ class Plan:
             target = catalog.as_target(manifest.task, dataset, manifest.source_digest)
             catalog.adaptation_rows(manifest.task, target, spec.hold_out)
             check_masks(settings, dataset)
-        self._share_extraction(spec.dataset, catalog.adapt_settings(manifest, spec.method, allowed))
+        if spec.check is None:  # Or these steps would teach a student on the check set.
+            chosen = catalog.adapt_settings(manifest, spec.method, allowed)
+            self._share_extraction(spec.dataset, chosen)
+        else:
+            self._check_input(manifest, spec.check)
+            with self._checking(spec.check) as check:
+                catalog.check_labels(manifest, check)
         return spec.model_copy(update={"method": method, "settings": allowed})
+
+    def _import(self, spec: ImportSpec) -> ImportSpec:
+        with self._backend.database.read() as session:
+            uploads.complete(session, self._project, spec.upload)
+        if spec.arch is None:
+            if spec.classes or spec.preprocessing:
+                raise InvalidSettings("`classes` and `preprocessing` go with `arch`. Give it too.")
+            return spec
+        Preprocessing.parse(spec.preprocessing)
+        arch = str(self._reach.path("arch", spec.arch)) if spec.arch[0] in "/~." else spec.arch
+        return spec.model_copy(update={"arch": arch, "classes": checked_classes(spec.classes)})
+
+    def _open(self, id: str | None) -> None:
+        if id is not None:
+            with self._checking(id):
+                pass
 
     def _check_other_domain(self, task: str, id: str | None, hold_out: bool = False) -> None:
         if id is not None:
@@ -135,9 +173,10 @@ class Plan:
                 catalog.adaptation_rows(task, dataset, hold_out)
 
     def _evaluate(self, spec: EvaluateSpec) -> Domain:
-        manifest = self._manifest(spec.checkpoint)
+        manifest = self._manifests[spec.checkpoint]
         catalog.check_noise(manifest.task, spec.noise)
         self._check_input(manifest, spec.dataset)
+        self._open(spec.without)
         with self._checking(spec.dataset) as dataset:
             catalog.checkpoint_labels(manifest, dataset)
         return checks.domain_of(manifest, dataset)
@@ -168,26 +207,33 @@ class Plan:
     def _check_direction(self, task: str, direction: Direction, variants: list[Variant]) -> None:
         """Whatever would fail a later step is refused now, before hours of training."""
         settings = [catalog.train_settings(task, v.method, v.settings) for v in variants]
-        # Only `counting_only` changes which labels are read, so one variant of each kind will do.
-        readers = {getattr(chosen, "counting_only", False): chosen for chosen in settings}.values()
+        # Few settings change which labels are read, so one variant of each kind will do.
+        readers = {str(chosen.label_options(None)): chosen for chosen in settings}.values()
         with self._checking(direction.source) as source:
             for chosen in readers:
                 levels = catalog.training_labels(task, source, chosen).levels
                 if catalog.is_labelled(task, source):
-                    _check_scorable(task, source, levels, chosen, held_out=True)
+                    _check_scorable(task, source, levels, chosen)
             for chosen in settings:
+                catalog.class_shares(levels, chosen)
                 check_masks(chosen, source)
         with self._checking(direction.target) as given:
             catalog.check_input(source.index.feature_width, given.index.feature_width)
             target = catalog.as_target(task, given, source.images_digest)
-            every_image = catalog.find_task(task).scores_adapted_images
             for chosen in readers if catalog.is_labelled(task, target) else []:
-                _check_scorable(task, target, levels, chosen, None if every_image else True)
+                catalog.scoring_labels(task, target, levels, chosen)
             methods = [catalog.find_method(task, variant.method) for variant in variants]
             if any(method.adapts or method.trains_with_target for method in methods):
                 catalog.adaptation_rows(task, target)
             for chosen in settings:
                 check_masks(chosen, target)
+        if direction.check is not None:
+            with self._checking(direction.check) as check:
+                catalog.check_input(source.index.feature_width, check.index.feature_width)
+                for chosen in settings:
+                    catalog.check_set_labels(task, check, levels, chosen)
+                    if takes_own_masks(chosen, source) or takes_own_masks(chosen, target):
+                        check_masks(MaskSettings(preset="own"), check)
 
     def _run(
         self, task: str, direction: Direction, seed: int, variant: Variant, noise: int
@@ -198,16 +244,20 @@ class Plan:
         settings = catalog.train_settings(task, variant.method, variant.settings)
 
         def score(checkpoint: str, dataset: str, role: Role, *after: str) -> None:
-            step = noise if role.domain == "target" else 0
+            on_target = role.domain == "target"
             spec = EvaluateSpec(
-                checkpoint=checkpoint, dataset=dataset, standard_split=True, noise=step
+                checkpoint=checkpoint,
+                dataset=dataset,
+                standard_split=True,
+                noise=noise if on_target else 0,
+                without=direction.check if on_target else None,
             )
             self._add(spec, role, checkpoint, *after)
 
         # Directions that start from one source share its training.
         method = catalog.find_method(task, variant.method)
         train = _training(task, direction, seed, variant)
-        key = (direction.source, train.target, variant.name, seed)
+        key = (direction.source, train.target, train.check, variant.name, seed)
         if key not in self._trained:
             masks = self._share_extraction(direction.source, settings)
             role = Role(title=f"{title}: train", name=variant.name)
@@ -219,7 +269,7 @@ class Plan:
         title += f", noise {noise}" if noise else ""
         if method.adapts:
             adapt = _adaptation(method, direction, seed, trained, noise=noise)
-            masks = self._share_extraction(direction.target, settings)
+            masks = [] if direction.check else self._share_extraction(direction.target, settings)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
         if catalog.is_labelled(task, target):
             condition = {"noise": noise} if noise else None
@@ -235,6 +285,10 @@ class Plan:
                     splits=[None],
                 )
                 score(trained, direction.target, unadapted, final)
+        if direction.check is not None and not noise:
+            role = Role(title=f"{title}: score check set", domain="target", splits=[None])
+            role.condition = {"split": "check"}
+            self._add(EvaluateSpec(checkpoint=final, dataset=direction.check), role, final)
         return trained, final
 
     def _run_held_out(
@@ -252,19 +306,37 @@ class Plan:
             adapt = _adaptation(method, direction, seed, trained, hold_out=True)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, self.steps[-1].id)
         role = Role(title=f"{title}: score target", domain="target", splits=[catalog.HELD_OUT])
-        self._add(EvaluateSpec(checkpoint=final, dataset=direction.target), role, final)
+        spec = EvaluateSpec(checkpoint=final, dataset=direction.target, without=direction.check)
+        self._add(spec, role, final)
 
     def _add(self, spec: JobSpec, role: Role, *needs: str) -> str:
-        self.steps.append(Step(spec, role, needs))
+        if len(self.steps) == MAX_STEPS:
+            raise InvalidSettings(f"The job has over {MAX_STEPS:,} steps. Split it.")
+        self.steps.append(self._step(spec, role, needs))
         return self.steps[-1].id
 
-    def _allowed(self, settings: dict[str, Any]) -> dict[str, Any]:
-        return checks.with_allowed_paths(settings, self._backend.settings.allowed_folder)
+    def _step(self, spec: JobSpec, role: Role, needs: tuple[str, ...]) -> Step:
+        step, model = Step(spec, role, needs), None
+        if isinstance(spec, TrainSpec) and spec.method:
+            settings = catalog.train_settings(spec.task, spec.method, spec.all_settings)
+            model = self._models[step.id] = spec.task, spec.method, settings
+        elif isinstance(spec, AdaptSpec | EvaluateSpec | PredictSpec):
+            model = self._models[step.id] = self._models[spec.checkpoint]
+        images = len(self.datasets[spec.dataset]) if hasattr(spec, "dataset") else 0
+        role.work, role.estimate = estimates.on_one_core(spec, role, model, images)
+        return step
 
-    def _manifest(self, checkpoint: str) -> Manifest:
+    def _allowed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return self._reach.settings(settings)
+
+    def _resolved(self, id_or_alias: str) -> str:
         with self._backend.database.read() as session:
-            row = lookup.find(session, CheckpointRow, self._project, checkpoint)
-        return Manifest.model_validate(row.manifest)
+            row = lookup.checkpoint(session, self._project, id_or_alias)
+        manifest = Manifest.model_validate(row.manifest)
+        settings = catalog.train_settings(manifest.task, manifest.method, manifest.settings)
+        self._manifests[row.id] = manifest
+        self._models[row.id] = manifest.task, manifest.method, settings
+        return row.id
 
     def _check_input(self, manifest: Manifest, id: str) -> None:
         with self._checking(id) as dataset:
@@ -279,7 +351,7 @@ class Plan:
             with self._backend.database.read() as session:
                 row = lookup.ready_dataset(session, self._project, id)
             self._names[id] = row.name
-            self.datasets[id] = self._backend.store.dataset(row).open()
+            self.datasets[id] = self._backend.store.dataset(row).without_images()
         try:
             yield self.datasets[id]
         except InvalidDataset as error:
@@ -295,6 +367,7 @@ def _training(
         method=variant.method,
         dataset=direction.source,
         target=direction.target if with_target else None,
+        check=direction.check if with_target else None,
         settings=variant.settings,
         seed=seed,
         hold_out=hold_out,
@@ -313,6 +386,7 @@ def _adaptation(
         checkpoint=trained,
         dataset=direction.target,
         source=direction.source if method.adapts_with_source else None,
+        check=direction.check,
         seed=seed,
         noise=noise,
         hold_out=hold_out,
@@ -332,8 +406,7 @@ def _check_scorable(
     dataset: Dataset,
     levels: dict[str, list[str]],
     settings: Settings,
-    held_out: bool | None,
 ) -> None:
     labels = catalog.scoring_labels(task, dataset, levels, settings)
-    if not dataset.by_content(labels.rows, held_out=held_out):
+    if not dataset.by_content(labels.rows, held_out=True):
         raise InvalidDataset("None of its labelled images is held out for scoring. Give more.")

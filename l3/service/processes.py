@@ -65,9 +65,10 @@ def wait_for_engine() -> None:
 
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
-    """Ctrl-C reaches the whole process group. Children inherit this mask, and leave it to us."""
+    """Ctrl-C reaches the whole process group, and so does systemd's SIGTERM. Children inherit
+    this mask, and leave both to us."""
     resource_tracker.ensure_running()  # Starting it later would lift the mask.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         yield
     finally:

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, func, literal, select, update
+from sqlalchemy import ColumnElement, Select, case, exists, func, literal, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from l3.service.backend import Backend
-from l3.service.tables import INGEST, JobRow, Owned, UtcDateTime, job_needs, utc_now
+from l3.service.tables import INGEST, Base, JobRow, LogRow, UtcDateTime, job_needs, utc_now
 from l3.service.views import UNFINISHED
+
+LEVELS = 6
+"""A job drops a level with each fourfold of the time that it has had. Higher levels go first."""
+MAX_DEFERRALS, LONGEST_DEFERRAL = 100, 60
 
 
 class Queue:
@@ -22,14 +26,20 @@ class Queue:
         self._backend = backend
         self._database = backend.database
         self._lane = JobRow.kind == INGEST if ingest else JobRow.kind != INGEST
+        parent = aliased(JobRow)
+        of_parent = select(parent.served).where(parent.id == JobRow.parent_id).scalar_subquery()
+        self._served = func.coalesce(of_parent, JobRow.served)
+        bounds = [backend.settings.slice_seconds * 4**level for level in range(LEVELS)]
+        self._level = case(*((self._served < end, n) for n, end in enumerate(bounds)), else_=LEVELS)
 
     def has_work(self) -> bool:
         with self._database.read() as session:
-            return session.scalar(self._next()) is not None
+            return session.scalar(self._ready().limit(1)) is not None
 
-    def claim(self) -> JobRow | None:
-        """Take the oldest job that waits for no other, under a lease."""
-        locked = self._next().with_for_update(skip_locked=True, key_share=True, of=JobRow)
+    def claim(self, worker: str | None = None) -> JobRow | None:
+        """Take the oldest job of the highest level that waits for no other, under a lease."""
+        first = self._ready().order_by(self._level, JobRow.id).limit(1)
+        locked = first.with_for_update(skip_locked=True, key_share=True, of=JobRow)
         with self._database.write() as session:
             job = session.scalar(
                 update(JobRow)
@@ -39,17 +49,27 @@ class Queue:
                     status="running",
                     attempt=JobRow.attempt + 1,
                     lease_until=self._lease(),
+                    worker_id=worker,
                     progress=None,
+                    error=None,
                     started_at=_first_start(),
                 )
                 .returning(JobRow)
             )
-        if job is not None and job.parent_id is not None:
-            # Apart from the claim: holding both rows could deadlock with a cancellation.
-            with self._database.write() as session:
-                parent = update(JobRow).where(JobRow.id == job.parent_id)
-                session.execute(parent.values(started_at=_first_start()))
+        if job is not None:
+            self._tell_parent(job, started_at=_first_start())
         return job
+
+    def should_make_way(self, job: JobRow) -> bool:
+        """Whether a job of a higher level waits, and this is the running one that has had most."""
+        running = select(JobRow.id, self._level).where(self._lane, JobRow.status == "running")
+        with self._database.read() as session:
+            longest = session.execute(running.order_by(self._served.desc(), JobRow.id)).first()
+            if longest is None or longest[0] != job.id:
+                return False
+            return (
+                session.scalar(self._ready().where(self._level < longest[1]).limit(1)) is not None
+            )
 
     def unmet_need(self, job: JobRow) -> JobRow | None:
         """The first job that this one waited for in vain."""
@@ -62,44 +82,56 @@ class Queue:
                 .limit(1)
             )
 
-    def renew(self, job: JobRow, progress: dict[str, Any] | None) -> bool:
-        with self._database.write() as session:
-            return _fenced(session, job, lease_until=self._lease(), progress=progress)
+    def renew(self, job: JobRow, seconds: float = 0, said: Sequence[str] = (), **news: Any) -> bool:
+        """`seconds` is the work since the last renewal, and `said` its lines for the log."""
+        news |= {"lease_until": self._lease(), "served": JobRow.served + seconds}
+        if renewed := self._change(job, said, **news):
+            self._tell_parent(job, served=JobRow.served + seconds)
+        return renewed
 
-    def succeed(self, job: JobRow, result: dict[str, Any], rows: Sequence[Owned] = ()) -> bool:
+    def succeed(self, job: JobRow, result: dict[str, Any], rows: Sequence[Base] = ()) -> bool:
         """Record the job's end and all that it made, in one transaction."""
         with self._database.write() as session:
             if not _fenced(session, job, **_ended("succeeded"), result=result):
                 return False
-            session.add_all(rows)
-        self._backend.store.upload(job).unlink(missing_ok=True)
+            session.add_all([*rows, _line(job, "Succeeded.")])
         return True
 
-    def fail(self, job: JobRow, cause: str) -> bool:
-        with self._database.write() as session:
-            failed = _fenced(session, job, **_ended("failed"), error=cause)
-        if failed:
-            self._backend.store.discard(job)
-        return failed
+    def counted(self, job: JobRow) -> bool:
+        """Whether this attempt is the one that succeeded. A commit's answer can be lost."""
+        with self._database.read() as session:
+            now = session.get_one(JobRow, job.id)
+        return now.status == "succeeded" and now.attempt == job.attempt
 
-    def release(self, job: JobRow) -> bool:
+    def fail(self, job: JobRow, cause: str) -> bool:
+        return self._change(job, [f"Failed: {cause}"], **_ended("failed"), error=cause)
+
+    def release(self, job: JobRow, why: str = "Handed back.") -> bool:
         """Give a job back, through no fault of its own."""
-        with self._database.write() as session:
-            return _fenced(session, job, status="queued", lease_until=None)
+        return self._change(job, [why], status="queued", lease_until=None)
+
+    def defer(self, job: JobRow, cause: str) -> bool:
+        """Queue the job for later, when the store may have room or be back."""
+        if job.deferrals >= MAX_DEFERRALS:
+            return self.fail(job, cause)
+        return self._change(
+            job,
+            [f"Put off: {cause}"],
+            status="queued",
+            lease_until=None,
+            error=cause,
+            deferrals=job.deferrals + 1,
+            not_before=self._database.clock + min(2**job.deferrals, LONGEST_DEFERRAL),
+        )
 
     def crash(self, job: JobRow, cause: str, *conditions: ColumnElement[bool]) -> bool:
-        """Queue the job again, unless it has now crashed too often."""
+        """Queue the job again, unless it has now crashed too often since it last saved."""
         crashes = job.crashes + 1
         values: dict[str, Any] = {"status": "queued", "lease_until": None}
-        if last := crashes >= self._backend.settings.max_crashes:
-            values = {**_ended("failed"), "error": f"{cause} Gave up after attempt {job.attempt}."}
-        with self._database.write() as session:
-            counted = _fenced(session, job, *conditions, crashes=crashes, **values)
-        if counted and last:
-            self._backend.store.discard(job)
-        elif counted:
-            self._backend.store.discard_attempt(job)
-        return counted
+        if crashes >= self._backend.settings.max_crashes:
+            cause += f" Gave up after attempt {job.attempt}."
+            values = {**_ended("failed"), "error": cause}
+        return self._change(job, [cause], *conditions, crashes=crashes, **values)
 
     def reclaim_expired(self) -> None:
         """Take back the jobs of workers that stopped renewing their leases."""
@@ -110,15 +142,29 @@ class Queue:
         for job in jobs:
             self.crash(job, "The job's worker stopped answering.", expired)
 
-    def _next(self) -> Select[str]:
+    def _change(
+        self, job: JobRow, said: Sequence[str], *conditions: ColumnElement[bool], **values: Any
+    ) -> bool:
+        with self._database.write() as session:
+            if changed := _fenced(session, job, *conditions, **values):
+                session.add_all(_line(job, message) for message in said)
+        return changed
+
+    def _tell_parent(self, job: JobRow, **values: Any) -> None:
+        """Apart from the step's own change: holding both rows could deadlock with a cancel."""
+        if job.parent_id is not None:
+            with self._database.write() as session:
+                session.execute(update(JobRow).where(JobRow.id == job.parent_id).values(values))
+
+    def _ready(self) -> Select[str]:
         need = aliased(JobRow)
         waits = exists().where(
             job_needs.c.job_id == JobRow.id,
             job_needs.c.needs_id == need.id,
             need.status.in_(UNFINISHED),
         )
-        ready = select(JobRow.id).where(self._lane, JobRow.status == "queued", ~waits)
-        return ready.order_by(JobRow.id).limit(1)
+        is_time = or_(JobRow.not_before.is_(None), JobRow.not_before <= self._database.clock)
+        return select(JobRow.id).where(self._lane, JobRow.status == "queued", is_time, ~waits)
 
     def _lease(self) -> ColumnElement[float]:
         return self._database.clock + self._backend.settings.lease_seconds
@@ -128,6 +174,10 @@ def _fenced(session: Session, job: JobRow, *conditions: ColumnElement[bool], **v
     current = (JobRow.id == job.id, JobRow.attempt == job.attempt, JobRow.status == "running")
     change = update(JobRow).where(*current, *conditions).values(values).returning(JobRow.id)
     return session.scalar(change, execution_options={"synchronize_session": False}) is not None
+
+
+def _line(job: JobRow, message: str) -> LogRow:
+    return LogRow(job_id=job.id, attempt=job.attempt, message=message)
 
 
 def _ended(status: str) -> dict[str, Any]:

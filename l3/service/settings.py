@@ -1,17 +1,28 @@
 """The service's configuration, from `L3_…` environment variables."""
 
+import re
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from l3.service.errors import Misconfigured
 
 DEFAULT_PROJECT = "default"
 MEMORY_BROKER = "memory://"
+DOCUMENTED_MODELS = (
+    "facebook/dinov2-small",
+    "facebook/dinov2-base",
+    "google/vit-base-patch16-224",
+    "microsoft/resnet-50",
+    "timm/resnet18.*",
+    "timm/resnet50.*",
+)
+
+Names = Annotated[tuple[str, ...], NoDecode]
 
 
 class ServiceSettings(BaseSettings):
@@ -25,16 +36,32 @@ class ServiceSettings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     broker_url: str = Field(MEMORY_BROKER, repr=False)
     store_url: str | None = None
+    s3_endpoint: str | None = None
+    s3_region: str = "us-east-1"
+    s3_access_key: str | None = Field(None, repr=False)
+    s3_secret_key: str | None = Field(None, repr=False)
     cache_dir: Path | None = None
+    inference_url: str | None = None
+    log_format: Literal["auto", "json", "text"] = "auto"
+
     allowed_folder: Path | None = None
     """Callers may name weights and datasets on the server under this folder, and nowhere else."""
+    allowed_buckets: Names = ()
+    allowed_models: Names = DOCUMENTED_MODELS
 
     max_upload_bytes: int = Field(20 * 2**30, ge=1)
+    max_unpacked_bytes: int = Field(256 * 2**30, ge=1)
+    max_files: int = Field(5_000_000, ge=1)
+    max_queued_jobs: int = Field(20_000, ge=1)
+    requests_per_minute: int = Field(60_000, ge=1)
     max_predict_bytes: int = Field(64 * 2**20, ge=1)
     lease_seconds: float = Field(30, ge=1)
     stall_seconds: float = Field(1800, gt=0)
+    save_seconds: float = Field(30, ge=0)
+    slice_seconds: float = Field(60, gt=0)
+    keep_seconds: float = Field(7 * 86_400, ge=0)
     max_crashes: int = Field(3, ge=1)
-    inference_queue: int = Field(16, ge=1, le=32)
+    inference_queue: int = Field(64, ge=1, le=4096)
     inference_checkpoints: int = Field(4, ge=1)
     inference_seconds: float = Field(600, gt=0)
 
@@ -53,6 +80,18 @@ class ServiceSettings(BaseSettings):
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
 
+    @field_validator("allowed_buckets", "allowed_models", mode="before")
+    @classmethod
+    def _listed(cls, names: object) -> object:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
+    @field_validator("allowed_buckets")
+    @classmethod
+    def _in_buckets(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(url.startswith("s3://") and urlsplit(url).netloc for url in urls):
+            raise ValueError("give s3://BUCKET or s3://BUCKET/PREFIX")
+        return urls
+
     @field_validator("api_key")
     @classmethod
     def _fits_a_header(cls, key: str | None) -> str | None:
@@ -69,18 +108,20 @@ class ServiceSettings(BaseSettings):
 
     @field_validator("store_url")
     @classmethod
-    def _local_store(cls, url: str | None) -> str | None:
-        if url and "://" in url and not url.startswith("file:///"):
-            raise ValueError(
-                f"{urlsplit(url).scheme}:// stores are not supported in this release. Give a "
-                "folder that the API and every worker can reach, as a path or file:///PATH"
-            )
+    def _known_store(cls, url: str | None) -> str | None:
+        if url and "://" in url and not re.match(r"file:///|s3://[^/]", url):
+            raise ValueError("give a folder, as a path or file:///PATH, or s3://BUCKET/PREFIX")
         return url
 
     @property
+    def in_bucket(self) -> bool:
+        return (self.store_url or "").startswith("s3://")
+
+    @property
     def store_folder(self) -> Path:
-        if self.store_url is None:
-            return self.home / "store"
+        """The store itself, or this machine's copy of what it has needed from the bucket."""
+        if self.store_url is None or self.in_bucket:
+            return self.home / ("mirror" if self.in_bucket else "store")
         if self.store_url.startswith("file://"):
             return Path(url2pathname(self.store_url.removeprefix("file://")))
         return Path(self.store_url).expanduser().resolve()

@@ -16,6 +16,10 @@ Noise = Annotated[
 HoldOut = Annotated[
     bool, Field(description="For `classify`: leave the target's held-out images unseen.")
 ]
+CheckSet = Annotated[
+    str | None,
+    Field(description="A dataset of a few labelled target images, which adaptation never sees."),
+]
 Domain = Literal["source", "target"]
 
 
@@ -52,6 +56,7 @@ class TrainSpec(TrainingSpec):
     dataset: str
     seed: Seed = 0
     target: str | None = Field(None, description="For a method that trains with it: `dann`.")
+    check: CheckSet = None
     hold_out: HoldOut = False
 
 
@@ -63,6 +68,7 @@ class AdaptSpec(Spec):
     settings: dict[str, Any] = {}
     seed: Seed | None = Field(None, description="By default the checkpoint's.")
     source: str | None = Field(None, description="For a method that adapts with it: `adda`.")
+    check: CheckSet = None
     hold_out: HoldOut = False
     noise: Noise = 0
 
@@ -74,6 +80,7 @@ class EvaluateSpec(Spec):
     standard_split: bool = Field(
         False, description="Score only the images that adapting to this dataset would leave."
     )
+    without: str | None = Field(None, description="A dataset whose images are not scored.")
     noise: Noise = 0
 
 
@@ -87,9 +94,20 @@ class PredictSpec(Spec):
     )
 
 
+class ImportSpec(Spec):
+    """With `arch`, the upload is a classifier's weights. Without, it is an l3 checkpoint."""
+
+    kind: Literal["import"] = "import"
+    upload: str
+    arch: str | None = Field(None, min_length=1, max_length=500)
+    classes: list[str] = []
+    preprocessing: dict[str, Any] = {}
+
+
 class Direction(Spec):
     source: str
     target: str
+    check: CheckSet = None
 
 
 class Variant(Spec):
@@ -106,6 +124,7 @@ class ExperimentSpec(TrainingSpec):
     variants: list[Variant] = Field([], max_length=100)
     source: str | None = None
     target: str | None = None
+    check: CheckSet = None
     directions: list[Direction] = Field([], max_length=100)
     seeds: list[Seed] = Field([0], min_length=1, max_length=100)
     noise: list[Noise] = Field([], max_length=20, description="Further targets, with noise.")
@@ -117,18 +136,20 @@ class ExperimentSpec(TrainingSpec):
     def all_directions(self) -> list[Direction]:
         if self.source is None or self.target is None:
             return list(dict.fromkeys(self.directions))
-        first = Direction(source=self.source, target=self.target)
+        first = Direction(source=self.source, target=self.target, check=self.check)
         return list(dict.fromkeys([first, *self.directions]))
 
     @model_validator(mode="after")
     def _has_a_direction(self) -> Self:
         if (self.source is None) != (self.target is None) or not self.all_directions:
             raise ValueError("give both `source` and `target`, or `directions`")
+        if self.check is not None and self.target is None:
+            raise ValueError("give `check` beside `target`, or in each of `directions`")
         return self
 
 
 JobSpec = Annotated[
-    ExtractSpec | TrainSpec | AdaptSpec | EvaluateSpec | PredictSpec | ExperimentSpec,
+    ExtractSpec | TrainSpec | AdaptSpec | EvaluateSpec | PredictSpec | ImportSpec | ExperimentSpec,
     Field(discriminator="kind"),
 ]
 JOB_SPEC: TypeAdapter[JobSpec] = TypeAdapter(JobSpec)
@@ -147,3 +168,6 @@ class Role(BaseModel):
     part: tuple[int, int] | None = None
     pictured: dict[str, tuple[str, str]] = {}
     """The trained and the final checkpoint of each method in an experiment's picture."""
+    work: str = ""
+    estimate: float = 0
+    """What kind of work it is, and its seconds on one CPU core: see `estimates`."""

@@ -1,4 +1,4 @@
-"""Claims jobs one at a time, and watches each attempt in a process of its own."""
+"""Claims jobs one at a time, and runs each attempt in a process of its own."""
 
 import logging
 import threading
@@ -6,32 +6,35 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from functools import partial
 from typing import Any, ClassVar
 
 from sqlalchemy.orm import Session
 
-from l3.service.attempt import Failed, Progressed, Succeeded
+from l3.service.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded
 from l3.service.backend import Backend
-from l3.service.errors import Unavailable, describe
+from l3.service.errors import Unavailable, describe, is_passing, surviving
 from l3.service.processes import Child, wait_for_engine
 from l3.service.queue import Queue
 from l3.service.specs import Role
-from l3.service.tables import JobRow, Owned
+from l3.service.store import STATE
+from l3.service.tables import Base, JobRow, new_id
+from l3.service.watch import Watch
 
 _TICK_SECONDS = 1.0
-_RENEW_SECONDS = 0.5
-"""Progress is written, and a cancellation noticed, this often."""
+_OUTAGE_SECONDS = 600
+"""How long finished work is held for a database that is away."""
 
 log = logging.getLogger(__name__)
 
 
 class Supervisor(ABC):
     FUNCTION: ClassVar[str]
-    """`module:function` that the child calls with the work and a `Progress`."""
+    """`module:function` that the child calls with the work and an `attempt.Line`."""
     INGEST: ClassVar[bool] = False
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, place: str = "the API") -> None:
+        self.id, self._place = new_id(), place
         self.backend = backend
         self.queue = Queue(backend, ingest=self.INGEST)
         self._stopping = threading.Event()
@@ -42,23 +45,38 @@ class Supervisor(ABC):
     def work(self, session: Session, job: JobRow) -> object:
         """All that the child needs for a job."""
 
-    def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Owned]:
+    def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Base]:
         """The rows that a job's result adds."""
         return []
 
-    def drain(self) -> None:
-        """Run jobs until none is ready."""
-        with self._busy, _surviving():
-            if not self.INGEST:
-                wait_for_engine()  # Before any claim: no lease is renewed while a child starts.
-            while not self._stopping.is_set() and (job := self.queue.claim()):
-                self._attempt(job)
+    def ticked(self) -> None:  # noqa: B027
+        """Called about once a second."""
+
+    def attempted(self, job: JobRow) -> None:  # noqa: B027
+        """Called after every attempt, however it ended."""
+
+    def drain(self) -> bool:
+        """Run jobs until none is ready. False if that is being done already."""
+        if not self._busy.acquire(blocking=False):
+            return False
+        try:
+            with surviving(log):
+                if not self.INGEST:
+                    wait_for_engine()  # Before any claim: no lease is renewed while a child starts.
+                while not self._stopping.is_set() and (job := self.queue.claim(self.id)):
+                    self._attempt(job)
+        finally:
+            self._busy.release()
+        return True
 
     def tick_now(self) -> None:
         self._tick_due.set()
 
+    def stop(self) -> None:
+        self._stopping.set()
+
     @contextmanager
-    def ticking(self, wake: Callable[[], None]) -> Iterator[None]:
+    def ticking(self, wake: Callable[[], object]) -> Iterator[None]:
         """Keep reclaiming lapsed jobs, and call `wake` whenever this is idle and one is ready.
 
         Leaving the block gives the running job back, for any worker to take up.
@@ -67,7 +85,8 @@ class Supervisor(ABC):
         def tick() -> None:
             while not self._stopping.is_set():
                 self._tick_due.clear()
-                with _surviving():
+                with surviving(log):
+                    self.ticked()
                     self.queue.reclaim_expired()
                     if not self._busy.locked() and self.queue.has_work():
                         wake()
@@ -77,93 +96,79 @@ class Supervisor(ABC):
         try:
             yield
         finally:
-            self._stopping.set()
+            self.stop()
             with self._busy:
                 pass
 
     def _attempt(self, job: JobRow) -> None:
-        log.info("Job %s (%s): attempt %d", job.id, job.kind, job.attempt)
-        if need := self.queue.unmet_need(job):
-            self.queue.fail(job, cause_from(need))
-            return
+        about = {"job": job.id, "kind": job.kind, "project": job.project_id, "attempt": job.attempt}
+        log.info("Attempt began", extra=about)
+        outcome: Outcome | str
         try:
-            self._run(job)
+            need = self.queue.unmet_need(job)
+            outcome = Failed(cause_from(need)) if need else self._run(job)
+        except Exception as error:
+            log.exception("The job could not be run", extra=about)
+            outcome = (Deferred if is_passing(error) else Failed)(describe(error))
+        ending = "Crashed" if isinstance(outcome, str) else type(outcome).__name__
+        details = {name: getattr(outcome, name, None) for name in ("cause", "trace")}
+        log.info("Attempt ended", extra=about | {"outcome": ending} | details)
+        try:
+            self._patiently(partial(self._record, job, outcome))
         except Unavailable:
             raise  # The lease runs out, and the job is taken up again.
         except Exception as error:
-            log.exception("Job %s could not be run", job.id)
+            log.exception("The job's result could not be recorded", extra=about)
             self.queue.fail(job, describe(error))
+        with surviving(log):
+            store = self.backend.store
+            store.remove(
+                store.folder(job) / STATE if self.queue.counted(job) else store.output(job)
+            )
+            self.attempted(job)
 
-    def _run(self, job: JobRow) -> None:
+    def _run(self, job: JobRow) -> Outcome | str:
+        """A string is the cause of a crash."""
+        store = self.backend.store
         with self.backend.database.read() as session:
             work = self.work(session, job)
-        self.backend.store.output(job).mkdir(parents=True, exist_ok=True)
-        child = Child("l3.service.attempt:run", self.FUNCTION, work, engine=not self.INGEST)
+        watch = Watch(job, self.queue, self.backend.settings, f"Began on {self._place}.")
+        arguments = self.FUNCTION, work, store, store.output(job)
+        child = Child("l3.service.attempt:run", *arguments, engine=not self.INGEST)
         try:
-            outcome = self._watch(job, child)
+            return watch.until_done(child, self._stopping, shares=not self.INGEST)
         except (EOFError, ConnectionError):
-            outcome = None
-            if not self._stopping.is_set():
-                self.queue.crash(job, f"The job's process {child.cause_of_death()}.")
+            watch.renew()
+            cause = f"The job's process {child.cause_of_death()}."
+            return HandedBack() if self._stopping.is_set() else cause
         finally:
             child.kill()
             child.pipe.close()
+
+    def _record(self, job: JobRow, outcome: Outcome | str) -> None:
         match outcome:
             case Succeeded(result):
                 with self.backend.database.read() as session:
                     rows = self.rows(session, job, result)
-                if self.queue.succeed(job, result, rows):
-                    log.info("Job %s succeeded", job.id)
-                    return
+                self.queue.succeed(job, result, rows)
             case Failed(cause):
-                log.info("Job %s failed: %s", job.id, cause)
                 self.queue.fail(job, cause)
-            case None:
-                self.queue.release(job)
-        self.backend.store.discard_attempt(job)
+            case Deferred(cause):
+                self.queue.defer(job, cause)
+            case HandedBack():
+                why = "its worker stops" if self._stopping.is_set() else "a shorter job waits"
+                self.queue.release(job, f"Handed back, since {why}.")
+            case str(cause):
+                self.queue.crash(job, cause)
 
-    def _watch(self, job: JobRow, child: Child) -> Succeeded | Failed | None:
-        """The attempt's outcome; None if it was cancelled or taken over, or the worker stops."""
-        stall_seconds = self.backend.settings.stall_seconds
-        progress = None
-        heard = time.monotonic()
-        renewed = 0.0
-        while not self._stopping.is_set():
-            if child.pipe.poll(_RENEW_SECONDS / 2):
-                message = child.pipe.recv()
-                if not isinstance(message, Progressed):
-                    self._renew(job, progress)
-                    return message
-                progress, heard = asdict(message), time.monotonic()
-            elif time.monotonic() - heard > stall_seconds:
-                return Failed(
-                    f"The job made no progress for {stall_seconds:g} seconds, and was stopped. "
-                    "If a step needs longer, raise L3_STALL_SECONDS."
-                )
-            if time.monotonic() - renewed > _RENEW_SECONDS:
-                if not self._renew(job, progress):
-                    break
-                renewed = time.monotonic()
-        return None
-
-    def _renew(self, job: JobRow, progress: dict[str, Any] | None) -> bool:
-        try:
-            return self.queue.renew(job, progress)
-        except Unavailable as error:
-            # Work goes on through an outage. If the job changed hands, the fence tells us later.
-            log.warning("%s", error)
-            return True
-
-
-@contextmanager
-def _surviving() -> Iterator[None]:
-    """Whatever goes wrong, the next tick must still come."""
-    try:
-        yield
-    except Unavailable as error:
-        log.warning("%s", error)
-    except Exception:
-        log.exception("The queue could not be served")
+    def _patiently(self, write: Callable[[], None]) -> None:
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return write()
+            except Unavailable:
+                if self._stopping.wait(_TICK_SECONDS / 2) or time.monotonic() > deadline:
+                    raise
 
 
 def cause_from(need: JobRow) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from l3.manifest import Verdict
+from l3.outcomes import Check, Verdict
 
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -22,6 +22,7 @@ class ProgressView(BaseModel):
     done: int
     total: int
     step: "ProgressView | None" = Field(None, description="The running step's own progress.")
+    losses: dict[str, list[tuple[int, float]]] = Field({}, description="By stage: step and loss.")
 
 
 class DatasetView(BaseModel):
@@ -48,6 +49,7 @@ class MetricView(BaseModel):
     domain: str
     name: str
     value: float | None
+    interval: tuple[float, float] | None = Field(description="At 95%.")
     seed: int
     samples: int
     condition: dict[str, Any] | None
@@ -64,6 +66,7 @@ class CheckpointView(BaseModel):
     source: str | None
     target: str | None
     size: int
+    aliases: list[str]
     manifest: dict[str, Any]
     created_at: datetime
 
@@ -77,11 +80,12 @@ class JobView(BaseModel):
     attempt: int
     progress: ProgressView | None
     error: str | None
-    checkpoint: str | None = Field(description="What a `train` or `adapt` job made.")
+    checkpoint: str | None = Field(description="What a `train`, `adapt` or `import` job made.")
     checkpoints: list[str] = Field(description="All that the job and its steps made.")
     metrics: list[MetricView]
     report: dict[str, Any] | None = None
     verdict: Verdict | None = Field(None, description="Of an `adapt` job on a classifier.")
+    check: Check | None = Field(None, description="Of an `adapt` job with a check set.")
     files: list[str] = Field([], description="Each is at /v1/jobs/{id}/files/{name}.")
     warnings: list[str] = []
     created_at: datetime
@@ -89,5 +93,67 @@ class JobView(BaseModel):
     finished_at: datetime | None
 
 
+class LogView(BaseModel):
+    id: str
+    job: str
+    attempt: int
+    message: str
+    created_at: datetime
+
+
+class EstimateView(BaseModel):
+    steps: int
+    seconds: float = Field(description="Of one worker's time. Waiting is not counted.")
+    measured: bool = Field(description="Whether it follows this project's own like jobs.")
+
+
+class UploadView(BaseModel):
+    id: str
+    size: int
+    received: int = Field(description="The offset to go on from.")
+
+
+class AliasView(BaseModel):
+    name: str
+    checkpoint: str
+    updated_at: datetime
+
+
+class WorkerView(BaseModel):
+    id: str
+    host: str
+    device: str
+    description: str
+    busy: bool
+    job: str | None = Field(description="What it is running, if that is this project's.")
+    created_at: datetime
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+class Prediction(BaseModel, extra="allow"):
+    """The fields of other tasks are left out. `prediction["label"]` works too."""
+
+    file_name: str
+    label: str | None = None
+    confidence: float | None = None
+    probabilities: dict[str, float] | None = None
+    logits: list[float] | None = None
+    grad_cam: list[list[float]] | None = None
+    values: dict[str, float] | None = None
+    answer: str | None = None
+    latents: list[float] | None = None
+    factors: dict[str, Any] | None = None
+    intervened: dict[str, Any] | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.model_dump(exclude_unset=True)[name]
+
+
 class Predictions(BaseModel):
-    predictions: list[dict[str, Any]]
+    predictions: list[Prediction]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -10,6 +10,7 @@ from l3.causal.concepts import Value
 from l3.data.graph import Edges
 from l3.data.labels import Labels
 from l3.errors import TrainingDiverged
+from l3.metrics.intervals import Floats, Interval, of_share
 from l3.metrics.shift import LatentSpread
 from l3.settings import Settings
 from l3.workspace import Workspace
@@ -20,6 +21,9 @@ class TaskModule(nn.Module, ABC):
 
     The `Labels` that it receives are renumbered: row i describes input or output i.
     """
+
+    CHECKED: ClassVar[str] = "accuracy"
+    """The score of `each` that a check set is judged by."""
 
     spread: LatentSpread | None
     """Of the source's latents, for a task that has any."""
@@ -49,6 +53,21 @@ class TaskModule(nn.Module, ABC):
     @abstractmethod
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         """Finite scores by name. Labels are matched to the source's by name."""
+
+    @abstractmethod
+    def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
+        """Each output's own part in the scores that are means, so that two models can be paired."""
+
+    def intervals(
+        self, outputs: Tensor, labels: Labels, scores: dict[str, float]
+    ) -> dict[str, Interval]:
+        """Of every score that is an accuracy."""
+        counts = self.subsets(labels)
+        return {
+            name: of_share(value, counts.get(name, len(outputs)))
+            for name, value in scores.items()
+            if name.partition("/")[0] == self.CHECKED
+        }
 
     def subsets(self, labels: Labels) -> dict[str, int]:
         """The sample count of each score that is taken on only some of the outputs."""

@@ -24,6 +24,7 @@ from l3.workspace import Workspace
 class Causal(TaskModule):
     """Outputs are (N, width) `Concepts`. The graph is learnt from the source's labels."""
 
+    CHECKED = "probe"
     graph: Tensor
     spread: LatentSpread
 
@@ -74,6 +75,9 @@ class Causal(TaskModule):
         if true is not None:
             scores["shd"] = hamming_distance(self.graph.numpy(), true)
         return scores | self.probe.scores(outputs, labels)
+
+    def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
+        return self.probe.each(finite(outputs), labels)
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         rows = zip(outputs.tolist(), self._concepts.decode(finite(outputs).numpy()), strict=True)

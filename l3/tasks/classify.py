@@ -8,6 +8,7 @@ from torch import Tensor
 
 from l3.data.labels import LABEL, Labels
 from l3.metrics.confusion import Confusion
+from l3.metrics.intervals import Floats, Interval, of_share
 from l3.tasks.base import TaskModule, finite
 
 
@@ -24,10 +25,22 @@ class Classify(TaskModule):
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         """An image of a class that the source lacks counts as wrong."""
         labels.check_comparable(self.levels)
-        right = finite(outputs).argmax(dim=1).numpy() == labels.matched(LABEL, self.levels[LABEL])
+        right = self.each(outputs, labels)["accuracy"]
         _, classes = np.unique(labels.column(LABEL), return_inverse=True)
         recalls = np.bincount(classes, right) / np.bincount(classes)
         return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
+
+    def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
+        given = finite(outputs).argmax(dim=1).numpy()
+        return {"accuracy": 1.0 * (given == labels.matched(LABEL, self.levels[LABEL]))}
+
+    def intervals(
+        self, outputs: Tensor, labels: Labels, scores: dict[str, float]
+    ) -> dict[str, Interval]:
+        # An image of a small class weighs more, so that the mean rests on fewer in effect.
+        sizes = np.unique(labels.column(LABEL), return_counts=True)[1]
+        balanced = of_share(scores["balanced_accuracy"], len(sizes) ** 2 / (1 / sizes).sum())
+        return super().intervals(outputs, labels, scores) | {"balanced_accuracy": balanced}
 
     def confusion(self, outputs: Tensor, labels: Labels) -> Confusion:
         known, theirs = self.levels[LABEL], labels.levels[LABEL]
@@ -39,12 +52,13 @@ class Classify(TaskModule):
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         names = self.levels[LABEL]
-        best = finite(outputs).argmax(dim=1).tolist()
+        best, shares = finite(outputs).argmax(1).tolist(), outputs.double().softmax(1).tolist()
         return [
             {
                 "label": names[place],
-                "confidence": shares[place],
-                "probabilities": dict(zip(names, shares, strict=True)),
+                "confidence": own[place],
+                "probabilities": dict(zip(names, own, strict=True)),
+                "logits": logits,
             }
-            for place, shares in zip(best, outputs.double().softmax(dim=1).tolist(), strict=True)
+            for place, own, logits in zip(best, shares, outputs.tolist(), strict=True)
         ]

@@ -11,6 +11,7 @@ from l3.data.labels import Labels, numbers_of
 from l3.data.tables import column_name
 from l3.methods.settings import AdaGvae
 from l3.metrics.disentanglement import disentanglement_scores
+from l3.metrics.intervals import Floats
 from l3.metrics.shift import LatentSpread
 from l3.tasks.base import TaskModule, finite
 from l3.tasks.probe import Probe
@@ -20,6 +21,7 @@ from l3.workspace import Workspace
 class Disentangle(TaskModule):
     """Outputs are (N, latents) posterior means. A source without factors gets no probe."""
 
+    CHECKED = "probe"
     spread: LatentSpread
 
     def __init__(self, levels: dict[str, list[str]], settings: AdaGvae) -> None:
@@ -48,6 +50,9 @@ class Disentangle(TaskModule):
         for group, members in groups.items() if all(groups.values()) else ():
             scores |= {f"{name}/{group}": value for name, value in scores_of(members).items()}
         return scores
+
+    def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
+        return self.probe.each(finite(outputs), labels) if self.probe else {}
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         read = self.probe.read(finite(outputs)) if self.probe else {}

@@ -122,16 +122,11 @@ class Probe(nn.Module):
         return values
 
     def scores(self, latents: Tensor, labels: Labels) -> dict[str, float]:
-        accuracies = self.accuracies(latents, labels)
-        scores = {f"probe/{name}": value for name, value in accuracies.items()}
-        # A mean over only some of the source's factors would not compare with the source's.
-        if len(accuracies) == len(self.levels):
-            return {"probe": float(np.mean(list(accuracies.values())))} | scores
-        return scores
+        return {name: float(right.mean()) for name, right in self.each(latents, labels).items()}
 
-    def accuracies(self, latents: Tensor, labels: Labels) -> dict[str, float]:
+    def each(self, latents: Tensor, labels: Labels) -> dict[str, NDArray[np.float64]]:
         """For each factor that the labels have too. A level that the source lacks is a miss."""
-        accuracies = {}
+        each = {}
         for name, read in self._read(latents).items():
             if name not in labels.levels:
                 continue
@@ -140,8 +135,11 @@ class Probe(nn.Module):
                 right = scale.is_near(read, numbers[labels.column(name)])
             else:
                 right = read == labels.matched(name, self.levels[name])
-            accuracies[name] = float(right.mean())
-        return accuracies
+            each[f"probe/{name}"] = right.astype(np.float64)
+        # A mean over only some of the source's factors would not compare with the source's.
+        if len(each) == len(self.levels):
+            return {"probe": np.mean(list(each.values()), axis=0)} | each
+        return each
 
     @torch.no_grad()
     def _read(self, latents: Tensor) -> dict[str, NDArray]:

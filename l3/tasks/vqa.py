@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from l3.data.labels import ANSWER, Labels
 from l3.data.questions import Question
 from l3.data.wording import answer_key, credit
 from l3.methods.answering import Answers
+from l3.metrics.intervals import Floats
 from l3.tasks.base import TaskModule, finite
 
 MAX_TYPES = 100
@@ -37,14 +39,17 @@ class Vqa(TaskModule):
 
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         assert labels.questions
-        best = Answers.unpack(finite(outputs)).places[:, 0].long().tolist()
-        credits = defaultdict(list)
-        for place, question in zip(best, labels.questions, strict=True):
-            earned = credit(self.levels[ANSWER][place], question.answers)
+        credits, each = defaultdict(list), self.each(outputs, labels)["accuracy"]
+        for earned, question in zip(each.tolist(), labels.questions, strict=True):
             for name in _score_names(question):
                 credits[name].append(earned)
         commonest = sorted(credits, key=lambda name: (-len(credits[name]), name))[:MAX_TYPES]
         return {name: fmean(credits[name]) for name in sorted(commonest)}
+
+    def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
+        best = Answers.unpack(finite(outputs)).places[:, 0].long().tolist()
+        given = zip(best, labels.questions or (), strict=True)
+        return {"accuracy": np.array([credit(self.levels[ANSWER][a], q.answers) for a, q in given])}
 
     def subsets(self, labels: Labels) -> dict[str, int]:
         return Counter(

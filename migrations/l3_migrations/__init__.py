@@ -21,15 +21,19 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
-def upgrade(connection: Connection) -> None:
+def revision_of(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
     """Apply what is missing, inside the caller's transaction. Processes may start together."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
     config = alembic_config(connection)
-    current = MigrationContext.configure(connection).get_current_revision()
     known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    if current not in (None, *known):
+    if unknown := {revision_of(connection), revision} - {None, "head", *known}:
         raise UnknownRevision(
-            f"The database is at revision {current}, which this release does not know. Upgrade l3."
+            f"The database is at revision {unknown.pop()}, which this release does not know. "
+            "Upgrade l3."
         )
-    command.upgrade(config, "head")
+    command.upgrade(config, revision)

@@ -1,35 +1,49 @@
-"""The inference process: it keeps checkpoints warm, and answers one request at a time."""
+"""The inference process: it keeps checkpoints warm, and answers several requests in one batch."""
 
 import functools
 import traceback
+from collections.abc import Iterator
+from itertools import chain, islice
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from l3.checkpoint import Checkpoint
 from l3.engine import Predictor
 from l3.errors import L3Error
 from l3.service.errors import describe
-from l3_worker.prediction import predict_files
+from l3.workspace import Workspace
+from l3_worker.devices import Device
+from l3_worker.placing import settle_on
+from l3_worker.prediction import Files, predict_files
 
 
-def serve(pipe: Connection, kept_checkpoints: int) -> None:
-    """Receives (checkpoint path, [(name, content)], options); sends predictions or an error."""
+def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> None:
+    """Receives (checkpoint, each request's files, options). Sends each one's answer or error."""
+    workspace = Workspace(device=settle_on(device)) if device else Workspace()
 
     @functools.lru_cache(kept_checkpoints)
     def predictor(checkpoint: Path) -> Predictor:
-        return Predictor(Checkpoint.load(checkpoint))
+        return Predictor(Checkpoint.load(checkpoint), workspace)
+
+    def answers(checkpoint: Path, requests: list[Files], options: dict[str, Any]) -> Iterator[Any]:
+        try:
+            rows = iter(list(predict_files(predictor(checkpoint), chain(*requests), **options)))
+        except L3Error as error:
+            # One caller's bad image is no fault of the others'.
+            for files in requests:
+                yield from answers(checkpoint, [files], options) if requests[1:] else [error]
+        else:
+            yield from (list(islice(rows, len(files))) for files in requests)
 
     while True:
         try:
-            checkpoint, files, options = pipe.recv()
+            batch = pipe.recv()
         except EOFError:
             return
         try:
-            pipe.send(list(predict_files(predictor(checkpoint), files, options)))
-        except L3Error as error:
-            pipe.send(error)
+            pipe.send(list(answers(*batch)))
         except Exception as error:
-            traceback.print_exc()
             # Not the error itself: unpickling one of torch's would import torch into the API.
-            pipe.send(RuntimeError(describe(error)))
+            pipe.send(RuntimeError(f"{describe(error)}\n{traceback.format_exc()}"))
             return  # CUDA may be unusable now. The next request starts a fresh process.

@@ -1,21 +1,62 @@
 """From a job's row to its work, and from its result back to rows."""
 
+import socket
+import time
+from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from l3.manifest import read_manifest
-from l3.service.specs import JOB_SPEC, AdaptSpec, EvaluateSpec, ExperimentSpec, Role, TrainSpec
-from l3.service.store import CHECKPOINT_FILE
+from l3.service.backend import Backend
+from l3.service.errors import Unavailable
+from l3.service.reach import Reach
+from l3.service.specs import (
+    JOB_SPEC,
+    AdaptSpec,
+    EvaluateSpec,
+    ExperimentSpec,
+    ImportSpec,
+    Role,
+    TrainSpec,
+)
+from l3.service.store import CHECKPOINT_FILE, STATE
 from l3.service.supervisor import Supervisor
-from l3.service.tables import CheckpointRow, DatasetRow, JobRow, MetricRow, Owned, job_datasets
+from l3.service.tables import (
+    BEAT_SECONDS,
+    Base,
+    CheckpointRow,
+    DatasetRow,
+    JobRow,
+    MetricRow,
+    UploadRow,
+    WorkerRow,
+    job_datasets,
+)
+from l3_worker.devices import Device
 from l3_worker.scores import runs_of
 from l3_worker.work import Work
 
 
 class EngineJobs(Supervisor):
     FUNCTION = "l3_worker.runs:run"
+
+    def __init__(self, backend: Backend, device: Device) -> None:
+        super().__init__(backend, f"{socket.gethostname()}, {device.name}")
+        self._device, self._next_beat = device, 0.0
+
+    def ticked(self) -> None:
+        if time.monotonic() > self._next_beat:
+            device, seen = self._device, self.backend.database.clock
+            about = {"device": device.name, "description": device.description, "seen": seen}
+            with self.backend.database.write() as session:
+                session.merge(WorkerRow(id=self.id, host=socket.gethostname(), **about))
+            self._next_beat = time.monotonic() + BEAT_SECONDS
+
+    def sign_off(self) -> None:
+        with suppress(Unavailable), self.backend.database.write() as session:
+            session.execute(delete(WorkerRow).where(WorkerRow.id == self.id))
 
     def work(self, session: Session, job: JobRow) -> Work:
         store, role = self.backend.store, Role.model_validate(job.role)
@@ -28,6 +69,7 @@ class EngineJobs(Supervisor):
         checkpoints = [id for pair in role.pictured.values() for id in pair]
         if "checkpoint" in job.spec:
             checkpoints.append(job.spec["checkpoint"])
+        upload = session.get_one(UploadRow, job.upload_id) if job.upload_id else None
         return Work(
             spec=spec,
             role=role,
@@ -35,18 +77,27 @@ class EngineJobs(Supervisor):
             checkpoints={
                 id: store.checkpoint(session.get_one(CheckpointRow, id)) for id in checkpoints
             },
+            upload=store.upload(upload) if upload else [],
+            reach=Reach.of(self.backend.settings, job.project_id),
+            store=store,
+            project=job.project_id,
+            device=self._device,
+            save_seconds=self.backend.settings.save_seconds,
+            state=store.folder(job) / STATE,
             cache=self.backend.settings.cache_of(job.project_id),
             out=store.output(job),
             is_step=job.parent_id is not None,
             runs=runs_of(session, job, spec, datasets) if isinstance(spec, ExperimentSpec) else [],
         )
 
-    def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Owned]:
+    def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Base]:
         role = Role.model_validate(job.role)
         match spec := JOB_SPEC.validate_python(job.spec):
             case TrainSpec():
                 lineage = {"source_id": spec.dataset, "target_id": spec.target}
                 return [self._checkpoint(job, role.name or str(spec.method), **lineage)]
+            case ImportSpec():
+                return [self._checkpoint(job, None)]
             case AdaptSpec():
                 parent = session.get_one(CheckpointRow, spec.checkpoint)
                 lineage = {"parent_id": parent.id, "source_id": parent.source_id}
@@ -69,19 +120,22 @@ class EngineJobs(Supervisor):
                         condition={"split": score["split"]} if score["split"] else role.condition,
                         name=score["name"],
                         value=score["value"],
+                        interval_low=score["interval"] and score["interval"][0],
+                        interval_high=score["interval"] and score["interval"][1],
                         samples=score["samples"],
                     )
                     for score in result["scores"]
                 ]
         return []
 
-    def _checkpoint(self, job: JobRow, method: str, **lineage: str | None) -> CheckpointRow:
+    def _checkpoint(self, job: JobRow, method: str | None, **lineage: str | None) -> CheckpointRow:
         path = self.backend.store.output(job) / CHECKPOINT_FILE
+        manifest = read_manifest(path)
         return CheckpointRow(
             id=job.id,
             project_id=job.project_id,
-            method=method,
-            manifest=read_manifest(path).model_dump(mode="json"),
+            method=method or manifest.method,
+            manifest=manifest.model_dump(mode="json"),
             size=path.stat().st_size,
             **lineage,
         )

@@ -1,6 +1,6 @@
 """Prediction on any number of files, in bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from PIL import Image
@@ -12,28 +12,26 @@ from l3.engine import Predictor
 _BATCH_IMAGES = 32
 _BATCH_PIXELS = 16_000_000
 
-Files = Iterable[tuple[str, bytes]]
+Files = Sequence[tuple[str, bytes]]
 
 
 def predict_files(
-    predictor: Predictor, files: Files, options: dict[str, Any]
+    predictor: Predictor, files: Iterable[tuple[str, bytes]], explain: bool, **options: Any
 ) -> Iterator[dict[str, Any]]:
-    """A prediction with its `file_name` for each (name, content).
-
-    With the option `label`, even None, it is explained.
-    """
+    """A prediction with its `file_name` for each (name, content)."""
     for names, images in _batches(files, predictor.takes_features):
-        if "label" in options:
-            pictures = [image for image in images if not isinstance(image, Regions)]
-            rows = predictor.explain(pictures, options["label"])
-        else:
-            rows = predictor.predict(images, **options)
+        pictures = [image for image in images if not isinstance(image, Regions)]
+        rows = (
+            predictor.explain(pictures, **options)
+            if explain
+            else predictor.predict(images, **options)
+        )
         for name, values in zip(names, rows, strict=True):
             yield {"file_name": name, **values}
 
 
 def _batches(
-    files: Files, features: bool
+    files: Iterable[tuple[str, bytes]], features: bool
 ) -> Iterator[tuple[list[str], list[Image.Image | Regions]]]:
     names: list[str] = []
     images: list[Image.Image | Regions] = []

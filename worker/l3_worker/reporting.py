@@ -14,6 +14,7 @@ from l3.report.classes import write_classes
 from l3.report.pictures import draw_results
 from l3.report.summary import summarise, write_summary
 from l3.report.traversals import draw_traversals
+from l3.report.values import draw_values
 from l3.report.weights import write_weights
 from l3.service.errors import describe
 from l3.service.specs import ExperimentSpec
@@ -27,10 +28,15 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
     direction = spec.all_directions[0]
     source, target = (work.datasets[id].open() for id in (direction.source, direction.target))
     pairs = {
-        name: (Checkpoint.load(work.checkpoints[a]), Checkpoint.load(work.checkpoints[b]))
+        name: (
+            Checkpoint.load(work.checkpoints[a].fetch()),
+            Checkpoint.load(work.checkpoints[b].fetch()),
+        )
         for name, (a, b) in work.role.pictured.items()
     }
-    target = catalog.as_target(spec.task, target, source.images_digest)
+    target = catalog.as_target(
+        spec.task, target.without(work.dataset(direction.check)), source.images_digest
+    )
     final = {name: pair[1] for name, pair in pairs.items()}
     first = next(iter(final.values()))
 
@@ -54,6 +60,8 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
         drawings["graph.png"] = lambda out: draw_graphs(factors, learnt, true, out)
     if spec.task == "classify" and catalog.is_labelled(spec.task, target):
         drawings["confusion.png"] = lambda out: _classes(final, target, out.parent, workspace)
+    if spec.task == "regress" and any(line.on_target.mean is not None for line in lines):
+        drawings["values.png"] = lambda out: draw_values(final, target, out, workspace)
     if weighing := [trained for trained, _ in pairs.values() if trained.image_weights is not None]:
         drawings["weights.png"] = lambda out: write_weights(weighing[0], source, out.parent)
     for name, draw in drawings.items():

@@ -1,35 +1,56 @@
 """What each kind of job asks of the engine. Runs in the attempt's own process."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from l3 import engine
+from l3 import bundles, engine
 from l3.checkpoint import Checkpoint
-from l3.progress import Progress
+from l3.manifest import read_manifest
+from l3.notices import notices
 from l3.report.classes import write_classes
 from l3.report.weights import write_weights
+from l3.resuming import Resumption
 from l3.segment.export import write_masks
 from l3.segment.extraction import extract
+from l3.service import uploads
+from l3.service.attempt import Line
 from l3.service.jsontext import json_ready, to_json
 from l3.service.specs import (
     AdaptSpec,
     EvaluateSpec,
     ExperimentSpec,
     ExtractSpec,
+    ImportSpec,
     PredictSpec,
     TrainSpec,
 )
 from l3.service.store import CHECKPOINT_FILE
 from l3.settings import MaskSettings
 from l3.workspace import Workspace
+from l3_worker.placing import settle_on
 from l3_worker.reporting import report
+from l3_worker.sharing import shared_masks
 from l3_worker.work import Work
 
 Result = dict[str, Any]
 
 
-def run(work: Work, progress: Progress) -> Result:
-    workspace = Workspace(cache=work.cache, progress=progress)
+def run(work: Work, line: Line) -> Result:
+    def saved(file: Path) -> None:
+        work.store.publish(file)
+        line.saved()
+
+    state = work.store.fetch_all(work.state, anew=True)
+    resume = Resumption(state, work.save_seconds, line.should_pause, saved)
+    workspace = Workspace(work.cache, settle_on(work.device), line, line.loss, resume)
+    named = work.spec.model_dump().values()
+    read = [files for id, files in work.datasets.items() if id in named or not work.is_step]
+    with shared_masks(work.store, work.project, work.cache, read):
+        return _run(work, workspace)
+
+
+def _run(work: Work, workspace: Workspace) -> Result:
     match spec := work.spec:
         case ExtractSpec():
             return _extract(spec, work, workspace)
@@ -41,6 +62,8 @@ def run(work: Work, progress: Progress) -> Result:
             return _evaluate(spec, work, workspace)
         case PredictSpec():
             return _predict(spec, work, workspace)
+        case ImportSpec():
+            return _import(spec, work)
         case ExperimentSpec():
             return report(spec, work, workspace)
 
@@ -62,38 +85,44 @@ def _train(spec: TrainSpec, work: Work, workspace: Workspace) -> Result:
         spec.method,
         spec.all_settings,
         target=work.dataset(spec.target),
+        check=work.dataset(spec.check),
         seed=spec.seed,
         hold_out=spec.hold_out,
         workspace=workspace,
     )
     trained.save(work.out / CHECKPOINT_FILE)
-    if trained.image_weights is None or work.is_step:
-        return {}
-    return {"files": write_weights(trained, dataset, work.out)}
+    result: Result = {"warnings": notices(trained.manifest)}
+    if trained.image_weights is not None and not work.is_step:
+        result["files"] = write_weights(trained, dataset, work.out)
+    return result
 
 
 def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
-    checkpoint = Checkpoint.load(work.checkpoints[spec.checkpoint])
+    checkpoint = Checkpoint.load(work.checkpoints[spec.checkpoint].fetch())
     adapted = engine.adapt(
         checkpoint,
         work.datasets[spec.dataset].open(),
         spec.settings,
         method=spec.method,
         source=work.dataset(spec.source),
+        check=work.dataset(spec.check),
         seed=spec.seed,
         hold_out=spec.hold_out,
         noise=spec.noise,
         workspace=workspace,
     )
     adapted.save(work.out / CHECKPOINT_FILE)
-    return json_ready(adapted.manifest.model_dump(include={"verdict"}))
+    return json_ready(adapted.manifest.model_dump(include={"verdict", "check"}))
 
 
 def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
-    checkpoint, splits = Checkpoint.load(work.checkpoints[spec.checkpoint]), work.role.splits
+    checkpoint, splits = (
+        Checkpoint.load(work.checkpoints[spec.checkpoint].fetch()),
+        work.role.splits,
+    )
     found = engine.assess(
         checkpoint,
-        work.datasets[spec.dataset].open(),
+        work.datasets[spec.dataset].open().without(work.dataset(spec.without)),
         standard_split=spec.standard_split,
         noise=spec.noise,
         workspace=workspace,
@@ -108,8 +137,30 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
 
 
 def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
-    predictor = engine.Predictor(Checkpoint.load(work.checkpoints[spec.checkpoint]), workspace)
+    predictor = engine.Predictor(
+        Checkpoint.load(work.checkpoints[spec.checkpoint].fetch()), workspace
+    )
     dataset = work.datasets[spec.dataset].open()
     predictions = predictor.predict_dataset(dataset, spec.do, spec.question)
     (work.out / "predictions.json").write_bytes(to_json({"predictions": predictions}))
     return {"files": ["predictions.json"]}
+
+
+def _import(spec: ImportSpec, work: Work) -> Result:
+    """Whatever the upload holds, it is read only as safetensors."""
+    file = uploads.joined(work.upload, work.out / "upload.safetensors")
+    if spec.arch is None:
+        work.reach.check_checkpoint(read_manifest(file), bundles.names_in(file))
+        checkpoint = Checkpoint.load(file)
+    else:
+        checkpoint = engine.import_weights(
+            file,
+            spec.arch,
+            spec.classes,
+            spec.preprocessing,
+            files=Path(spec.arch).is_absolute(),
+            hub=work.reach.has_model(spec.arch),
+        )
+    checkpoint.save(work.out / CHECKPOINT_FILE)
+    file.unlink()
+    return {"warnings": notices(checkpoint.manifest)}

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from l3.report.summary import Run
+from l3.report.summary import Run, Scored
 from l3.service.specs import ExperimentSpec
 from l3.service.tables import DatasetRow, JobRow, MetricRow
 
@@ -25,9 +25,10 @@ def runs_of(
         own = [
             row
             for row in metrics
-            if row.source_id == direction.source and row.target_id in (None, direction.target)
+            if row.source_id == direction.source
+            and row.target_id in (None, direction.target, direction.check)
         ]
-        on_source = {(r.method, r.seed, r.name): r.value for r in own if r.domain == "source"}
+        on_source = {(r.method, r.seed, r.name): _score(r) for r in own if r.domain == "source"}
         scored = [row for row in own if row.domain == "target"]
         on_target = {(row.method, row.seed, row.name) for row in scored}
         alone = [row for row in own if (row.method, row.seed, row.name) not in on_target]
@@ -39,12 +40,16 @@ def runs_of(
                 _stage(row.condition or {}),
                 row.name,
                 on_source.get((row.method, row.seed, row.name)),
-                row.value if row.domain == "target" else None,
+                _score(row) if row.domain == "target" else None,
                 (row.condition or {}).get("noise", 0),
             )
             for row in scored + alone
         ]
     return runs
+
+
+def _score(row: MetricRow) -> Scored | None:
+    return None if row.value is None else Scored(row.value, row.interval_low, row.interval_high)
 
 
 def _stage(condition: dict[str, Any]) -> str:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from l3.data.dataset import Dataset
 from l3.report.summary import Run
+from l3.service.reach import Reach
 from l3.service.specs import JobSpec, Role
-from l3.service.store import DatasetFiles
+from l3.service.store import DatasetFiles, Store, StoredFile
+from l3_worker.devices import Device
 
 
 @dataclass(frozen=True)
@@ -14,8 +16,15 @@ class Work:
     spec: JobSpec
     role: Role
     datasets: dict[str, DatasetFiles]
-    checkpoints: dict[str, Path]
+    checkpoints: dict[str, StoredFile]
+    upload: list[StoredFile]
+    reach: Reach
+    store: Store
+    project: str
+    device: Device
+    save_seconds: float
     cache: Path
+    state: Path
     out: Path
     is_step: bool
     """Whether it is part of a larger job, which will do the showing."""

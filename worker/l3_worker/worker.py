@@ -1,40 +1,50 @@
-"""One Celery worker for one device, and the ticker that makes up for lost messages."""
+"""A Celery worker with a place for each device, and tickers that make up for lost messages."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from celery.utils.nodenames import anon_nodename
 
 from l3.service.backend import Backend
 from l3.service.broker import WAKE
 from l3.service.processes import preload_engine
+from l3_worker.devices import Device
 from l3_worker.jobs import EngineJobs
 
 
 @contextmanager
-def running_worker(backend: Backend) -> Iterator[None]:
-    """Work in background threads. Leaving the block gives a running job back to the queue.
+def running_worker(backend: Backend, devices: list[Device]) -> Iterator[None]:
+    """Work in background threads. Leaving the block gives running jobs back to the queue.
 
     Celery's threads end with the process, so a process enters this once.
     """
     preload_engine()
-    jobs = EngineJobs(backend)
+    places = [EngineJobs(backend, device) for device in devices]
     celery = backend.broker.celery
     celery.set_default()  # The pool's thread looks tasks up in the default app.
 
     @celery.task(name=WAKE, shared=False)
     def wake() -> None:
-        jobs.drain()
+        any(place.drain() for place in places)
+
+    def wake_here() -> None:
+        # A message may go to a busy worker, or wait for a broker that is away.
+        threading.Thread(target=wake.run, name="wake", daemon=True).start()
 
     worker = celery.WorkController(
         hostname=anon_nodename(),
         pool_cls="threads",
-        concurrency=1,
+        concurrency=len(places),
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     )
     threading.Thread(target=worker.start, name="celery", daemon=True).start()
-    with jobs.ticking(backend.broker.wake):
+    with ExitStack() as running:
+        for place in places:
+            running.callback(place.sign_off)
+            running.enter_context(place.ticking(wake_here))
+        for place in places:
+            running.callback(place.stop)  # All at once, so that none takes up another's job.
         yield

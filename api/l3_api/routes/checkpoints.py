@@ -1,29 +1,41 @@
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
-from l3 import catalog
-from l3.manifest import read_manifest
-from l3.service import checks, lookup
+from l3.service import jobs, lookup
+from l3.service.specs import ImportSpec
 from l3.service.tables import CheckpointRow
-from l3.service.views import CheckpointView, Page, Predictions
-from l3_api.dependencies import Filter, Paging, Project, TheBackend
-from l3_api.images import images_in
-from l3_api.inference import Inference
+from l3.service.views import CheckpointView, JobView, Page
+from l3_api.dependencies import Filter, OnlyOnce, Paging, Project, TheBackend
 from l3_api.presenting import checkpoint_view
+from l3_api.receiving import job_from_body
+from l3_api.routes.jobs import get_job
+from l3_api.schema import A_FILE, RAW_BODY
 
 router = APIRouter(prefix="/v1/checkpoints", tags=["checkpoints"])
 
 
-def _file(id: str, backend: TheBackend, project: Project) -> Path:
-    with backend.database.read() as session:
-        return backend.store.checkpoint(lookup.find(session, CheckpointRow, project, id))
+@router.post("", status_code=202, openapi_extra=RAW_BODY)
+async def upload_checkpoint(
+    request: Request,
+    once: OnlyOnce,
+    arch: Annotated[Filter, Query(min_length=1, description="For a classifier's weights.")] = None,
+    classes: Annotated[list[str] | None, Query(description="With `arch`, in order.")] = None,
+) -> JobView:
+    """The body is a safetensors file: an l3 checkpoint, or with `arch`, a classifier's weights.
 
+    It answers with an `import` job. The checkpoint will have the job's id.
+    """
 
-CheckpointFile = Annotated[Path, Depends(_file)]
+    def add(upload: str, mark: Any) -> str:
+        spec = ImportSpec(upload=upload, arch=arch, classes=classes or [])
+        return jobs.submit(once.backend, once.project, spec, mark)
+
+    id = await job_from_body(request, once, None, ("checkpoint", arch, classes), add)
+    return await run_in_threadpool(get_job, id, once.backend, once.project)
 
 
 @router.get("")
@@ -34,51 +46,35 @@ def list_checkpoints(
     method: Filter = None,
     source: Filter = None,
     target: Filter = None,
+    parent: Filter = None,
 ) -> Page[CheckpointView]:
     query = lookup.matching(
-        CheckpointRow, project, method=method, source_id=source, target_id=target
+        CheckpointRow, project, method=method, source_id=source, target_id=target, parent_id=parent
     )
     with backend.database.read() as session:
-        return paging.page(session, CheckpointRow, query, checkpoint_view)
+        return paging.page(session, CheckpointRow, query, partial(checkpoint_view, session))
 
 
 @router.get("/{id}")
 def get_checkpoint(id: str, backend: TheBackend, project: Project) -> CheckpointView:
+    """Here and wherever else a checkpoint is named, an alias may stand for its id."""
     with backend.database.read() as session:
-        return checkpoint_view(lookup.find(session, CheckpointRow, project, id))
+        return checkpoint_view(session, lookup.checkpoint(session, project, id))
 
 
-@router.get("/{id}/download", response_class=FileResponse)
-def download_checkpoint(id: str, file: CheckpointFile) -> FileResponse:
-    return FileResponse(file, media_type="application/octet-stream", filename=f"{id}.safetensors")
+@router.get("/{id}/lineage")
+def get_lineage(id: str, backend: TheBackend, project: Project) -> Page[CheckpointView]:
+    """The checkpoints that it was adapted from, oldest first, and then itself."""
+    with backend.database.read() as session:
+        line = [lookup.checkpoint(session, project, id)]
+        while line[-1].parent_id:
+            line.append(lookup.checkpoint(session, project, line[-1].parent_id))
+        return Page(items=[checkpoint_view(session, row) for row in line[::-1]], next=None)
 
 
-def _options(
-    file: CheckpointFile,
-    do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, for `causal`.")] = None,
-    question: Annotated[str | None, Query(description="For `vqa`.")] = None,
-    explain: Annotated[bool, Query(description="Add Grad-CAM, for `classify`.")] = False,
-    label: Annotated[str | None, Query(description="Explain this class.")] = None,
-) -> dict[str, Any]:
-    manifest = read_manifest(file)
-    catalog.check_asked(manifest, question)
-    interventions = checks.read_interventions(manifest, do or [])
-    if explain or label is not None:
-        catalog.check_explained(manifest, label)
-        return {"label": label}
-    return {"do": interventions, "question": question}
-
-
-@router.post("/{id}/predict")
-async def predict(
-    file: CheckpointFile,
-    options: Annotated[dict[str, Any], Depends(_options)],
-    request: Request,
-    file_name: str = "image",
-) -> Predictions:
-    """The body is one image, a multipart form of images, or JSON with images in base64."""
-    inference: Inference = request.app.state.inference
-    with inference.place():
-        images = await images_in(request, file_name)
-        answer = await run_in_threadpool(inference.predict, file, images, options)
-        return Predictions(predictions=answer)
+@router.get("/{id}/download", response_class=FileResponse, responses=A_FILE)
+def download_checkpoint(id: str, backend: TheBackend, project: Project) -> FileResponse:
+    with backend.database.read() as session:
+        row = lookup.checkpoint(session, project, id)
+    file, name = backend.store.checkpoint(row).fetch(), f"{row.id}.safetensors"
+    return FileResponse(file, media_type="application/octet-stream", filename=name)

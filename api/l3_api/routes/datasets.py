@@ -1,17 +1,19 @@
 from typing import Annotated
 
-import anyio
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from l3.errors import InvalidDataset
-from l3.service import checks, datasets, lookup
+from l3.service import datasets, lookup
+from l3.service.once import Mark, Once
+from l3.service.reach import Reach
 from l3.service.specs import Spec
 from l3.service.tables import DatasetRow
 from l3.service.views import DatasetView, Page
-from l3_api.dependencies import PRINTABLE, Filter, Paging, Project, TheBackend
+from l3_api.dependencies import PRINTABLE, Filter, OnlyOnce, Paging, Project, TheBackend
 from l3_api.presenting import dataset_view
+from l3_api.receiving import job_from_body
+from l3_api.schema import RAW_BODY
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -19,49 +21,40 @@ _NAME = Field(min_length=1, max_length=200, pattern=PRINTABLE)
 
 
 class Folder(Spec):
-    path: str
+    path: str = Field(description="A path on the server, or s3://BUCKET/PREFIX.")
     name: Annotated[str, _NAME] = "dataset"
 
 
-@router.post("", status_code=202)
-async def upload(
+@router.post("", status_code=202, openapi_extra=RAW_BODY)
+async def upload_dataset(
     request: Request,
-    backend: TheBackend,
-    project: Project,
+    once: OnlyOnce,
     name: Annotated[str, Query(min_length=1, max_length=200, pattern=PRINTABLE)] = "dataset",
+    upload: Annotated[Filter, Query(description="A complete upload, in place of a body.")] = None,
 ) -> DatasetView:
     """The body is a zip or tar. It is unpacked and checked in the background."""
-    if request.headers.get("content-type", "").lower().startswith("multipart/"):
-        raise InvalidDataset(
-            "Send the archive itself as the body, not a form: `curl --data-binary @FILE`."
-        )
-    row = datasets.draft(project, name)
-    path = backend.store.upload(row.job)
-    try:
-        path.parent.mkdir(parents=True)
-        async with await anyio.open_file(path, "wb") as file:
-            async for chunk in request.stream():
-                await file.write(chunk)
-        if path.stat().st_size == 0:
-            raise InvalidDataset("The body is empty. Send a zip or tar of images.")
-        await run_in_threadpool(datasets.add, backend, row)
-    except BaseException:
-        backend.store.discard(row.job)
-        raise
-    request.app.state.importer.tick_now()
-    return dataset_view(row)
+
+    def add(upload: str, mark: Mark) -> str:
+        return datasets.add(once.backend, once.project, name, mark, upload=upload)
+
+    id = await job_from_body(request, once, upload, ("dataset", name), add)
+    return await run_in_threadpool(_added, request, once, id)
 
 
 @router.post("/folders", status_code=202)
-def read_in_place(
-    folder: Folder, request: Request, backend: TheBackend, project: Project
-) -> DatasetView:
-    """Use a folder on the server, under `L3_ALLOWED_FOLDER`. It is never changed or deleted."""
-    path = checks.allowed_path("The folder", folder.path, backend.settings.allowed_folder)
-    row = datasets.draft(project, folder.name, path)
-    datasets.add(backend, row)
-    request.app.state.importer.tick_now()
-    return dataset_view(row)
+def add_folder(folder: Folder, request: Request, once: OnlyOnce) -> DatasetView:
+    """A folder under `L3_ALLOWED_FOLDER` is read in place, and never changed or deleted. A prefix
+    or an archive under `L3_ALLOWED_BUCKETS` is copied."""
+    reach = Reach.of(once.backend.settings, once.project)
+    if folder.path.startswith("s3://"):
+        place = {"url": reach.bucket(folder.path)}
+    else:
+        place = {"folder": str(reach.path("The folder", folder.path))}
+
+    def add(mark: Mark) -> str:
+        return datasets.add(once.backend, once.project, folder.name, mark, **place)
+
+    return _added(request, once, once.run(folder, add))
 
 
 @router.get("")
@@ -80,6 +73,20 @@ def get_dataset(id: str, backend: TheBackend, project: Project) -> DatasetView:
 
 
 @router.delete("/{id}", status_code=204)
-def delete_dataset(id: str, backend: TheBackend, project: Project) -> None:
+def delete_dataset(
+    id: str,
+    backend: TheBackend,
+    project: Project,
+    keep_derived: Annotated[
+        bool, Query(description="Keep its masks, features and pictures.")
+    ] = False,
+) -> None:
     """Refused while an unfinished job needs it. Checkpoints and metrics stay."""
-    datasets.delete(backend, project, id)
+    datasets.delete(backend, project, id, keep_derived)
+
+
+def _added(request: Request, once: Once, id: str) -> DatasetView:
+    view = get_dataset(id, once.backend, once.project)
+    for importer in request.app.state.importers:
+        importer.tick_now()
+    return view

@@ -1,6 +1,6 @@
-import os
-
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 from sqlalchemy import select
 
 from l3.service.errors import Unavailable
@@ -24,8 +24,13 @@ def ready(backend: TheBackend) -> dict[str, str]:
     except Unavailable:
         # The cause names hosts and users, and this route takes no key.
         raise Unavailable("The database cannot be reached.") from None
-    if not os.access(backend.settings.store_folder, os.W_OK):
-        raise Unavailable("The store's folder cannot be written to.")
+    backend.store.check()
     if not backend.broker.reachable():
         raise Unavailable("The broker cannot be reached.")
     return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def prometheus(request: Request) -> bytes:
+    """The service's own figures, for Prometheus. Scores are at /v1/metrics."""
+    return generate_latest(request.app.state.meters.registry)

@@ -7,26 +7,39 @@ from fastapi import APIRouter, Body, Depends
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse
+from sqlalchemy import select
 
 from l3.service import jobs, lookup
 from l3.service.errors import NotFound
+from l3.service.estimates import estimate
+from l3.service.planning import Plan
 from l3.service.specs import JobSpec
-from l3.service.tables import JobRow
-from l3.service.views import UNFINISHED, JobView, Page, Status
-from l3_api.dependencies import Filter, Paging, Project, TheBackend
-from l3_api.presenting import SHOWN_STATUS, job_view
+from l3.service.tables import JobRow, LogRow
+from l3.service.views import UNFINISHED, EstimateView, JobView, LogView, Page, Status
+from l3_api.dependencies import Filter, OnlyOnce, Paging, Project, TheBackend
+from l3_api.presenting import job_view, shown_as
+from l3_api.schema import A_FILE
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 _EVENT_SECONDS = 0.25
 
+Asked = Annotated[JobSpec, Body(discriminator="kind")]
+
 
 @router.post("", status_code=202)
-def submit_job(
-    spec: Annotated[JobSpec, Body(discriminator="kind")], backend: TheBackend, project: Project
-) -> JobView:
+def submit_job(spec: Asked, once: OnlyOnce) -> JobView:
     """Check a job, and queue it."""
-    return get_job(jobs.submit(backend, project, spec), backend, project)
+    id = once.run(spec, partial(jobs.submit, once.backend, once.project, spec))
+    return get_job(id, once.backend, once.project)
+
+
+@router.post("/validate")
+def validate_job(spec: Asked, backend: TheBackend, project: Project) -> EstimateView:
+    """Check a job as submitting it would, and say how long it may take. Nothing is stored."""
+    plan = Plan(backend, project, spec)
+    with backend.database.read() as session:
+        return estimate(session, project, [step.role for step in (*plan.steps, plan.job)])
 
 
 @router.get("")
@@ -41,7 +54,7 @@ def list_jobs(
     """The jobs that were submitted or, with `parent`, the steps of one."""
     query = lookup.matching(JobRow, project, kind=kind).where(JobRow.parent_id == parent)
     if status:
-        query = query.where(SHOWN_STATUS.in_([status]))
+        query = query.where(shown_as(status))
     with backend.database.read() as session:
         return paging.page(session, JobRow, query, partial(job_view, session))
 
@@ -72,11 +85,34 @@ def cancel_job(id: str, backend: TheBackend, project: Project) -> JobView:
     return get_job(id, backend, project)
 
 
-@router.get("/{id}/files/{name}", response_class=FileResponse)
+@router.post("/{id}/retry", status_code=202)
+def retry_job(id: str, backend: TheBackend, project: Project) -> JobView:
+    """Queue a failed or cancelled job again. Finished steps stay, and training goes on."""
+    jobs.retry(backend, project, id)
+    return get_job(id, backend, project)
+
+
+@router.get("/{id}/logs")
+def get_log(id: str, backend: TheBackend, project: Project, paging: Paging) -> Page[LogView]:
+    """What has happened to a job and its steps."""
+
+    def view(row: LogRow) -> LogView:
+        said = {"attempt": row.attempt, "message": row.message, "created_at": row.created_at}
+        return LogView.model_validate({"id": row.id, "job": row.job_id, **said})
+
+    with backend.database.read() as session:
+        family = select(JobRow.id).where(
+            lookup.family(lookup.find(session, JobRow, project, id).id)
+        )
+        lines = select(LogRow).where(LogRow.job_id.in_(family))
+        return paging.page_by(session, LogRow.id, lines, view)
+
+
+@router.get("/{id}/files/{name}", response_class=FileResponse, responses=A_FILE)
 def download_file(id: str, name: str, backend: TheBackend, project: Project) -> FileResponse:
     with backend.database.read() as session:
         job = lookup.find(session, JobRow, project, id)
     files = (job.result or {}).get("files", [])
     if name not in files:
         raise NotFound(f"This job has no file {name!r}. It has: {', '.join(files) or 'none'}.")
-    return FileResponse(backend.store.output(job) / name, filename=name)
+    return FileResponse(backend.store.fetch(backend.store.output(job) / name), filename=name)

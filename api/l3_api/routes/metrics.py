@@ -7,7 +7,7 @@ from l3.service.specs import MAX_SEED, Domain
 from l3.service.tables import JobRow, MetricRow
 from l3.service.views import MetricView, Page
 from l3_api.dependencies import Filter, Paging, Project, TheBackend
-from l3_api.presenting import family, metric_view
+from l3_api.presenting import metric_view
 
 router = APIRouter(prefix="/v1/metrics", tags=["metrics"])
 
@@ -42,7 +42,7 @@ def list_metrics(
         seed=seed,
     )
     if job is not None:
-        query = query.join(JobRow).where(family(job))
+        query = query.join(JobRow).where(lookup.family(job))
     if headline is not None:
         plain = MetricRow.condition.is_(None)
         query = query.where(plain if headline else ~plain)

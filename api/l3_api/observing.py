@@ -1,0 +1,90 @@
+"""A log line and Prometheus figures for each request, and the queue's figures on demand."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from http import HTTPMethod
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from l3.service import lookup
+from l3.service.backend import Backend
+from l3.service.errors import Unavailable
+from l3.service.tables import JobRow, new_id, utc_now
+from l3_api.inference import Inference
+
+log = logging.getLogger(__name__)
+
+
+class Meters(Collector):
+    """No figure names a project, or anything in one."""
+
+    def __init__(self, backend: Backend, inference: Inference) -> None:
+        self._backend, self._inference = backend, inference
+        self.registry = registry = CollectorRegistry()
+        by = ["method", "route"]
+        self.requests = Counter("l3_requests", "Answered.", [*by, "status"], registry=registry)
+        self.seconds = Histogram("l3_request_seconds", "Until the answer.", by, registry=registry)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("l3_inference_requests", "In hand.", self._inference.in_hand)
+        found = []
+        with suppress(Unavailable):
+            found = self._of_the_database()
+        yield GaugeMetricFamily("l3_database_up", "Whether it answered.", bool(found))
+        yield from found
+
+    def _of_the_database(self) -> list[GaugeMetricFamily]:
+        jobs = GaugeMetricFamily("l3_jobs", "Jobs and steps.", labels=["status"])
+        counts = select(JobRow.status, func.count()).group_by(JobRow.status)
+        with self._backend.database.read() as session:
+            found = dict(session.execute(counts).all())
+            oldest = session.scalar(select(func.min(JobRow.created_at)).filter_by(status="queued"))
+            workers = len(session.scalars(lookup.live_workers(self._backend.database)).all())
+        for status in ("queued", "running", "succeeded", "failed", "cancelled"):
+            jobs.add_metric([status], found.get(status, 0))
+        age = (utc_now() - oldest).total_seconds() if oldest else 0
+        return [
+            jobs,
+            GaugeMetricFamily("l3_oldest_queued_seconds", "Since it was submitted.", age),
+            GaugeMetricFamily("l3_workers", "Devices with a live worker.", workers),
+        ]
+
+
+class Observer:
+    def __init__(self, app: ASGIApp, meters: Meters) -> None:
+        self._app, self._meters = app, meters
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, id, status = time.perf_counter(), new_id(), 500
+        state = scope.setdefault("state", {})
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = [(b"x-request-id", id.encode()), (b"x-content-type-options", b"nosniff")]
+                message["headers"] = [*message.get("headers", []), *added]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_and_note)
+        finally:
+            seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "path", "")
+            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+            self._meters.requests.labels(method, route, status).inc()
+            self._meters.seconds.labels(method, route).observe(seconds)
+            about = {"request": id, "method": method, "path": scope["path"], "status": status}
+            about |= {"seconds": round(seconds, 4), "project": state.get("project")}
+            # Polling would drown all else.
+            level = logging.DEBUG if method == "GET" and status < 400 else logging.INFO
+            log.log(level, "Request", extra=about)

@@ -1,0 +1,96 @@
+"""Large bodies, streamed to the store."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from l3.errors import InvalidDataset
+from l3.service import lookup, uploads
+from l3.service.backend import Backend
+from l3.service.errors import TooLarge, Unavailable
+from l3.service.once import Mark, Once
+from l3.service.tables import UploadRow, new_id
+
+_WRITTEN_AT_ONCE = 2**20
+
+
+async def receive_part(
+    request: Request, backend: Backend, row: UploadRow, offset: int
+) -> UploadRow:
+    """What arrives is kept, even if the connection then breaks."""
+    part = await run_in_threadpool(uploads.new_part, backend, row, offset)
+    try:
+        with suppress(ClientDisconnect):
+            await _write(request, part, row.size - offset)
+    except BaseException:
+        part.unlink(missing_ok=True)
+        raise
+    if part.stat().st_size:
+        return await run_in_threadpool(uploads.append, backend, row, part)
+    part.unlink()
+    return row
+
+
+async def job_from_body(
+    request: Request, once: Once, upload: str | None, asked: object, add: Callable[[str, Mark], str]
+) -> str:
+    """Calls `add` with the upload that is named, or else with one that is made of the body."""
+    backend = once.backend
+    if upload is not None:
+        return await run_in_threadpool(once.run, (asked, upload), lambda mark: add(upload, mark))
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise InvalidDataset(
+            "Send the file itself as the body, not a form: `curl --data-binary @FILE`."
+        )
+    row = UploadRow(id=new_id(), project_id=once.project, received=0, parts=[])
+
+    def keep_and_add(mark: Mark) -> str:
+        row.parts, row.size = [part.name], uploads.keep_part(backend, part)
+        row.received = row.size
+        with backend.database.write() as session:
+            session.add(row)
+        return add(row.id, mark)
+
+    try:
+        part = await run_in_threadpool(uploads.new_part, backend, row)
+        digest = await _write(request, part, backend.settings.max_upload_bytes)
+        if not part.stat().st_size:
+            raise InvalidDataset("The body is empty. Send a file, or name an `upload`.")
+        return await run_in_threadpool(once.run, (asked, digest), keep_and_add)
+    finally:
+        # It stays if a job has it, which only the database can say: a commit's answer can be lost.
+        with anyio.CancelScope(shield=True), suppress(Unavailable):
+            await run_in_threadpool(uploads.discard, backend, once.project, row.id)
+
+
+def find_upload(backend: Backend, project: str, id: str) -> UploadRow:
+    with backend.database.read() as session:
+        return lookup.find(session, UploadRow, project, id)
+
+
+async def _write(request: Request, path: Path, room: int) -> str:
+    """Gives the body's SHA-256."""
+    digest, waiting = hashlib.sha256(), bytearray()
+    with path.open("wb") as file:
+
+        def flush() -> None:
+            digest.update(waiting)
+            file.write(waiting)
+            waiting.clear()
+
+        try:
+            async for chunk in request.stream():
+                waiting += chunk
+                if file.tell() + len(waiting) > room:
+                    raise TooLarge(f"The body is longer than the {room:,} bytes that it may have.")
+                if len(waiting) >= _WRITTEN_AT_ONCE:
+                    await run_in_threadpool(flush)
+        finally:
+            flush()
+    return digest.hexdigest()

@@ -1,0 +1,83 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import httpx
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from l3 import catalog
+from l3.manifest import Manifest
+from l3.service import checks, lookup
+from l3.service.errors import Unavailable
+from l3.service.jsontext import to_json
+from l3.service.views import Predictions
+from l3_api.dependencies import Project, TheBackend
+from l3_api.images import images_in
+from l3_api.inference import Inference
+from l3_api.schema import RAW_BODY
+
+router = APIRouter(prefix="/v1/checkpoints", tags=["predictions"])
+
+_PASSED_ON = ("authorization", "content-type", "content-length")
+
+
+def _asked(
+    id: str,
+    backend: TheBackend,
+    project: Project,
+    do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, for `causal`.")] = None,
+    question: Annotated[str | None, Query(description="For `vqa`.")] = None,
+    explain: Annotated[bool, Query(description="Add Grad-CAM, for `classify`.")] = False,
+    label: Annotated[str | None, Query(description="Explain this class.")] = None,
+) -> tuple[Path | None, dict[str, Any]]:
+    """The checkpoint's file, if it is this server that will read it, and the options."""
+    with backend.database.read() as session:
+        row = lookup.checkpoint(session, project, id)
+    manifest = Manifest.model_validate(row.manifest)
+    catalog.check_asked(manifest, question)
+    options = {"explain": False, "do": checks.read_interventions(manifest, do or [])}
+    options["question"] = question
+    if explain or label is not None:
+        catalog.check_explained(manifest, label)
+        options = {"explain": True, "label": label}
+    return None if backend.settings.inference_url else backend.store.checkpoint(
+        row
+    ).fetch(), options
+
+
+@router.post("/{id}/predict", response_model=Predictions, openapi_extra=RAW_BODY)
+async def predict(
+    asked: Annotated[tuple[Path | None, dict[str, Any]], Depends(_asked)],
+    request: Request,
+    file_name: str = "image",
+) -> Response:
+    """The body is one image, a multipart form of images, or JSON with images in base64."""
+    (file, options), inference = asked, request.app.state.inference
+    assert isinstance(inference, Inference)
+    with inference.place():
+        if file is None:
+            return await _pass_on(request)
+        rows = await inference.predict(file, await images_in(request, file_name), options)
+    return Response(to_json({"predictions": rows}), media_type="application/json")
+
+
+async def _pass_on(request: Request) -> Response:
+    """To `l3 inference`, which checks the caller's key for itself."""
+    state = request.app.state
+    if not hasattr(state, "to_inference"):
+        settings = state.backend.settings
+        state.to_inference = httpx.AsyncClient(
+            base_url=settings.inference_url,
+            timeout=httpx.Timeout(settings.inference_seconds + 10, connect=5),
+            transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(keepalive_expiry=2)),
+        )
+    try:
+        answer = await state.to_inference.post(
+            request.url.path,
+            params=request.query_params.multi_items(),
+            headers={name: request.headers[name] for name in _PASSED_ON if name in request.headers},
+            content=request.stream(),
+        )
+    except httpx.TransportError:
+        raise Unavailable("The inference server cannot be reached.") from None
+    kept = {k: answer.headers[k] for k in ("content-type", "retry-after") if k in answer.headers}
+    return Response(answer.content, answer.status_code, kept)

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from l3.service import uploads
+from l3.service.errors import Conflict
+from l3.service.specs import Spec
+from l3.service.tables import UploadRow
+from l3.service.views import UploadView
+from l3_api.dependencies import Project, TheBackend
+from l3_api.receiving import find_upload, receive_part
+from l3_api.schema import RAW_BODY
+
+router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
+
+
+class NewUpload(Spec):
+    size: int = Field(ge=1, description="Of the whole file, in bytes.")
+
+
+@router.post("", status_code=201)
+def begin_upload(new: NewUpload, backend: TheBackend, project: Project) -> UploadView:
+    return _view(uploads.begin(backend, project, new.size))
+
+
+@router.patch("/{id}", openapi_extra=RAW_BODY)
+async def send_part(
+    id: str,
+    offset: Annotated[int, Query(ge=0)],
+    request: Request,
+    backend: TheBackend,
+    project: Project,
+) -> UploadView:
+    """The body is the file from `offset` on, or some of that. `offset` must be its `received`."""
+    row = await run_in_threadpool(find_upload, backend, project, id)
+    return _view(await receive_part(request, backend, row, offset))
+
+
+@router.get("/{id}")
+def get_upload(id: str, backend: TheBackend, project: Project) -> UploadView:
+    return _view(find_upload(backend, project, id))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_upload(id: str, backend: TheBackend, project: Project) -> None:
+    if not uploads.discard(backend, project, find_upload(backend, project, id).id):
+        raise Conflict("An unfinished job needs this upload. Wait for it, or cancel it.")
+
+
+def _view(row: UploadRow) -> UploadView:
+    return UploadView(id=row.id, size=row.size, received=row.received)

@@ -1,0 +1,31 @@
+from fastapi import APIRouter
+from sqlalchemy import select
+
+from l3.service import lookup
+from l3.service.tables import JobRow, WorkerRow
+from l3.service.views import Page, WorkerView
+from l3_api.dependencies import Paging, Project, TheBackend
+
+router = APIRouter(prefix="/v1/workers", tags=["workers"])
+
+
+@router.get("")
+def list_workers(backend: TheBackend, project: Project, paging: Paging) -> Page[WorkerView]:
+    """One for each device that has a live worker. They serve every project."""
+
+    def view(row: WorkerRow) -> WorkerView:
+        job = running.get(row.id)
+        return WorkerView(
+            id=row.id,
+            host=row.host,
+            device=row.device,
+            description=row.description,
+            busy=job is not None,
+            job=job.id if job and job.project_id == project else None,
+            created_at=row.created_at,
+        )
+
+    with backend.database.read() as session:
+        jobs = session.scalars(select(JobRow).filter_by(status="running"))
+        running = {job.worker_id: job for job in jobs}
+        return paging.page_by(session, WorkerRow.id, lookup.live_workers(backend.database), view)

@@ -1,0 +1,15 @@
+"""The parts of the OpenAPI document that no route's signature shows."""
+
+from typing import Any
+
+from l3.service.views import Problem
+
+_PROBLEM = {"application/problem+json": {"schema": Problem.model_json_schema()}}
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "A refusal. `detail` names the cause and the fix.", "content": _PROBLEM},
+    503: {"description": "A part of the service is away. Try again.", "content": _PROBLEM},
+}
+RAW_BODY: dict[str, Any] = {"requestBody": {"content": {"application/octet-stream": _BYTES}}}
+A_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": _BYTES}}}

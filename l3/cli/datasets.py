@@ -1,0 +1,110 @@
+"""The commands that make and read data, and need no checkpoint."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from l3.cli import options as of
+from l3.cli.output import Bars, print_json, print_table, say
+from l3.settings import MaskSettings
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel="Data")
+def masks(
+    folder: of.Folder,
+    out: of.OutFolder,
+    preset: Annotated[str | None, Option(help="auto, fast, distilled, reference or own.")] = None,
+    segmenter: Annotated[str | None, Option(help="Such as sam2.1-tiny or sam-vit-b.")] = None,
+    weights: Annotated[str | None, Option(help="A path to the segmenter's weights.")] = None,
+    max_masks: Annotated[int | None, Option(help="For each image. By default 100.")] = None,
+    sample: Annotated[int | None, Option(min=1, help="Only this many images, to preview.")] = None,
+    sets: of.Sets = None,
+    as_json: of.Json = False,
+) -> None:
+    """Write a folder's masks to masks.jsonl, with a preview picture."""
+    from l3.cli.inputs import dataset_at
+    from l3.service.checks import with_local_paths
+
+    given = of.read_settings(
+        sets, preset=preset, segmenter=segmenter, segmenter_weights=weights, max_masks=max_masks
+    )
+    settings = MaskSettings.parse({"max_masks": 100, **with_local_paths(given)})
+    of.check_out(out, folder)
+    with dataset_at(folder) as dataset:
+        from l3.cli import direct
+
+        report = direct.masks(dataset, settings, out, sample)
+    files = {"masks": str(out / "masks.jsonl"), "preview": str(out / "preview.png")}
+    if as_json:
+        print_json(report.model_dump(mode="json") | files)
+    if audit := report.segmenter.audit:
+        say(f"A student agreed {audit.agreement:.2f} with SAM, and needs {audit.required}.")
+    say(
+        f"Wrote {' and '.join(files.values())}: {report.images} images, {report.computed} of them "
+        f"newly segmented, with the preset {report.segmenter.preset!r}."
+    )
+
+
+@app.command(rich_help_panel="Data")
+def scenes(
+    kind: Annotated[str, Argument(help="What to render: arm, sunlight, pointlight or counting.")],
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    look: Annotated[
+        str | None, Option(help="toy, real or (arm) realistic; for lights, original or metal.")
+    ] = None,
+    count: Annotated[int, Option(min=1)] = 1000,
+    seed: of.Seed = 0,
+    as_json: of.Json = False,
+) -> None:
+    """Render a labelled dataset."""
+    from l3.scenes import write_scenes
+
+    of.check_out(out)
+    with Bars() as bars:
+        look = write_scenes(kind, look, count, seed, out, bars)
+    if as_json:
+        print_json({"out": str(out), "kind": kind, "look": look, "count": count, "seed": seed})
+    say(f"Wrote {count} scenes to {out}.")
+
+
+@app.command(rich_help_panel="Data")
+def mpi3d(
+    file: Annotated[Path, Argument(help="One of MPI3D's .npz files.")],
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    count: Annotated[int, Option(help="Images to draw.")] = 10_000,
+    seed: of.Seed = 0,
+    as_json: of.Json = False,
+) -> None:
+    """Draw a labelled dataset from MPI3D. The same rows are held out in every look."""
+    from l3.cli.inputs import check_exists
+    from l3.data.mpi3d import write_sample
+
+    check_exists(file)
+    of.check_out(out)
+    with Bars() as bars:
+        write_sample(file, count, seed, out, bars)
+    if as_json:
+        print_json({"out": str(out), "count": count, "seed": seed})
+    say(f"Wrote {count} images to {out}.")
+
+
+@app.command(rich_help_panel="Data")
+def score(
+    latents: Annotated[Path, Option(help="A CSV with a row of latents for each sample.")],
+    factors: Annotated[Path, Option(help="A CSV with the same samples' true factors.")],
+    seed: of.Seed = 0,
+    as_json: of.Json = False,
+) -> None:
+    """MIG, DCI and FactorVAE score of anyone's latents."""
+    from l3.metrics.tables import score_tables
+
+    scores, samples = score_tables(latents, factors, seed)
+    row = {"method": "external", "domain": "source", "seed": seed, "samples": samples}
+    if as_json:
+        print_json({"metrics": [row | {"name": n, "value": v} for n, v in scores.items()]})
+    else:
+        print_table([*scores, "rows"], [[*(f"{v:.3f}" for v in scores.values()), str(samples)]])

@@ -1,0 +1,164 @@
+"""The commands that run the service and look after it."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from l3.cli import options as of
+from l3.cli.output import Bars, print_json, print_table, say
+from l3.service.errors import Unavailable
+
+if TYPE_CHECKING:
+    from l3.service.backend import Backend
+
+app = typer.Typer()
+keys_app = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
+app.add_typer(keys_app, name="keys", rich_help_panel="The service")
+
+Host = Annotated[str, Option(help="Any but loopback needs a key.")]
+Port = Annotated[int, Option(min=0, max=65535)]
+command = app.command(rich_help_panel="The service")
+
+
+@command
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    no_worker: Annotated[bool, Option("--no-worker", help="Leave jobs to `l3 worker`.")] = False,
+    devices: of.Devices = None,
+) -> None:
+    """Run the web page, the REST API, inference, and a worker for each device."""
+    from l3.cli import serving
+
+    serving.serve(host, port, devices, worker=not no_worker, only_inference=False)
+
+
+@command
+def worker(devices: of.Devices = None) -> None:
+    """Run jobs, one at a time on each device."""
+    from l3.cli import serving
+
+    serving.work(devices)
+
+
+@command
+def inference(
+    host: Host = "127.0.0.1",
+    port: Port = 8001,
+    device: Annotated[str | None, Option(help="By default the first GPU, or the CPU.")] = None,
+) -> None:
+    """Answer the predictions of an API whose L3_INFERENCE_URL names this server."""
+    from l3.cli import serving
+
+    serving.serve(host, port, device, worker=False, only_inference=True)
+
+
+@command
+def migrate() -> None:
+    """Bring the database up to this release."""
+    with _backend():
+        say("The database is up to date.")
+
+
+@command
+def workers(
+    here: Annotated[bool, Option("--here", help="Only this machine's. Fails if none.")] = False,
+    as_json: of.Json = False,
+) -> None:
+    """List the live workers and their devices."""
+    from l3.service import lookup
+
+    with _backend() as backend, backend.database.read() as session:
+        rows = session.scalars(lookup.live_workers(backend.database)).all()
+    rows = [row for row in rows if not here or row.host == socket.gethostname()]
+    _show("workers", rows, ("id", "host", "device", "description"), as_json)
+    if here and not rows:
+        raise Unavailable("This machine has no live worker.")
+
+
+@command
+def backup(out: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
+    """Copy the database and the store, while the service runs."""
+    from l3.service.backups import back_up
+
+    with _backend() as backend, Bars() as bars:
+        back_up(backend, out, bars)
+    say(f"Wrote the backup to {out}.")
+
+
+@command
+def restore(folder: Annotated[Path, Argument(help="What `l3 backup` wrote.")]) -> None:
+    """Fill an empty database and its store from a backup."""
+    from l3.service import backups
+    from l3.service.settings import ServiceSettings
+
+    with Bars() as bars:
+        backups.restore(ServiceSettings.from_environment(), folder, bars)
+    say("Restored. Jobs that were running are queued again.")
+
+
+@command
+def sweep() -> None:
+    """Remove orphaned files now, as the service does every hour."""
+    from l3.service import forgetting, sweeping
+
+    with _backend() as backend:
+        say(f"Removed {sweeping.sweep(backend)} folders.")
+        forgetting.clear_caches(backend)
+
+
+@keys_app.command("create")
+def create_key(
+    project: Annotated[str, Option(help="Made if it is new.")] = "default",
+    name: Annotated[str, Option(help="Whose it is, or what for.")] = "",
+    as_json: of.Json = False,
+) -> None:
+    """Print a new key. It is shown only this once, and from now on every caller needs one."""
+    from l3.service import keys
+
+    with _backend() as backend:
+        row, key = keys.create(backend, project, name)
+    print_json({"id": row.id, "project": project, "key": key}) if as_json else print(key)
+
+
+@keys_app.command("list")
+def list_keys(as_json: of.Json = False) -> None:
+    """List the keys' ids, projects and names."""
+    from l3.service import keys
+
+    with _backend() as backend:
+        rows = keys.listed(backend)
+    _show("keys", rows, ("id", "project_id", "name", "created_at", "revoked_at"), as_json)
+
+
+@keys_app.command("revoke")
+def revoke_key(key: Annotated[str, Argument(help="Its id, or the key itself.")]) -> None:
+    """Refuse a key from its next request on."""
+    from l3.service import keys
+
+    with _backend() as backend:
+        keys.revoke(backend, key)
+    say("Revoked.")
+
+
+@contextmanager
+def _backend() -> Iterator["Backend"]:
+    from l3.service.backend import connect
+    from l3.service.settings import ServiceSettings
+
+    with connect(ServiceSettings.from_environment(), worker_here=False) as backend:
+        yield backend
+
+
+def _show(title: str, rows: Sequence[object], columns: Sequence[str], as_json: bool) -> None:
+    names = [column.removesuffix("_id") for column in columns]
+    cells = [[getattr(row, column) for column in columns] for row in rows]
+    if as_json:
+        print_json({title: [dict(zip(names, row, strict=True)) for row in cells]})
+    else:
+        print_table(names, ([str(cell or "-") for cell in row] for row in cells))

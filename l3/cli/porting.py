@@ -1,0 +1,81 @@
+"""The commands that bring a model in, and send one out."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from l3.cli import options as of
+from l3.cli.output import print_json, report_checkpoint, say
+from l3.errors import InvalidSettings
+
+app = typer.Typer()
+
+
+class Format(StrEnum):
+    ONNX = "onnx"
+    BUNDLE = "bundle"
+
+
+@app.command("import")
+def import_(
+    weights: Annotated[Path, Argument(help="A state dict: .pth, .pt, .bin or .safetensors.")],
+    arch: Annotated[
+        str, Option(help="torchvision/NAME, timm/NAME, a hub model, or a folder with config.json.")
+    ],
+    classes: Annotated[Path, Option(help="Their names in the outputs' order: text, CSV or JSON.")],
+    out: of.OutFile,
+    size: Annotated[str | None, Option(help="The input: N, or HEIGHT,WIDTH.")] = None,
+    resize: Annotated[str | None, Option(help="The shorter side, before the centre crop.")] = None,
+    crop: Annotated[bool | None, Option(help="Whether the centre is cut out.")] = None,
+    mean: Annotated[str | None, Option(help="R,G,B, for values from 0 to 1.")] = None,
+    std: Annotated[str | None, Option(help="R,G,B.")] = None,
+    interpolation: Annotated[str | None, Option(help="bilinear or bicubic.")] = None,
+    as_json: of.Json = False,
+) -> None:
+    """Make a checkpoint of your own classifier. Preprocessing is by default its architecture's."""
+    from l3.cli.inputs import check_exists
+    from l3.imported.class_files import read_class_names
+    from l3.imported.spec import Preprocessing
+
+    check_exists(weights)
+    names = read_class_names(classes)
+    changes = of.read_settings(
+        None, size=size, resize=resize, crop=crop, mean=mean, std=std, interpolation=interpolation
+    )
+    Preprocessing.parse(changes)
+    of.check_out(out, weights, classes, file=True)
+
+    from l3.cli import direct
+
+    report_checkpoint(direct.import_weights(weights, arch, names, changes, out), out, as_json)
+
+
+@app.command()
+def export(
+    checkpoint: of.CheckpointFile,
+    out: Annotated[Path, Option(help="The file to write: .onnx, or .safetensors for a bundle.")],
+    format: Annotated[Format | None, Option(help="By default, as --out ends.")] = None,
+    weights: of.MovedWeights = None,
+    as_json: of.Json = False,
+) -> None:
+    """Write ONNX with the preprocessing in it, or a bundle for a machine with no network."""
+    from l3 import catalog
+    from l3.manifest import read_manifest
+
+    manifest, is_onnx = read_manifest(checkpoint), out.suffix.lower() == ".onnx"
+    if is_onnx and format is Format.BUNDLE:
+        raise InvalidSettings(f"A bundle is a .safetensors file, and --out is {out.name}.")
+    format = format or (Format.ONNX if is_onnx else Format.BUNDLE)
+    if format is Format.ONNX:
+        catalog.check_portable(manifest)
+    of.check_out(out, checkpoint, file=True)
+
+    from l3.cli import direct
+
+    direct.export(checkpoint, weights, out, as_onnx=format is Format.ONNX)
+    if as_json:
+        print_json({"out": str(out), "format": format})
+    say(f"Wrote {out}, as {'ONNX' if format is Format.ONNX else 'a bundle'}.")

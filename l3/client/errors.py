@@ -1,0 +1,22 @@
+from l3.errors import L3Error
+from l3.service.views import JobView
+
+
+class ServiceError(L3Error):
+    """The service refused a request, or could not be reached (`status` is None)."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (None, 429, 502, 503, 504)
+
+
+class JobFailed(L3Error):
+    """A job that failed or was cancelled. `job` holds whatever its steps did finish."""
+
+    def __init__(self, job: JobView) -> None:
+        super().__init__(job.error or f"Job {job.id} was cancelled.")
+        self.job = job

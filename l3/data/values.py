@@ -1,0 +1,99 @@
+"""Continuous labels, as `regress` reads them and as a model learns them. Free of torch."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l3.data.dataset import Dataset
+from l3.data.labels import (
+    Labels,
+    columns_of,
+    factor_columns,
+    factor_of,
+    fully_labelled,
+    listed,
+    mostly_numbers,
+    numbers_of,
+)
+from l3.errors import InvalidDataset
+
+Floats = NDArray[np.float64]
+MAX_COLUMNS = 256
+ROUNDED_TURN = 6.3
+"""A turn in radians, as a table with one decimal has it."""
+
+
+def read_values(
+    dataset: Dataset, *, training: bool, columns: Collection[str] = (), angles: Collection[str] = ()
+) -> Labels:
+    """The images that have every column. Its `levels` are each column's least and greatest."""
+    levels = dataset.index.levels
+    numeric = [name for name in factor_columns(dataset) if mostly_numbers(levels[name])]
+    names = sorted({*(columns or (name for name in numeric if len(levels[name]) > 1)), *angles})
+    if missing := [name for name in names if name not in levels]:
+        fix = "Check their names" if training else "Add them, or remove its labels"
+        raise InvalidDataset(
+            f"It has no values for {listed(missing)}. {fix}. {columns_of(dataset)}"
+        )
+    if not 1 <= len(names) <= MAX_COLUMNS:
+        raise InvalidDataset(
+            f"regress needs 1 to {MAX_COLUMNS} columns of numbers in metadata.csv, with values "
+            f"that vary, and found {len(names)}. {columns_of(dataset)}"
+        )
+    factors = {name: factor_of(dataset, name) for name in names}
+    codes = np.stack([codes for _, codes in factors.values()], axis=1)
+    labels = fully_labelled(dataset, {name: own for name, (own, _) in factors.items()}, codes)
+    values = []
+    for name, own in labels.levels.items():
+        if (numbers := numbers_of(own)) is None:
+            raise InvalidDataset(
+                f"The column {name!r} holds names such as {own[0]!r}, and regress needs numbers. "
+                "Leave it out of `columns`, or use the task `classify`."
+            )
+        values.append(numbers[labels.column(name)])
+        if training and not np.ptp(values[-1]):
+            raise InvalidDataset(f"The column {name!r} never varies. Leave it out of `columns`.")
+    ranges = {
+        name: [repr(float(column.min())), repr(float(column.max()))]
+        for name, column in zip(names, values, strict=True)
+    }
+    return replace(labels, levels=ranges, codes=labels.codes[:, :0], values=np.stack(values, 1))
+
+
+class Scales:
+    """A model's outputs: each plain column from -1 to 1, then the angles' cosines and sines."""
+
+    def __init__(self, ranges: Mapping[str, list[str]], angles: Mapping[str, float | None]) -> None:
+        """`angles` gives a full turn in each one's unit, or None to tell it from the range."""
+        self.names = list(ranges)
+        self.low, high = np.array(list(ranges.values()), np.float64).T
+        self.span = high - self.low
+        radians = np.maximum(self.span, np.maximum(-self.low, high)) <= ROUNDED_TURN
+        self.wraps = np.array([name in angles for name in ranges])
+        usual = np.where(radians, math.tau, 360.0)
+        self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])
+        self.start = np.where(self.low < 0, -self.turn / 2, 0)
+        """Where a predicted angle's range begins: as the source has it, from 0 or around 0."""
+        self.width = len(self.names) + int(self.wraps.sum())
+
+    @property
+    def turns(self) -> dict[str, float]:
+        return {self.names[at]: float(self.turn[at]) for at in np.flatnonzero(self.wraps)}
+
+    def encode(self, values: Floats) -> Floats:
+        plain = ((values - self.low) / self.span * 2 - 1)[:, ~self.wraps]
+        phases = (values / self.turn * math.tau)[:, self.wraps]
+        return np.hstack([plain, np.cos(phases), np.sin(phases)])
+
+    def errors(self, predicted: Floats, true: Floats) -> Floats:
+        """Unsigned. An angle's is the shorter way round."""
+        gaps = predicted - true
+        return np.abs(np.where(self.wraps, gaps - self.turn * (gaps / self.turn).round(), gaps))
+
+    @property
+    def reach(self) -> Floats:
+        """What each column's error is a share of, in `nmae`."""
+        return np.where(self.wraps, self.turn, self.span)

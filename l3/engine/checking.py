@@ -1,0 +1,64 @@
+"""A check set: a few labelled target images that adaptation never sees, scored before and after."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from l3 import catalog
+from l3.checkpoint import Checkpoint, short_hashes
+from l3.data.dataset import Dataset
+from l3.data.labels import Labels
+from l3.engine.inputs import checkpoint_inputs
+from l3.errors import InvalidDataset
+from l3.metrics import intervals
+from l3.outcomes import Check
+from l3.segment.own import check_masks
+from l3.settings import MaskSettings
+from l3.workspace import Workspace
+
+
+def unseen_labels(checkpoint: Checkpoint, check: Dataset) -> Labels:
+    """Of the check set's images that the checkpoint was not fitted on."""
+    manifest = checkpoint.manifest
+    labels = catalog.check_labels(manifest, check)
+    if manifest.segmenter and manifest.segmenter.preset == "own":
+        check_masks(MaskSettings(preset="own"), check)
+    rows = np.array(check.by_content(labels.rows))
+    seen = np.union1d(checkpoint.trained_on, checkpoint.adapted_on)
+    rows = rows[~np.isin(short_hashes(check.samples[row].digest for row in rows), seen)]
+    if not len(rows):
+        raise InvalidDataset(
+            "The checkpoint was fitted on every labelled image of the check set. Give other ones."
+        )
+    return labels.renumbered(rows)
+
+
+def compare(
+    before: Checkpoint, after: Checkpoint, check: Dataset, labels: Labels, workspace: Workspace
+) -> Check:
+    name, is_error = before.task.CHECKED, before.manifest.task == "regress"
+
+    def scored(checkpoint: Checkpoint) -> tuple[intervals.Floats, intervals.Interval | None]:
+        inputs = checkpoint_inputs(checkpoint, check, labels.rows.tolist(), workspace)
+        inputs = replace(inputs, questions=labels.asked(), noise=after.manifest.noise)
+        outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
+        each = checkpoint.task.each(outputs, labels)[name]
+        return each, checkpoint.task.intervals(outputs, labels, {name: each.mean()}).get(name)
+
+    (old, old_interval), (new, new_interval) = scored(before), scored(after)
+    interval = intervals.of_mean(new - old) if is_error else intervals.of_change_in_share(old, new)
+    sign = -1 if is_error else 1
+    least, most = sorted(sign * end for end in interval or (0, 0))
+    return Check(
+        name=name,
+        samples=len(old),
+        before=old.mean(),
+        after=new.mean(),
+        change=(new - old).mean(),
+        interval=interval,
+        before_interval=old_interval,
+        after_interval=new_interval,
+        better=int((sign * (new - old) > 0).sum()),
+        worse=int((sign * (new - old) < 0).sum()),
+        outcome="helped" if least > 0 else "hurt" if most < 0 else "unclear",
+    )

@@ -1,0 +1,102 @@
+"""A checkpoint for deployment: as ONNX, or as a bundle that needs no network."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from l3 import bundles, catalog
+from l3.checkpoint import Checkpoint
+from l3.data.labels import LABEL
+from l3.errors import InvalidCheckpoint
+from l3.folders import write_whole
+from l3.methods.base import Inputs
+from l3.nets import graphs, pretrained
+from l3.nets.framing_graph import framing_graph
+from l3.segment.weights import sam_spec, weights_file
+from l3.settings import MaskSettings
+from l3.tasks.regress import Regress
+from l3.workspace import Workspace
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+TOLERANCE = 0.05
+"""Of the outputs' size. It catches a wrong graph, and lets through another library's rounding."""
+
+
+def export_bundle(checkpoint: Checkpoint, path: Path | str) -> None:
+    """A checkpoint that also holds its backbone and segmenter. It works wherever one does."""
+    manifest = checkpoint.manifest.model_copy(deep=True)
+    files: dict[str, np.ndarray] = {}
+    if backbone := manifest.built_with.get("backbone"):
+        pretrained.load(backbone["name"], backbone["revision"], torch.device("cpu"))
+        folder = pretrained.folder_of(backbone["name"], backbone["revision"])
+        backbone["revision"], own = bundles.pack(folder / pretrained.WEIGHTS)
+        files.update(own)
+    if (segmenter := manifest.segmenter) and segmenter.model:
+        name, own = bundles.pack(weights_file(segmenter))
+        files.update(own)
+        bundles.unpack(own)
+        manifest.settings["segmenter_weights"] = segmenter.weights_path = name
+        segmenter.revision = sam_spec(MaskSettings(segmenter_weights=name)).revision
+    bundled = {name: torch.from_numpy(content) for name, content in files.items()}
+    replace(checkpoint, manifest=manifest, bundled=bundled).save(path)
+
+
+def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
+    """From `images`, (N, height, width, 3) uint8 RGB of any size, to `logits` or `values`."""
+    import onnx
+
+    manifest, task = checkpoint.manifest, checkpoint.task
+    catalog.check_portable(manifest)
+    model = checkpoint.model.cpu().eval()
+    framing, stages = model.portable()
+    names = ["values"] if isinstance(task, Regress) else ["logits", "probabilities"]
+
+    def read_out(outputs: Tensor) -> tuple[Tensor, ...]:
+        if isinstance(task, Regress):
+            return (task.values(outputs),)
+        return outputs.clone(), outputs.softmax(1)
+
+    parts = [framing_graph(framing)]
+    example = torch.zeros(2, *framing.size, 3, dtype=torch.uint8)
+    for stage in stages:
+        parts.append(
+            graphs.parsed(stage) if isinstance(stage, bytes) else graphs.traced(stage, example)
+        )
+        with torch.no_grad():
+            example = (graphs.runner(stage) if isinstance(stage, bytes) else stage)(example)
+    _check_repeats(graphs.joined(parts), checkpoint)
+    whole = graphs.joined([*parts, graphs.traced(read_out, example)])
+    _rename(whole, ["images", *names])
+    listed = list(manifest.labels) if isinstance(task, Regress) else manifest.labels[LABEL]
+    key = "columns" if isinstance(task, Regress) else "classes"
+    onnx.helper.set_model_props(whole, {key: json.dumps(listed), "framing": str(framing)})
+    write_whole(Path(path), whole.SerializeToString())
+
+
+def _check_repeats(graph: "ModelProto", checkpoint: Checkpoint) -> None:
+    coarse = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    image = Image.fromarray(coarse).resize((640, 480), Image.Resampling.BICUBIC)
+    inputs = Inputs(["0"], lambda _: image, lambda _: NotImplemented)
+    wanted = checkpoint.model.predict(inputs, Workspace(device=torch.device("cpu")))
+    given = graphs.runner(graph.SerializeToString())(torch.from_numpy(np.array(image))[None])
+    if not (given - wanted).abs().max() <= TOLERANCE * wanted.abs().max().clamp_min(1):
+        raise InvalidCheckpoint("The ONNX graph does not repeat this model. Export a bundle.")
+
+
+def _rename(model: "ModelProto", names: list[str]) -> None:
+    """Its input and its outputs."""
+    ends = [*model.graph.input, *model.graph.output]
+    renamed = {end.name: name for end, name in zip(ends, names, strict=True)}
+    for node in model.graph.node:
+        for links in (node.input, node.output):
+            links[:] = [renamed.get(link, link) for link in links]
+    for end in ends:
+        end.name = renamed[end.name]

@@ -1,0 +1,97 @@
+"""Files that list a model's classes, or their shares, as people keep them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from l3.data.tables import as_number, column_name, open_text, read_rows
+from l3.errors import InvalidSettings
+from l3.imported.spec import checked_classes
+
+HEADERS = frozenset({"class", "classes", "class_name", "label", "labels", "name", "category"})
+_NUMBERED = re.compile(r"(\d+)(?:\s*[:,;\t]\s*|\s+)(.+)")
+
+
+def read_class_names(path: Path) -> list[str]:
+    """In the order of the model's outputs: a name on each line, perhaps numbered; CSV; or JSON."""
+    if path.suffix.lower() == ".json":
+        return checked_classes(_from_json(_json_in(path), path))
+    if path.suffix.lower() in (".csv", ".tsv"):
+        rows = [[cell for cell in cells if cell] for _, cells in read_rows(path, str(path))[0]]
+        return checked_classes(_from_rows(rows, path))
+    with open_text(path, str(path)) as file:
+        lines = [line.strip() for line in file if line.strip()]
+    numbered = [match.groups() for line in lines if (match := _NUMBERED.fullmatch(line))]
+    # `10 mph` and `20 mph` are names: only 0, 1, 2… or 1, 2, 3… are numbers of classes.
+    if len(numbered) == len(lines) and (names := _in_order(numbered)):
+        return checked_classes(names)
+    return checked_classes(lines)
+
+
+def read_shares(path: Path) -> Any:
+    """A JSON object, or a table of names and numbers."""
+    if path.suffix.lower() == ".json":
+        return _json_in(path)
+    shares: dict[str, float] = {}
+    for place, (line, cells) in enumerate(read_rows(path, str(path))[0]):
+        name, *rest = filter(None, cells)
+        text = rest[0].rstrip("% ").replace(",", ".") if len(rest) == 1 else ""
+        if (share := as_number(text)) is None and place == 0 and text:
+            continue
+        if share is None or name in shares:
+            raise InvalidSettings(f"{path}, line {line} must have a new class, and its share.")
+        shares[name] = share
+    return shares
+
+
+def _json_in(path: Path) -> Any:
+    with open_text(path, str(path)) as file:
+        text = file.read()
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidSettings(f"{path} is not JSON: {error}.") from None
+
+
+def _from_json(given: Any, path: Path) -> list[str]:
+    if isinstance(given, dict):
+        given = next(
+            (given[k] for k in ("id2label", "label_names", "classes") if k in given), given
+        )
+    if isinstance(given, list) and all(isinstance(name, str | int) for name in given):
+        return given
+    if isinstance(given, dict) and all(isinstance(value, str | int) for value in given.values()):
+        pairs = [(key, str(value)) for key, value in given.items()]
+        if all(isinstance(value, int) for value in given.values()):
+            pairs = [(number, name) for name, number in pairs]
+        if names := _in_order(pairs):
+            return names
+    raise InvalidSettings(
+        f'{path} must be a list of names, or number them from 0: {{"cat": 0}} or {{"0": "cat"}}.'
+    )
+
+
+def _from_rows(rows: list[list[str]], path: Path) -> list[str]:
+    if len(rows) == 1:
+        return rows[0]
+    if rows and HEADERS & set(map(column_name, rows[0])):
+        rows = rows[1:]
+    if all(len(row) == 1 for row in rows):
+        return [name for (name,) in rows]
+    if all(len(row) == 2 for row in rows) and (
+        names := _in_order(rows) or _in_order([row[::-1] for row in rows])
+    ):
+        return names
+    raise InvalidSettings(f"{path} must have a name in each row, and at most its number beside it.")
+
+
+def _in_order(numbered: list[Any]) -> list[str] | None:
+    """The names of (number, name) pairs, if the numbers count from 0 or 1 with no gap."""
+    if not all(number.isdecimal() for number, _ in numbered):
+        return None
+    names = {int(number): name for number, name in numbered}
+    for start in (0, 1):
+        if sorted(names) == list(range(start, start + len(numbered))):
+            return [names[number] for number in sorted(names)]
+    return None

@@ -1,0 +1,106 @@
+"""What a user says of their classifier, and what a checkpoint keeps of it. Free of torch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+from unicodedata import normalize
+
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
+
+from l3.errors import InvalidSettings
+from l3.framing import Framing, Interpolation, Side
+from l3.settings import Settings
+
+Library = Literal["timm", "torchvision", "transformers"]
+Channels = tuple[float, float, float]
+Positive = Annotated[float, Field(gt=0)]
+MAX_CLASSES = 30_000
+
+
+class Pixels(BaseModel, frozen=True):
+    """How an image becomes a network's input. Values are from 0 to 1 before `mean` and `std`."""
+
+    framing: Framing
+    mean: Channels
+    std: tuple[Positive, Positive, Positive]
+
+    def __str__(self) -> str:
+        mean, std = (", ".join(f"{value:g}" for value in own) for own in (self.mean, self.std))
+        return f"{self.framing}, then normalised with mean {mean} and std {std}"
+
+
+IMAGENET = Pixels(
+    framing=Framing(size=(224, 224), resize=256, interpolation="bilinear"),
+    mean=(0.485, 0.456, 0.406),
+    std=(0.229, 0.224, 0.225),
+)
+
+
+class Preprocessing(Settings):
+    """Where the user's differs from the architecture's usual one."""
+
+    size: tuple[Side, Side] | None = Field(None, description="The input: N, or [height, width].")
+    resize: Side | tuple[Side, Side] | None = Field(
+        None, description="The shorter side, or [height, width], before the centre is cut."
+    )
+    crop: bool | None = Field(None, description="False resizes the whole image to `size`.")
+    interpolation: Interpolation | None = None
+    mean: Channels | None = None
+    std: tuple[Positive, Positive, Positive] | None = None
+
+    @field_validator("size", "resize", "mean", "std", mode="before")
+    @classmethod
+    def _from_one_or_several(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str):
+            given = given.strip("()[] ").replace(",", " ").split()
+        values = list(given) if isinstance(given, list | tuple) else [given]
+        if given is None or len(values) != 1:
+            return given
+        return {"size": values * 2, "resize": values[0]}.get(str(info.field_name), values * 3)
+
+    def over(self, usual: Pixels) -> Pixels:
+        """A new `size` alone is a resize to it, with no crop."""
+        size = self.size or usual.framing.size
+        resize = self.resize or (None if self.size else usual.framing.resize)
+        if self.crop is False and self.resize:
+            raise InvalidSettings("`resize` comes before a crop. Without one, give only `size`.")
+        if self.crop is not None:
+            resize = (resize or max(size)) if self.crop else None
+        framing = usual.framing.model_dump() | {"size": size, "resize": resize}
+        framing["interpolation"] = self.interpolation or usual.framing.interpolation
+        try:
+            checked = Framing(**framing)
+        except ValidationError:
+            raise InvalidSettings(f"`resize` {resize} is too small to cut {size} from.") from None
+        return Pixels(framing=checked, mean=self.mean or usual.mean, std=self.std or usual.std)
+
+
+class Architecture(BaseModel, frozen=True):
+    library: Library
+    name: str
+    options: dict[str, Any] = {}
+    """The arguments of timm's constructor, or transformers' whole configuration."""
+
+
+class Imported(BaseModel, frozen=True):
+    architecture: Architecture | None
+    """None for a module of the user's own, which is kept as an ONNX graph."""
+    head: str
+    """The name of its last linear layer."""
+    classes: int
+    width: int
+    pixels: Pixels
+    stored_bytes: int
+
+
+def checked_classes(names: Sequence[str]) -> list[str]:
+    """As a dataset's are spelt."""
+    names = [normalize("NFC", str(name).strip()) for name in names]
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise InvalidSettings(f"Give 2 to {MAX_CLASSES:,} class names, and not {len(names):,}.")
+    if "" in names:
+        raise InvalidSettings(f"Class {names.index('')} has no name. Give it one.")
+    name, uses = Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise InvalidSettings(f"{uses} classes are named {name!r}. Give each a name of its own.")
+    return names

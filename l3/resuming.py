@@ -1,0 +1,97 @@
+"""Training that can stop and go on. Work is deterministic, so only the loops' states are saved.
+
+A second run repeats what led up to a loop, and then takes the loop up where it was.
+"""
+
+import hashlib
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import torch
+
+import l3
+from l3.errors import Paused
+from l3.folders import write_whole
+
+Value = TypeVar("Value")
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Any: ...
+
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+class Attributes:
+    """Some of an object's tensors and numbers, as state."""
+
+    def __init__(self, owner: object, *names: str) -> None:
+        self._owner, self._names = owner, names
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self._owner, name) for name in self._names}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self._owner, name, value)
+
+
+class Schedule(Attributes, Iterator[Value], Generic[Value]):
+    """A value for each step in turn. Unlike a generator, it can be saved."""
+
+    def __init__(self, value_at: Callable[[int], Value]) -> None:
+        super().__init__(self, "step")
+        self._value_at, self.step = value_at, 0
+
+    def __next__(self) -> Value:
+        self.step += 1
+        return self._value_at(self.step - 1)
+
+
+@dataclass(frozen=True)
+class Resumption:
+    folder: Path
+    seconds: float = 30
+    """Between saves: the most training that a kill can lose."""
+    should_pause: Callable[[], bool] = lambda: False
+    saved: Callable[[Path], None] = lambda file: None
+    _work: str = ""
+    _loops: Counter[str] = field(default_factory=Counter)
+
+    def of(self, *identity: object) -> Self:
+        """For the work that these values decide. No other work finds its states."""
+        return replace(self, _work=_digest(l3.__version__, identity), _loops=Counter())
+
+    def next_file(self, stage: str) -> Path:
+        self._loops[stage] += 1
+        return self.folder / f"{self._work}-{_digest(stage, self._loops[stage])}.state"
+
+    def save(self, file: Path, state: dict[str, Any]) -> None:
+        torch.save(state, buffer := io.BytesIO())
+        write_whole(file, buffer.getbuffer())
+        self.saved(file)
+
+    def load(self, file: Path, device: torch.device) -> dict[str, Any] | None:
+        def placed(storage: Any, location: str) -> Any:
+            return storage if location == "cpu" else storage.to(device=device)
+
+        try:
+            return torch.load(file, placed, weights_only=True)
+        except FileNotFoundError:
+            return None
+
+    def pause_if_asked(self) -> None:
+        if self.should_pause():
+            raise Paused
+
+    def finish(self) -> None:
+        for file in self.folder.glob(f"{self._work}-*.state"):
+            file.unlink(missing_ok=True)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]

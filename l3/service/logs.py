@@ -1,0 +1,29 @@
+"""The service's log on standard error: JSON lines for a collector, and text for a terminal."""
+
+import logging
+import sys
+
+from pythonjsonlogger.json import JsonFormatter
+
+from l3.service.settings import ServiceSettings
+
+_USUAL = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+class _TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        fields = (f"{name}={value!r}" for name, value in vars(record).items() if name not in _USUAL)
+        return " ".join([super().formatMessage(record), *fields])
+
+
+def log_to_stderr(settings: ServiceSettings) -> None:
+    handler = logging.StreamHandler()
+    if settings.log_format == "text" or (settings.log_format == "auto" and sys.stderr.isatty()):
+        handler.setFormatter(_TextFormatter("%(asctime)s %(levelname)s %(message)s"))
+    else:
+        names = {"levelname": "level", "name": "logger"}
+        fields = "%(levelname)s %(name)s %(message)s"
+        handler.setFormatter(JsonFormatter(fields, rename_fields=names, timestamp="time"))
+    logging.basicConfig(handlers=[handler])
+    for name in ("l3", "l3_api", "l3_worker"):
+        logging.getLogger(name).setLevel(logging.INFO)
