@@ -97,9 +97,9 @@ def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
 def say_verdict(title: str, verdict: Mapping[str, Any] | None) -> None:
     if verdict:
         collapse = " The model gives nearly every image one of a few labels." * verdict["collapsed"]
-        estimate = verdict["estimated_accuracy"]
-        guess = "" if estimate is None else f" Its accuracy is estimated at {estimate:.2f}."
-        say(f"{title}: {verdict['outcome']}. {verdict['reason']}{collapse}{guess}")
+        say(f"{title}: {verdict['outcome']}. {verdict['reason']}{collapse}")
+        if (estimate := verdict["estimated_accuracy"]) is not None:
+            say(f"Its accuracy on the target is estimated at {estimate:.2f}.")
 
 
 def say_check(title: str, check: Mapping[str, Any] | None) -> None:
@@ -109,8 +109,8 @@ def say_check(title: str, check: Mapping[str, Any] | None) -> None:
         )
         say(
             f"{title}, on the check set: {check['outcome']}. Its {check['name']} went from "
-            f"{check['before']:.3f} to {check['after']:.3f}, by {check['change']:+.3f}{interval}. Of "
-            f"{check['samples']} samples, {check['better']} got better and {check['worse']} worse."
+            f"{check['before']:.3f} to {check['after']:.3f}, by {check['change']:+.3f}{interval}. "
+            f"Of {check['samples']}, {check['better']} got better and {check['worse']} worse."
         )
 
 

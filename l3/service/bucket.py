@@ -43,17 +43,17 @@ class Bucket:
         )
 
     def put(self, key: str, file: Path) -> None:
-        with self._client() as client:
+        with self.client() as client:
             client.upload_file(str(file), self.name, self.prefix + key)
 
     def get(self, key: str, file: Path) -> None:
         """Whole or not at all."""
-        with self._client() as client, filling(file.parent) as scratch:
+        with self.client() as client, filling(file.parent) as scratch:
             client.download_file(self.name, self.prefix + key, str(scratch / file.name))
 
     def entries(self, start: str = "") -> Iterator[Entry]:
         """In order of key."""
-        with self._client() as client:
+        with self.client() as client:
             listing = client.get_paginator("list_objects_v2")
             for page in listing.paginate(Bucket=self.name, Prefix=self.prefix + start):
                 for found in page.get("Contents", []):
@@ -61,7 +61,7 @@ class Bucket:
                     yield Entry(key, found["Size"], found["LastModified"].timestamp())
 
     def delete(self, keys: list[str]) -> None:
-        with self._client() as client:
+        with self.client() as client:
             for start in range(0, len(keys), _DELETED_AT_ONCE):
                 some = [{"Key": self.prefix + key} for key in keys[start:][:_DELETED_AT_ONCE]]
                 answer = client.delete_objects(Bucket=self.name, Delete={"Objects": some})
@@ -69,11 +69,11 @@ class Bucket:
                     raise Unavailable(f"The store cannot delete: {failure.get('Code')}.")
 
     def check(self) -> None:
-        with self._client() as client:
+        with self.client() as client:
             client.list_objects_v2(Bucket=self.name, Prefix=self.prefix, MaxKeys=1)
 
     @contextmanager
-    def _client(self) -> Iterator[Any]:
+    def client(self) -> Iterator[Any]:
         from boto3.exceptions import Boto3Error
         from botocore.exceptions import BotoCoreError, ClientError
 

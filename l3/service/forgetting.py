@@ -1,5 +1,6 @@
 """What goes with a deleted dataset: its files, pictures of it, and its masks and features."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,11 +39,10 @@ def clear_caches(backend: Backend) -> None:
         rows = session.scalars(select(DatasetRow).where(DatasetRow.forgotten)).all()
     for row in rows:
         if row.job.status == "succeeded" and not _mark_of(backend, row).exists():
+            if backend.store.bucket:
+                _clear_mirror(backend, row)
             with suppress(FileNotFoundError):  # Its list is not written yet.
                 _clear_cache(backend, row)
-                for folder in (backend.store.output(row.job), backend.store.folder(row) / MASKS):
-                    if backend.store.bucket:
-                        backend.store.remove_here(folder)
 
 
 def _clear_cache(backend: Backend, row: DatasetRow) -> None:
@@ -60,11 +60,21 @@ def _clear_cache(backend: Backend, row: DatasetRow) -> None:
     write_whole(_mark_of(backend, row), b"")
 
 
-def _remove_pictures(backend: Backend, row: DatasetRow) -> None:
+def _clear_mirror(backend: Backend, row: DatasetRow) -> None:
+    store = backend.store
+    pictures = (store.output(job) / name for job in _users(backend, row) for name in SHOWING_IMAGES)
+    for path in (store.output(row.job), store.folder(row) / MASKS, *pictures):
+        store.remove_here(path)
+
+
+def _users(backend: Backend, row: DatasetRow) -> Sequence[JobRow]:
     users = select(JobRow).join(job_datasets, job_datasets.c.job_id == JobRow.id)
     with backend.database.read() as session:
-        jobs = session.scalars(users.where(job_datasets.c.dataset_id == row.id)).all()
-    for job in jobs:
+        return session.scalars(users.where(job_datasets.c.dataset_id == row.id)).all()
+
+
+def _remove_pictures(backend: Backend, row: DatasetRow) -> None:
+    for job in _users(backend, row):
         result = job.result or {}
         if showing := SHOWING_IMAGES.intersection(result.get("files", [])):
             for name in showing:

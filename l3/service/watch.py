@@ -45,6 +45,7 @@ class Watch:
                     break
             if not pausing and (stopping.is_set() or (shares and self._is_in_the_way())):
                 pausing = True
+                log.info("The job should make way", extra={"job": self._job.id})
                 with suppress(ConnectionError):  # Its last message may still be in the pipe.
                     child.pipe.send("pause")
             if child.pipe.poll(RENEW_SECONDS / 4):

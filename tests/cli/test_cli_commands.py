@@ -154,7 +154,7 @@ def test_bad_input_is_named_and_nothing_is_written(cli, tmp_path, command, named
 @pytest.mark.parametrize(
     ("name", "value", "named"),
     [
-        ("L3_STORE_URL", "s3://bucket", "s3:// stores are not supported"),
+        ("L3_STORE_URL", "gs://bucket", "s3://BUCKET"),
         ("L3_DATABASE_URL", "not a url", "postgresql://"),
         ("L3_BROKER_URL", "not a url", "redis://"),
         ("L3_LEASE_SECONDS", "soon", "number"),
@@ -189,13 +189,13 @@ def test_set_values():
 
 
 def test_the_table_averages_seeds_and_keeps_conditions_apart(capsys):
-    row = {"method": "l3", "domain": "target", "name": "probe", "samples": 9}
-    unadapted = {"value": 0.1, "condition": {"stage": "unadapted"}}
+    row = {"method": "l3", "domain": "target", "name": "probe", "samples": 9, "interval": None}
+    unadapted = {"value": 0.1, "interval": (0, 0.4), "condition": {"stage": "unadapted"}}
     print_scores([row | {"value": 0.5}, row | {"value": 0.7}, row | unadapted])
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
         "method domain probe samples",
         "l3 target 0.600 ± 0.141 9",
-        "l3 target, unadapted 0.100 9",
+        "l3 target, unadapted 0.100 [0.000, 0.400] 9",
     ]
 
 

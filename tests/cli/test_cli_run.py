@@ -2,6 +2,7 @@ import json
 import os
 import signal
 
+import pytest
 from harness import contents, eventually, has_ended, l3, l3_json, serving, started
 from PIL import Image
 
@@ -29,7 +30,7 @@ def test_runs_share_a_home_and_ctrl_c_cancels_only_its_own(shape_sets, tmp_path)
         os.killpg(other.process.pid, signal.SIGINT)
         assert other.process.wait(60) == 130
         eventually(lambda: all(map(has_ended, children)))
-    assert "Cancelled job" in other.log.read_text()
+    assert "Stopped job" in other.log.read_text()
     assert "Traceback" not in other.log.read_text()
     assert not list(scratch.glob("l3-*"))
 
@@ -76,3 +77,25 @@ def test_the_demo_runs_twice_in_one_folder(tmp_path):
     assert {row["domain"] for row in first["metrics"]} == {"source", "target"}
     assert {"mig", "dci", "factor_vae", "probe"} <= {row["name"] for row in first["metrics"]}
     assert Image.open(tmp_path / "l3-demo" / "results.png").format == "PNG"
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_goes_on_and_ends_as_an_unbroken_one(how, shape_sets, tmp_path):
+    arguments = ["run", "--task", "regress", "--method", "source-only", "--out", tmp_path / "out"]
+    arguments += ["--source", shape_sets / "source", "--target", shape_sets / "target"]
+    arguments += ["--set", "steps=900", "size=32"]
+    env = {"L3_HOME": str(tmp_path), "L3_SAVE_SECONDS": "0.3", "OMP_NUM_THREADS": "1"}
+    with started(*arguments, env=env, log=tmp_path / "log") as first:
+        eventually(lambda: list(tmp_path.glob("runs/**/*.state")))
+        os.killpg(first.process.pid, how)
+        first.process.wait(60)
+    second = l3(*arguments, env=env)
+    assert "Going on with job" in second.stderr
+    assert "Reading images" not in second.stderr
+    assert not list(tmp_path.glob("runs/*/"))
+    training = ["--task", "regress", "--method", "source-only", "--out", tmp_path / "unbroken"]
+    l3_json(
+        "train", shape_sets / "source", *training, "--set", "steps=900", "--set", "size=32", env=env
+    )
+    resumed = tmp_path / "out" / "checkpoints" / "source-only-seed0-trained.safetensors"
+    assert resumed.read_bytes() == (tmp_path / "unbroken").read_bytes()

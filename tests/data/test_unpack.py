@@ -2,6 +2,7 @@ import io
 import stat
 import tarfile
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -87,8 +88,7 @@ class TestEveryFormat:
         refused(data[: int(len(data) * kept)], "cut short")
 
     def test_limits(self, pack, refused, monkeypatch):
-        monkeypatch.setattr(archive, "MAX_ENTRIES", 2)
-        monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 30_000)
+        monkeypatch.setattr(archive, "Limits", partial(archive.Limits, 2, 30_000))
         refused(pack(dict.fromkeys("abc", b"1")), "over 2 entries")
         refused(pack(dict.fromkeys("ab", NOISE)), "unpacks to more than")
 

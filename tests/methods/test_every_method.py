@@ -66,7 +66,7 @@ def fitted(task, method, source, colours, workspace, **given):
     # Three apart, images share their colour and differ in x and y.
     pairs = torch.arange(len(source)).unfold(0, 4, 1)[:, ::3]
     supervision = pairs if task == "disentangle" else colours
-    if task == "causal":
+    if task in ("causal", "regress"):
         supervision = torch.eye(3)[colours]
     if catalog.find_method(task, method).trains_with_target:
         model.fit_beside(source, supervision, squares(7, 1, ground=200)[0], workspace)
@@ -198,7 +198,7 @@ def test_a_vae_learns_where_a_square_is(method, workspace):
     + [
         (*pair, range(10))
         for pair in EVERY
-        if pair not in [("disentangle", "l3"), ("causal", "l3")]
+        if pair not in [("disentangle", "l3"), ("causal", "l3"), ("regress", "l3")]
     ],
 )
 def test_images_without_masks_and_a_last_batch_of_one(task, method, bare, workspace):

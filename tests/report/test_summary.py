@@ -5,14 +5,16 @@ import pytest
 
 from l3.cli.output import print_scores
 from l3.report.charts import draw_graphs, draw_scores
-from l3.report.summary import Run, summarise, write_summary
+from l3.report.summary import Run, Scored, summarise, write_summary
 
 NAME = "=cmd|<b>$x_{$\n*a*"
 
 
 def lines():
     scores = [("dci", 0.5, 0.5), ("dci", 0.8, 0.4), ("shd", 2, 2), ("mig", 0, 0.1)]
-    return summarise(Run(NAME, "real", "l3", "final", *score) for score in scores)
+    return summarise(
+        Run(NAME, "real", "l3", "final", n, Scored(a), Scored(b)) for n, a, b in scores
+    )
 
 
 def test_scores_are_normalised_seed_by_seed():
@@ -38,7 +40,7 @@ def test_a_name_stays_text_in_every_form(tmp_path):
 
 
 def test_the_printed_sample_count_is_not_a_breakdowns(capsys):
-    row = {"method": "l3", "domain": "target", "value": 0.5}
+    row = {"method": "l3", "domain": "target", "value": 0.5, "interval": None}
     scores = {"accuracy": 900, "accuracy/how many": 20}
     print_scores([row | {"name": name, "samples": count} for name, count in scores.items()])
     assert capsys.readouterr().out.split()[-1] == "900"

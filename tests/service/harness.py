@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import secrets
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
+import pytest
 from PIL import Image
 
 from l3.client import Client
@@ -222,3 +224,30 @@ def write_classes(folder, count, *, seed, ground=(30, 30, 30), names=None, shuff
     rows = zip(files, rng.permutation(labels) if shuffled else labels, strict=True)
     (folder / "metadata.csv").write_text("\n".join(map(",".join, [("file_name", "label"), *rows])))
     return folder
+
+
+def write_dials(folder, count, *, seed, ground=30):
+    """A spot at an angle and a distance from the middle of a wide frame, with its masks."""
+    rng, rows = np.random.default_rng(seed), ["file_name,yaw,reach_mm"]
+    (folder / "masks").mkdir(parents=True)
+    y, x = np.mgrid[:48, :64]
+    for index in range(count):
+        yaw, reach = rng.uniform(-180, 180), rng.uniform(0, 1)
+        centre = (8 + 10 * reach) * np.exp(1j * np.radians(yaw)) + 32 + 24j
+        spot = np.abs(x + 1j * y - centre) < 5
+        pixels = rng.integers(ground, ground + 8, (48, 64, 3), np.uint8)
+        pixels[spot] = 250, 40, 40
+        Image.fromarray(pixels).save(folder / f"{index:03}.png")
+        Image.fromarray(spot.astype(np.uint8) + 1).save(folder / "masks" / f"{index:03}.png")
+        rows.append(f"{index:03}.png,{yaw:.2f},{1000 + 100 * reach:.2f}")
+    (folder / "metadata.csv").write_text("\n".join(rows))
+    return folder
+
+
+def s3_env():
+    """A store of its own in the S3 server of scripts/with-servers."""
+    if not os.environ.get("L3_TEST_S3_ENDPOINT"):
+        pytest.skip("L3_TEST_S3_ENDPOINT is unset; scripts/with-servers sets it if it finds `weed`")
+    given = {k.replace("_TEST", ""): v for k, v in os.environ.items() if k.startswith("L3_TEST_S3")}
+    url = f"s3://l3-tests/{secrets.token_hex(6)}"
+    return given | {"L3_STORE_URL": url, "AWS_EC2_METADATA_DISABLED": "true"}

@@ -2,10 +2,6 @@ import httpx
 import pytest
 from harness import contents, detail_of, serving, write_shapes
 
-from l3.service.errors import Unavailable
-from l3.service.settings import ServiceSettings
-from l3_api.inference import Inference
-
 
 @pytest.fixture(scope="module")
 def allowed(tmp_path_factory):
@@ -81,11 +77,3 @@ def test_only_the_allowed_folder_is_read_and_it_is_never_changed(locked, allowed
     for outside in (allowed / "link", allowed / "mine" / ".." / "..", f"{allowed}-beside"):
         response = locked.http.post("/v1/datasets/folders", json={"path": str(outside)})
         assert "outside" in detail_of(response, 403)
-
-
-def test_the_inference_queue_is_bounded():
-    inference = Inference(ServiceSettings(inference_queue=1))
-    with inference.place(), pytest.raises(Unavailable, match="full"), inference.place():
-        pass
-    with inference.place():
-        pass

@@ -13,7 +13,7 @@ def test_upload_train_delete_source_adapt_download_and_predict_with_real_sam(ser
         "train", task="disentangle", method="l3", dataset=source.id, settings=settings
     ).checkpoint
     client.delete_dataset(source.id)
-    assert not [path for path in server.stored_files() if source.id in path.parts]
+    assert [path.name for path in server.stored_files() if source.id in path.parts] == ["digests"]
 
     target = client.upload(tmp_path / "target")
     assert not target.labelled

@@ -1,3 +1,4 @@
+import errno
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -6,18 +7,19 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from harness import write_shapes
-from sqlalchemy import select, text, update
+from sqlalchemy import insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
 from l3.service import datasets, jobs, planning
 from l3.service.backend import connect
-from l3.service.errors import Misconfigured, NotFound
+from l3.service.errors import Misconfigured, NotFound, Unavailable
 from l3.service.queue import Queue
 from l3.service.settings import ServiceSettings
 from l3.service.specs import JOB_SPEC, ExperimentSpec
 from l3.service.supervisor import Supervisor
-from l3.service.tables import Base, JobRow, Project
+from l3.service.tables import Base, JobRow, Project, job_needs
 from l3_api.importer import Importer
+from l3_api.presenting import job_view
 
 
 @pytest.fixture
@@ -32,9 +34,9 @@ def backend(settings):
         yield connected
 
 
-def add_job(backend, **spec):
+def add_job(backend, parent=None, **spec):
     with backend.database.write() as session:
-        session.add(job := JobRow(project_id="default", kind="train", spec=spec))
+        session.add(job := JobRow(project_id="default", kind="train", spec=spec, parent_id=parent))
     return job.id
 
 
@@ -83,7 +85,7 @@ def test_an_attempt_whose_lease_lapsed_can_write_nothing(backend):
     queue.reclaim_expired()
     current = queue.claim()
     backend.store.output(current).mkdir(parents=True)
-    assert not queue.renew(stale, None)
+    assert not queue.renew(stale)
     assert not queue.succeed(stale, {"by": "stale"}, [Project(id="stale")])
     assert not queue.fail(stale, "stale")
     assert not queue.crash(stale, "stale")
@@ -117,11 +119,11 @@ def test_a_cancelled_job_cannot_succeed(backend):
 
 @pytest.fixture
 def large(backend, tmp_path, monkeypatch):
-    row = datasets.draft("default", "d", write_shapes(tmp_path / "d", 30, seed=1, masks=False))
-    datasets.add(backend, row)
+    folder = write_shapes(tmp_path / "d", 30, seed=1, masks=False)
+    id = datasets.add(backend, "default", "d", {}, folder=str(folder))
     Importer(backend).drain()
     monkeypatch.setattr(planning, "worthwhile_parts", lambda images: 2)
-    return row.id
+    return id
 
 
 def test_an_experiment_shares_each_extraction_once(backend, large):
@@ -145,7 +147,9 @@ def test_an_experiment_shares_each_extraction_once(backend, large):
     "spec", [{"kind": "extract"}, {"kind": "train", "task": "disentangle", "method": "l3"}]
 )
 def test_a_large_extraction_is_shared_and_then_gathered(backend, large, spec):
-    whole = jobs.submit(backend, "default", JOB_SPEC.validate_python({**spec, "dataset": large}))
+    whole = jobs.submit(
+        backend, "default", JOB_SPEC.validate_python({**spec, "dataset": large}), {}
+    )
     queue = Queue(backend)
 
     parts = list(iter(queue.claim, None))
@@ -162,6 +166,10 @@ def scripted(work, progress):
         time.sleep(600)
     if work["does"] == "raise":
         raise ValueError("a \0 \udcff name")
+    if work["does"] == "always crash":
+        os.abort()
+    if work["does"] == "find the disk full" and work["attempt"] < 4:
+        raise OSError(errno.ENOSPC, "No space left on device")
     if work["does"] == "crash once" and work["attempt"] == 1:
         os._exit(3)
     return {"attempt": work["attempt"]}
@@ -192,3 +200,51 @@ def test_a_job_that_makes_no_progress_is_stopped(settings):
         id = add_job(backend, does="hang")
         Scripted(backend).drain()
         assert "no progress for 0.5 seconds" in stored(backend, id).error
+
+
+def test_a_job_that_always_crashes_fails_with_its_cause_and_the_queue_goes_on(backend):
+    crashing, behind = add_job(backend, does="always crash"), add_job(backend, does="nothing")
+    Scripted(backend).drain()
+    assert "died of SIGABRT. Gave up after attempt 2" in stored(backend, crashing).error
+    assert stored(backend, behind).status == "succeeded"
+
+
+def test_a_full_store_puts_a_job_off_and_is_no_crash(backend):
+    id, supervisor = add_job(backend, does="find the disk full"), Scripted(backend)
+    for attempt in (1, 2, 3):
+        supervisor.drain()
+        with backend.database.write() as session:
+            job = session.get_one(JobRow, id)
+            assert (job.status, job.attempt) == ("queued", attempt)
+            assert "No space left" in job_view(session, job).warnings[0]
+            assert job_view(session, job).error is None
+            job.not_before = None
+    supervisor.drain()
+    assert stored(backend, id).result == {"attempt": 4}
+
+
+def test_a_success_whose_answer_was_lost_keeps_its_files(backend, monkeypatch):
+    id, supervisor = add_job(backend, does="nothing"), Scripted(backend)
+    succeed = supervisor.queue.succeed
+
+    def commit_and_hang_up(*arguments):
+        if succeed(*arguments):
+            raise Unavailable("The connection was lost.")
+
+    monkeypatch.setattr(supervisor.queue, "succeed", commit_and_hang_up)
+    supervisor.drain()
+    assert stored(backend, id).status == "succeeded"
+    assert backend.store.output(stored(backend, id)).is_dir()
+
+
+def test_time_that_steps_have_had_counts_against_their_whole_job(backend):
+    queue, whole = Queue(backend), add_job(backend)
+    steps = [add_job(backend, parent=whole) for _ in range(2)]
+    with backend.database.write() as session:
+        session.execute(insert(job_needs), [{"job_id": whole, "needs_id": id} for id in steps])
+    first, short = queue.claim(), add_job(backend)
+    assert not queue.should_make_way(first)
+    queue.renew(first, backend.settings.slice_seconds + 1)
+    assert queue.should_make_way(first)
+    assert [job.id for job in iter(queue.claim, None)] == [short, steps[1]]
+    assert not queue.should_make_way(first)

@@ -128,6 +128,7 @@ def test_a_class_is_described_with_its_probabilities():
             "label": "dog",
             "confidence": pytest.approx(0.75),
             "probabilities": pytest.approx({"cat": 0.25, "dog": 0.75}),
+            "logits": pytest.approx([0, 1.0986123]),
         }
     ]
 
