@@ -27,6 +27,7 @@ class Workspace:
     """Hears each training step's loss, just before its progress."""
     resume: Resumption | None = None
     """Where training saves its state. The same call, made again, goes on from there."""
+    _cache_is_scratch: bool = False
 
     def __post_init__(self) -> None:
         # Notebooks pass strings.
@@ -35,7 +36,7 @@ class Workspace:
 
     def pause_if_asked(self) -> None:
         """For places where all work so far is in the cache."""
-        if self.resume and self.cache:
+        if self.resume and self.cache and not self._cache_is_scratch:
             self.resume.pause_if_asked()
 
     @contextmanager
@@ -53,4 +54,4 @@ class Workspace:
             yield self
             return
         with tempfile.TemporaryDirectory(prefix="l3-") as scratch:
-            yield replace(self, cache=Path(scratch))
+            yield replace(self, cache=Path(scratch), _cache_is_scratch=True)

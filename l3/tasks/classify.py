@@ -37,10 +37,12 @@ class Classify(TaskModule):
     def intervals(
         self, outputs: Tensor, labels: Labels, scores: dict[str, float]
     ) -> dict[str, Interval]:
-        # An image of a small class weighs more, so that the mean rests on fewer in effect.
-        sizes = np.unique(labels.column(LABEL), return_counts=True)[1]
-        balanced = of_share(scores["balanced_accuracy"], len(sizes) ** 2 / (1 / sizes).sum())
-        return super().intervals(outputs, labels, scores) | {"balanced_accuracy": balanced}
+        found = super().intervals(outputs, labels, scores)
+        if (balanced := scores.get("balanced_accuracy")) is not None:
+            # An image of a small class weighs more, so that the mean rests on fewer in effect.
+            sizes = np.unique(labels.column(LABEL), return_counts=True)[1]
+            found["balanced_accuracy"] = of_share(balanced, len(sizes) ** 2 / (1 / sizes).sum())
+        return found
 
     def confusion(self, outputs: Tensor, labels: Labels) -> Confusion:
         known, theirs = self.levels[LABEL], labels.levels[LABEL]

@@ -67,12 +67,12 @@ def test_a_check_set_that_cannot_score_is_refused_before_any_work(trained, tmp_p
 
 
 def test_a_lower_error_is_what_helps_a_regressor(tmp_path):
-    source = l3.Dataset.scan(write_dials(tmp_path / "source", 200, seed=0))
+    source = l3.Dataset.scan(write_dials(tmp_path / "source", 300, seed=0))
     target, check = (
-        l3.Dataset.scan(write_dials(tmp_path / f"{seed}", 60, seed=seed, ground=200))
+        l3.Dataset.scan(write_dials(tmp_path / f"{seed}", 150, seed=seed, ground=200))
         for seed in (1, 2)
     )
-    trained = l3.train(source, "regress", settings={"steps": 400, "angles": "yaw"})
+    trained = l3.train(source, "regress", settings={"steps": 3000, "angles": "yaw"})
     result = l3.adapt(trained, target, check=check).manifest.check
     assert (result.name, result.outcome) == ("nmae", "helped")
     assert result.interval[1] < 0

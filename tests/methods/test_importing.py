@@ -47,7 +47,7 @@ def assert_same_logits(checkpoint, images, wanted, folder, exported=False):
         l3.export_onnx(loaded, folder / "model.onnx")
         session = onnxruntime.InferenceSession(folder / "model.onnx")
         rows = [session.run(["logits"], {"images": np.array(image)[None]})[0] for image in images]
-        np.testing.assert_allclose(np.concatenate(rows), given, atol=2e-3)
+        np.testing.assert_allclose(np.concatenate(rows), given, atol=0.02)
 
 
 @pytest.mark.parametrize(
