@@ -1,6 +1,6 @@
 """Move a vision model to a new visual domain with no labels there."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
         export_onnx,
         import_module,
         import_weights,
+        load,
+        predict,
         train,
     )
     from l3.workspace import Workspace
@@ -32,6 +34,8 @@ __all__ = [
     "export_onnx",
     "import_module",
     "import_weights",
+    "load",
+    "predict",
     "train",
 ]
 
@@ -40,4 +44,7 @@ def __getattr__(name: str) -> Any:
     """The engine is imported when first used, since torch takes seconds."""
     if name not in __all__:
         raise AttributeError(f"module 'l3' has no attribute {name!r}")
-    return getattr(importlib.import_module("l3.client" if name == "Client" else "l3.engine"), name)
+    module = "l3.client" if name == "Client" else "l3.engine"
+    if not importlib.util.find_spec(module):
+        raise ImportError(f"l3.{name} needs l3-adapt, and only l3-adapt-client is installed.")
+    return getattr(importlib.import_module(module), name)

@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from l3 import plugins
 from l3.causal.concepts import Concepts, Value
 from l3.data.dataset import Dataset
 from l3.data.labels import (
@@ -26,6 +27,7 @@ from l3.data.wording import check_question
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.manifest import IMPORTED, Manifest
 from l3.methods import settings as of
+from l3.plugins import Extended
 from l3.settings import MAX_NOISE, Settings, nearest_hint, unknown
 
 BASELINE = "source-only"
@@ -181,10 +183,16 @@ TASKS: dict[str, Task] = {
 }
 
 
+def task_names() -> list[str]:
+    return list(Extended(TASKS, plugins.TASKS, Task))
+
+
 def find_task(task: str) -> Task:
-    if task not in TASKS:
-        raise unknown("task", task, list(TASKS))
-    return TASKS[task]
+    """With the methods that plug-ins add to it."""
+    if task not in task_names():
+        raise unknown("task", task, task_names())
+    found = Extended(TASKS, plugins.TASKS, Task)[task]
+    return replace(found, methods=Extended(found.methods, plugins.METHODS, Method, f"{task}."))
 
 
 def find_method(task: str, method: str) -> Method:
@@ -211,7 +219,7 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
     method = adapt_method(manifest, method)
     entry = find_method(manifest.task, method)
     if not entry.adapts:
-        others = [name for name, other in TASKS[manifest.task].methods.items() if other.adapts]
+        others = [name for name, other in find_task(manifest.task).methods.items() if other.adapts]
         how = ": it reads the target while it trains" if entry.trains_with_target else ""
         raise InvalidSettings(f"{method!r} does not adapt{how}. These do: {', '.join(others)}.")
     if manifest.method not in (method, *entry.also_adapts):
@@ -301,14 +309,18 @@ def check_asked(manifest: Manifest, question: str | None) -> None:
         check_question(question)
 
 
+def has_grad_cam(manifest: Manifest) -> bool:
+    is_linear = manifest.task == "classify" and manifest.method in LINEAR
+    return is_linear and IMPORTED not in manifest.built_with
+
+
 def check_explained(manifest: Manifest, label: str | None) -> None:
-    if manifest.task != "classify" or manifest.method not in LINEAR:
+    if not has_grad_cam(manifest):
+        kind = "imported" if IMPORTED in manifest.built_with else repr(manifest.method)
         raise InvalidSettings(
             f"Grad-CAM explains these methods of `classify`: {', '.join(LINEAR)}. This checkpoint "
-            f"is {manifest.method!r}, of {manifest.task!r}."
+            f"is {kind}, of {manifest.task!r}."
         )
-    if IMPORTED in manifest.built_with:
-        raise InvalidSettings("Grad-CAM explains the models that l3 trains, and not imported ones.")
     if label is not None and label not in manifest.labels[LABEL]:
         raise unknown("class", label, manifest.labels[LABEL])
 

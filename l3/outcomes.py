@@ -1,4 +1,4 @@
-"""What an adaptation says of itself. The client reads these too."""
+"""What l3 reports of an adaptation and of a dataset. The client reads these too."""
 
 from typing import Literal
 
@@ -45,3 +45,42 @@ class Check(BaseModel):
     better: int
     worse: int
     outcome: Outcome
+
+
+class ImageSize(BaseModel):
+    width: int
+    height: int
+    images: int
+
+
+class Example(BaseModel):
+    file_name: str
+    label: str | None
+
+
+class DatasetReport(BaseModel):
+    """Copies of one file count once, but in `images` and `sizes`."""
+
+    images: int
+    distinct: int
+    labelled: int
+    held_out: int
+    classes: dict[str, int]
+    sizes: list[ImageSize]
+    """The commonest."""
+    other_sizes: int
+    duplicates: int
+    copies: list[list[str]]
+    """The names of a few files that are there more than once."""
+    examples: list[Example]
+
+
+class Overlap(BaseModel):
+    """Between a source and a target."""
+
+    images: int
+    file_names: list[str]
+    """A few of them, as the target names them."""
+    only_in_source: list[str]
+    only_in_target: list[str]
+    """Classes."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from l3 import plugins
 from l3.errors import InvalidSettings
 
 MAX_NOISE = 1000
@@ -75,8 +76,8 @@ class MaskSettings(Settings):
         description="`auto` is `own` for a dataset that brings masks, `distilled` where that "
         "saves time and passes its audit, and otherwise `fast`.",
     )
-    segmenter: SamName | None = Field(
-        None, description="By default `sam2.1-tiny`, and `sam-vit-b` for `reference`."
+    segmenter: str | None = Field(
+        None, description="By default `sam2.1-tiny`, and `sam-vit-b` for `reference`. Or a plug-in."
     )
     segmenter_weights: str | None = Field(
         None, description="A path to the segmenter's weights, in place of the model hub's."
@@ -91,8 +92,15 @@ class MaskSettings(Settings):
         return MaskSettings(**values | ({"preset": "fast"} if plain else {}))
 
     @model_validator(mode="after")
+    def _is_a_known_segmenter(self) -> Self:
+        known = [*get_args(SamName), *plugins.offered(plugins.SEGMENTERS)]
+        if self.segmenter not in (None, *known):
+            raise ValueError(f"segmenter is one of {', '.join(known)}, and not {self.segmenter!r}")
+        return self
+
+    @model_validator(mode="after")
     def _reference_runs_the_first_sam(self) -> Self:
-        if self.preset == "reference" and self.segmenter and "vit" not in self.segmenter:
+        if self.preset == "reference" and self.segmenter and "sam-vit" not in self.segmenter:
             raise ValueError(
                 f"the preset 'reference' runs sam-vit-b, -l or -h, and not {self.segmenter}"
             )

@@ -41,7 +41,10 @@ def new_backend(request):
     """Gives the variables of an empty database and broker. See scripts/with-servers."""
     if request.param == "postgres" and not os.environ.get("L3_TEST_DATABASE_URL"):
         pytest.skip("L3_TEST_DATABASE_URL is unset; scripts/with-servers sets it")
-    free_redis_databases = list(range(16))
+    # Of the two processes that share the tests, each has half.
+    free_redis_databases = list(
+        range(int(os.environ.get("PYTEST_XDIST_WORKER", "0")[-1]) % 2, 16, 2)
+    )
 
     @contextmanager
     def backend(home):

@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 import l3
 from l3.service.backend import Backend
-from l3_api import problems, schema
+from l3_api import page, problems, schema
 from l3_api.guard import Guard
 from l3_api.importer import Importer
 from l3_api.inference import Inference
@@ -17,6 +17,7 @@ from l3_api.routes import (
     jobs,
     metrics,
     predictions,
+    tasks,
     uploads,
     workers,
 )
@@ -42,7 +43,13 @@ def create_app(
     app.add_middleware(Guard, backend=backend, on_loopback=on_loopback)
     app.add_middleware(Observer, meters=meters)
     problems.add_handlers(app)
-    others = (datasets, uploads, jobs, checkpoints, aliases, metrics, workers) if importers else ()
+    others = (
+        (datasets, uploads, jobs, checkpoints, aliases, metrics, tasks, workers)
+        if importers
+        else ()
+    )
     for collection in (predictions, *others, health):
         app.include_router(collection.router)
+    if importers:
+        page.add_to(app)
     return app

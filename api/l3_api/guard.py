@@ -18,10 +18,11 @@ from l3.service import keys
 from l3.service.backend import Backend
 from l3.service.errors import Unavailable
 from l3.service.settings import DEFAULT_PROJECT
+from l3_api import page
 from l3_api.problems import problem
 
 MAX_JSON_BYTES = 2**20
-OPEN_PATHS = frozenset({"/healthz", "/readyz"})
+OPEN_PATHS = frozenset({"/healthz", "/readyz", *page.FILES})
 
 
 def is_loopback(host: str) -> bool:

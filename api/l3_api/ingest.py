@@ -1,15 +1,22 @@
 """Unpacks and checks a dataset, in a process of its own, which a bad file cannot take us with."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from l3.data.archive import Limits, safe_parts, unpack
+from l3.data.archive import Limits, safe_parts
 from l3.data.dataset import Dataset
+from l3.data.layout import Layout
+from l3.data.packed import as_folder
+from l3.data.report import example_rows, report_on
+from l3.data.scan import scan
 from l3.errors import InvalidDataset
 from l3.progress import Progress
 from l3.service import uploads
 from l3.service.bucket import Bucket
 from l3.service.store import DatasetFiles, StoredFile
+
+THUMBNAIL = 256
 
 
 @dataclass(frozen=True)
@@ -21,18 +28,23 @@ class Ingest:
 
 
 def run(work: Ingest, progress: Progress) -> dict[str, Any]:
-    root, archive = work.files.root, work.files.output / "archive"
+    output = work.files.output
+    given = Path(work.files.in_place) if work.files.in_place else output / "upload"
     if work.bucket:
-        _copy_from(work.bucket, work, progress)
+        _copy_from(work.bucket, given, work.limits, progress)
     elif len(work.upload) == 1 and not work.files.store.bucket:
-        unpack(work.upload[0].path, root, work.limits, progress)
+        given.symlink_to(work.upload[0].path)
     elif work.upload:
-        uploads.joined(work.upload, archive)
-    if archive.exists():
-        unpack(archive, root, work.limits, progress)
-        archive.unlink()
-    dataset = Dataset.scan(root, progress)
+        uploads.joined(work.upload, given)
+    root = as_folder(given, output / "files", work.limits, progress)
+    if root == output / "upload":
+        root = root.rename(output / "files")
+    work.files.store.remove_here(output / "upload")
+    dataset = Dataset(root, scan(Layout(root), progress))
     dataset.save_index(work.files.index)
+    for number, row in enumerate(example_rows(dataset)):
+        (image := dataset.image(row)).thumbnail((THUMBNAIL, THUMBNAIL))
+        image.save(work.files.thumbnail(number), quality=90)
     return {
         "samples": len(dataset),
         "digest": dataset.digest,
@@ -42,10 +54,12 @@ def run(work: Ingest, progress: Progress) -> dict[str, Any]:
         "feature_width": dataset.index.feature_width,
         "questions": len(dataset.questions or ()),
         "absent_questions": dataset.index.absent_questions,
+        "report": report_on(dataset).model_dump(),
+        "unpacked": root != given,
     }
 
 
-def _copy_from(bucket: Bucket, work: Ingest, progress: Progress) -> None:
+def _copy_from(bucket: Bucket, out: Path, limits: Limits, progress: Progress) -> None:
     """All under the prefix; or, if it is the name of an object, that archive."""
     named = replace(bucket, prefix=bucket.prefix.rstrip("/"))
     first = next(named.entries(), None)
@@ -53,12 +67,12 @@ def _copy_from(bucket: Bucket, work: Ingest, progress: Progress) -> None:
     size = count = 0
     for count, entry in enumerate([first] if first and is_archive else bucket.entries(), 1):
         size += entry.size
-        if count > work.limits.entries or size > work.limits.unpacked_bytes:
+        if count > limits.entries or size > limits.unpacked_bytes:
             raise InvalidDataset("It is over L3_MAX_FILES or L3_MAX_UNPACKED_BYTES. Split it.")
         progress("Copying", count - 1, count)
         if is_archive:
-            named.get("", work.files.output / "archive")
+            named.get("", out)
         elif entry.key and not entry.key.endswith("/"):
-            bucket.get(entry.key, work.files.root.joinpath(*safe_parts(entry.key)))
+            bucket.get(entry.key, out.joinpath(*safe_parts(entry.key)))
     if not count:
         raise InvalidDataset("The bucket holds nothing of that name.")

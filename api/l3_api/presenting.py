@@ -7,6 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
+from l3 import catalog
+from l3.manifest import Manifest
 from l3.service import lookup
 from l3.service.supervisor import cause_from
 from l3.service.tables import AliasRow, CheckpointRow, DatasetRow, JobRow, MetricRow
@@ -53,6 +55,7 @@ def checkpoint_view(session: Session, row: CheckpointRow) -> CheckpointView:
         target=row.target_id,
         size=row.size,
         aliases=sorted(session.scalars(aliases)),
+        explains=catalog.has_grad_cam(Manifest.model_validate(row.manifest)),
         manifest=row.manifest,
         created_at=row.created_at,
     )
@@ -102,6 +105,7 @@ def job_view(session: Session, job: JobRow) -> JobView:
     return JobView(
         id=job.id,
         kind=job.kind,
+        title=job.role.get("title", job.kind),
         status="running" if waits_for_steps else job.status,
         spec=job.spec,
         parent=job.parent_id,

@@ -7,10 +7,38 @@ import typer
 from typer import Argument, Option
 
 from l3.cli import options as of
-from l3.cli.output import Bars, print_json, print_table, say
+from l3.cli.describing import overlap_lines, summary_of
+from l3.cli.output import Bars, print_json, print_table, printable, say
 from l3.settings import MaskSettings
 
 app = typer.Typer()
+
+
+@app.command(rich_help_panel="Data")
+def inspect(
+    source: of.Folder,
+    target: Annotated[Path | None, Argument(help="A second one, to find what they share.")] = None,
+    as_json: of.Json = False,
+) -> None:
+    """Read a dataset as l3 would, and report its counts, classes, sizes and duplicates."""
+    from l3.cli.inputs import dataset_at
+    from l3.data.report import overlap, report_on
+
+    found = {str(path): dataset_at(path) for path in (source, target) if path}
+    reports = {name: report_on(dataset) for name, dataset in found.items()}
+    shared = overlap(found[str(source)], found[str(target)]) if target else None
+    if as_json:
+        return print_json({"datasets": reports, "overlap": shared})
+    for name, report in reports.items():
+        print(printable(f"{name}: {summary_of(report)}"))
+        print(printable(f"Columns: {', '.join(found[name].columns) or 'none'}."))
+        if report.classes:
+            print_table(["class", "images"], ([k, str(n)] for k, n in report.classes.items()))
+        for names in report.copies:
+            print(printable(f"The same file: {', '.join(names)}"))
+        print()
+    for line in overlap_lines(shared) or ["They share no image."] if shared else ():
+        print(printable(line))
 
 
 @app.command(rich_help_panel="Data")
@@ -34,10 +62,10 @@ def masks(
     )
     settings = MaskSettings.parse({"max_masks": 100, **with_local_paths(given)})
     of.check_out(out, folder)
-    with dataset_at(folder) as dataset:
-        from l3.cli import direct
+    dataset = dataset_at(folder)
+    from l3.cli import direct
 
-        report = direct.masks(dataset, settings, out, sample)
+    report = direct.masks(dataset, settings, out, sample)
     files = {"masks": str(out / "masks.jsonl"), "preview": str(out / "preview.png")}
     if as_json:
         print_json(report.model_dump(mode="json") | files)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from l3 import catalog
+from l3.cli.describing import overlap_lines, summary_of
 from l3.cli.inputs import check_exists
 from l3.cli.options import check_out
 from l3.cli.output import (
@@ -168,6 +169,11 @@ def _submitted(
             undo.callback(_delete, client, dataset.id)
             say_absent(name, dataset.absent_questions)
             ids[name] = dataset.id
+            if dataset.report:
+                say(f"{name}: {summary_of(dataset.report)}")
+        for way in spec.all_directions:
+            for line in overlap_lines(client.overlap(ids[way.source], ids[way.target])):
+                say(line)
         directions = [
             {side: ids[name] for side, name in way if name} for way in spec.all_directions
         ]

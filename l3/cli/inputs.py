@@ -1,15 +1,13 @@
 """Datasets that commands name. Free of torch, so that their faults are told at once."""
 
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Mapping
 from pathlib import Path
 
 from l3.cli.output import Bars, say_absent
-from l3.data.archive import unpack
 from l3.data.dataset import Dataset
 from l3.data.images import find_images
+from l3.data.packed import is_packed
 from l3.data.regions import is_table, records_in
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest
@@ -20,26 +18,27 @@ def check_exists(path: Path) -> None:
         raise InvalidDataset(f"There is no file or folder at {path}.")
 
 
-@contextmanager
-def dataset_at(path: Path) -> Iterator[Dataset]:
-    """A folder, or an archive that is unpacked for the length of the block."""
+def dataset_at(path: Path) -> Dataset:
     check_exists(path)
-    with ExitStack() as stack:
-        root = path
-        try:
-            if not path.is_dir():
-                root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="l3-")))
-                unpack(path, root)
-            with Bars() as bars:
-                dataset = Dataset.scan(root, bars)
-        except InvalidDataset as error:
-            raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
-        say_absent(path, dataset.index.absent_questions)
-        yield dataset
+    try:
+        with Bars() as bars:
+            dataset = Dataset.scan(path, bars)
+    except InvalidDataset as error:
+        raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
+    say_absent(path, dataset.index.absent_questions)
+    return dataset
 
 
-def optional_dataset_at(path: Path | None) -> AbstractContextManager[Dataset | None]:
-    return nullcontext() if path is None else dataset_at(path)
+def optional_dataset_at(path: Path | None) -> Dataset | None:
+    return None if path is None else dataset_at(path)
+
+
+def unpacked(paths: list[Path], manifest: Manifest) -> list[Path]:
+    """Each path as it is, or the folder that its archive, shards or arrays unpack to."""
+    return [
+        dataset_at(path).root if not manifest.feature_width and is_packed(path) else path
+        for path in paths
+    ]
 
 
 def images_at(path: Path) -> list[Path]:

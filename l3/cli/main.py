@@ -144,12 +144,13 @@ def train(
     settings = with_local_paths(of.read_settings(sets, backbone=backbone, **named))
     chosen = catalog.train_settings(task, method, settings)
     of.check_out(out, file=True)
-    with dataset_at(folder) as dataset, optional_dataset_at(target) as beside:
-        catalog.training_labels(task, dataset, chosen)
+    dataset = dataset_at(folder)
+    beside = optional_dataset_at(target)
+    catalog.training_labels(task, dataset, chosen)
 
-        from l3.cli import direct
+    from l3.cli import direct
 
-        trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, out)
+    trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, out)
     report_checkpoint(trained, out, as_json)
 
 
@@ -186,19 +187,17 @@ def adapt(
     catalog.check_noise(manifest.task, noise)
     of.check_out(out, file=True)
     seed = manifest.seed if seed is None else seed
-    with (
-        dataset_at(folder) as dataset,
-        optional_dataset_at(source) as beside,
-        optional_dataset_at(check) as checked,
-    ):
-        if checked is not None:
-            catalog.check_labels(manifest, checked)
+    dataset = dataset_at(folder)
+    beside = optional_dataset_at(source)
+    checked = optional_dataset_at(check)
+    if checked is not None:
+        catalog.check_labels(manifest, checked)
 
-        from l3.cli import direct
+    from l3.cli import direct
 
-        adapted = direct.adapt(
-            checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, out
-        )
+    adapted = direct.adapt(
+        checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, out
+    )
     say_shift(method, adapted.model_dump()["shift"])
     say_verdict(method, adapted.model_dump()["verdict"])
     say_check(method, adapted.model_dump()["check"])
@@ -229,12 +228,12 @@ def evaluate(
         if manifest.task != "classify":
             raise InvalidSettings("Only `classify` has classes to write. Leave --out out.")
         of.check_out(out, folder)
-    with dataset_at(folder) as dataset:
-        catalog.checkpoint_labels(manifest, dataset)
+    dataset = dataset_at(folder)
+    catalog.checkpoint_labels(manifest, dataset)
 
-        from l3.cli import direct
+    from l3.cli import direct
 
-        document = direct.evaluate(checkpoint, dataset, standard_split, noise, weights, out)
+    document = direct.evaluate(checkpoint, dataset, standard_split, noise, weights, out)
     if as_json:
         print_json(document)
     else:
@@ -260,13 +259,14 @@ def predict(
 ) -> None:
     """Classes, values, latents or answers for images."""
     from l3 import catalog
-    from l3.cli.inputs import images_at, name_of, to_predict
+    from l3.cli.inputs import images_at, name_of, to_predict, unpacked
     from l3.manifest import read_manifest
     from l3.service.checks import read_interventions
 
     manifest = read_manifest(checkpoint)
     catalog.check_asked(manifest, question)
     interventions = read_interventions(manifest, do or [])
+    paths = unpacked(paths, manifest)
     images = [image for path in paths for image in images_at(path)]
     datasets = to_predict(manifest, paths, images)
 
@@ -295,10 +295,11 @@ def explain(
 ) -> None:
     """Grad-CAM: where each image speaks for its class."""
     from l3 import catalog
-    from l3.cli.inputs import images_at, match_maps, name_of
+    from l3.cli.inputs import images_at, match_maps, name_of, unpacked
     from l3.manifest import read_manifest
 
-    catalog.check_explained(read_manifest(checkpoint), label)
+    catalog.check_explained(manifest := read_manifest(checkpoint), label)
+    paths = unpacked(paths, manifest)
     images = {name_of(image, paths): image for path in paths for image in images_at(path)}
     maps = match_maps(images, attention) if attention else {}
     of.check_out(out, *paths, *([attention] if attention else []))
@@ -327,10 +328,10 @@ def weights(
 
     read_manifest(checkpoint)
     of.check_out(out, folder)
-    with dataset_at(folder) as source:
-        from l3.cli import direct
+    source = dataset_at(folder)
+    from l3.cli import direct
 
-        files = [str(out / name) for name in direct.image_weights(checkpoint, source, out)]
+    files = [str(out / name) for name in direct.image_weights(checkpoint, source, out)]
     if as_json:
         print_json({"files": files})
     say(f"Wrote {' and '.join(files)}.")

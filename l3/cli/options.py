@@ -54,7 +54,9 @@ Sets = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")
 ]
 CheckpointFile = Annotated[Path, Argument(metavar="CHECKPOINT", help="A .safetensors file.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A folder of images, or a zip or tar.")]
+Folder = Annotated[
+    Path, Argument(metavar="DIR", help="A folder of images, an archive, Parquet or arrays.")
+]
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")]
 OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write to.")]

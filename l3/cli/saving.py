@@ -75,6 +75,12 @@ def save(
         "verdicts": verdicts,
         "checks": checks,
         "warnings": job.warnings,
+        "datasets": {name: dataset.report for name, dataset in datasets.items()},
+        "overlaps": [
+            {side: names[way[side]] for side in ("source", "target")}
+            | client.overlap(way["source"], way["target"]).model_dump()
+            for way in job.spec["directions"]
+        ],
         "task": job.spec["task"],
         "settings": job.spec["settings"],
         "checkpoints": [str(file) for file in files.values()],

@@ -13,6 +13,7 @@ from l3.client.errors import JobFailed, ServiceError
 from l3.client.sending import send
 from l3.client.transport import Transport
 from l3.errors import InvalidDataset
+from l3.outcomes import Overlap
 from l3.progress import Progress, silent
 from l3.service.views import (
     UNFINISHED,
@@ -83,6 +84,9 @@ class Client:
 
     def datasets(self, **filters: Any) -> Iterator[DatasetView]:
         return self._listed(DatasetView, "datasets", **filters)
+
+    def overlap(self, source: str, target: str) -> Overlap:
+        return self._call(Overlap, "GET", "datasets", source, "overlap", target)
 
     def delete_dataset(self, id: str, keep_derived: bool = False) -> None:
         """Its masks, features and pictures go too, unless `keep_derived`."""

@@ -100,16 +100,13 @@ def _files(archive: Path, limits: Limits) -> Iterator[tuple[tuple[str, ...], _En
             yield from _checked(_tar_entries(tar), packed, limits)
     elif zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as file:
-            if file.namelist() == ["images.npy"]:
-                raise InvalidDataset(
-                    "The file is an array of images, as MPI3D's .npz files are. Draw a dataset "
-                    "from it with `l3 mpi3d`."
-                )
             # A zip lists its entries up front, so all are checked before one is written.
             deque(_checked(_zip_entries(file), packed, limits), maxlen=0)
             yield from _checked(_zip_entries(file), packed, limits)
     elif packed:
-        raise InvalidDataset("The file is not a zip or tar archive, or it is cut short.")
+        raise InvalidDataset(
+            "The file is not a zip, tar, Parquet or NumPy file, or it is cut short."
+        )
 
 
 def _checked(

@@ -1,6 +1,9 @@
 """A checked folder of images with optional labels and masks, identified by its content."""
 
+import atexit
 import hashlib
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from l3.data.archive import Limits
 from l3.data.images import read_file, read_image
 from l3.data.index import Index
 from l3.data.layout import Layout, LooseImages
 from l3.data.own_masks import grid_of
+from l3.data.packed import as_folder
 from l3.data.questions import Questions
 from l3.data.regions import Regions, read_record, read_regions
 from l3.data.scan import scan
@@ -64,9 +69,27 @@ class Dataset:
         self.samples = Samples(index)
 
     @classmethod
-    def scan(cls, root: Path | str, progress: Progress = silent) -> Self:
-        """Read and check every file. `InvalidDataset` names what cannot be used."""
-        return cls(Path(root), scan(Layout(Path(root)), progress))
+    def scan(cls, path: Path | str, progress: Progress = silent) -> Self:
+        """Read and check every file. `InvalidDataset` names what cannot be used.
+
+        What is not a folder of images is unpacked, for as long as this program runs.
+        """
+        scratch = Path(tempfile.mkdtemp(prefix="l3-"))
+        try:
+            root = as_folder(Path(path), scratch / "files", Limits(), progress)
+            dataset = cls(root, scan(Layout(root), progress))
+        except BaseException:
+            shutil.rmtree(scratch)
+            raise
+        if root.is_relative_to(scratch):
+            atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        else:
+            scratch.rmdir()
+        return dataset
+
+    @classmethod
+    def of(cls, data: "Self | Path | str") -> Self:
+        return cls.scan(data) if isinstance(data, Path | str) else data
 
     @classmethod
     def of_images(cls, paths: Iterable[Path], progress: Progress = silent) -> Self:
@@ -170,3 +193,7 @@ class Dataset:
             chosen = chosen[self.index.held_out[chosen] == held_out]
         _, first = np.unique(self.index.content[chosen], return_index=True)
         return chosen[first].tolist()
+
+
+Data = Dataset | Path | str
+"""A dataset, or where one lies."""

@@ -6,8 +6,7 @@ from pathlib import Path, PurePath
 
 from l3.errors import InvalidDataset
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
-# HEIC cannot be read. It is listed so that a phone's photographs are refused, not passed over.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
     | {".ppm", ".pgm", ".avif", ".heic", ".heif"}

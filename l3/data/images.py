@@ -7,11 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from l3.data import arrays
 from l3.data.files import FORMATS
 from l3.data.layout import Layout
 from l3.errors import InvalidDataset, InvalidImage
+
+register_heif_opener()
 
 MAX_PIXELS = 80_000_000
 MAX_IMAGE_BYTES = 512 * 2**20
@@ -48,7 +52,8 @@ def checked_size(data: bytes, name: str) -> tuple[int, int]:
 def opened(data: bytes, name: str) -> Iterator[Image.Image]:
     """The upright image in its own mode. Any failure is an `InvalidImage` that names the file."""
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = _from_array(data, name) if data.startswith(arrays.MAGIC) else None
+        image = image or Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         image.load()
@@ -83,6 +88,15 @@ def read_file(path: Path, name: str) -> bytes:
 def find_images(folder: Path) -> list[Path]:
     """A folder's images in order of name, as a dataset has them: no masks and no junk."""
     return [folder / name for name in Layout(folder).images]
+
+
+def _from_array(data: bytes, name: str) -> Image.Image:
+    array = arrays.loaded(io.BytesIO(data), name)
+    if not arrays.is_one_image(array, name):
+        raise InvalidImage(
+            f"{name} has the shape {array.shape}. Give it as a dataset, or one image."
+        )
+    return next(arrays.images_in(array, name))
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -21,6 +21,7 @@ from l3.data.own_masks import read_own_masks
 from l3.data.question_files import from_benchmark, from_table, is_about_questions
 from l3.data.questions import Questions
 from l3.data.regions import read_record, read_regions
+from l3.data.sidecars import read_sidecars
 from l3.data.split import HELD_OUT, as_given, hold_out
 from l3.data.tables import Table, as_number, read_rows, read_table
 from l3.errors import InvalidDataset, InvalidImage
@@ -162,8 +163,10 @@ def _read_metadata(layout: Layout) -> tuple[dict[str, list[str]], list[tuple[Tab
     """A cell for every image in each column that is not wholly blank; and tables of questions."""
     questions = []
     columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(layout.images))
-    for name in layout.files_named("metadata.csv", "metadata.jsonl"):
-        table = read_table(layout.root / name, name, key="file_name")
+    names = layout.files_named("metadata.csv", "metadata.jsonl", "metadata.parquet")
+    tables = (read_table(layout.root / name, name, key="file_name") for name in names)
+    for table in tables if names else filter(None, [read_sidecars(layout)]):
+        name = table.name
         if "file_name" not in table.columns:
             raise InvalidDataset(
                 f"{name} has no file_name column. Its columns are: {', '.join(table.columns)}."

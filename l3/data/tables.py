@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +11,7 @@ from pathlib import Path
 from sys import intern
 from typing import Any, TextIO
 
+from l3.data import parquet
 from l3.errors import InvalidDataset
 
 _DELIMITERS = ",;\t|"
@@ -57,7 +58,9 @@ def read_table(
 ) -> Table:
     """A CSV's header is its first row, or the first that has the `key` column."""
     if path.suffix.lower() == ".jsonl":
-        table = _read_jsonl(path, name)
+        table = table_of(name, json_lines(path, name))
+    elif path.suffix.lower() == ".parquet":
+        table = table_of(name, enumerate(parquet.records_in(path, name), 1))
     else:
         table = _read_csv(path, name, key, numbers_may_lack_header)
     for column, cells in table.columns.items():
@@ -199,9 +202,10 @@ def _with_decimal_point(number: str) -> str:
     return re.sub("[.,]", lambda mark: "." if mark[0] == decimal else "", number)
 
 
-def _read_jsonl(path: Path, name: str) -> Table:
+def table_of(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
+    """From records with their lines."""
     table = Table(name, {}, [])
-    for row, (line, record) in enumerate(json_lines(path, name)):
+    for row, (line, record) in enumerate(records):
         table.lines.append(line)
         for key, value in record.items():
             cells = table.columns.setdefault(column_name(key), [])
@@ -219,4 +223,4 @@ def _read_jsonl(path: Path, name: str) -> Table:
 def _as_cell(value: Any) -> str:
     if value is None or value != value:  # NaN is how pandas writes a blank
         return ""
-    return intern(value.strip() if isinstance(value, str) else json.dumps(value))
+    return intern(value.strip() if isinstance(value, str) else json.dumps(value, default=str))

@@ -10,7 +10,7 @@ from torch import Tensor
 from l3 import catalog
 from l3.catalog import HELD_OUT
 from l3.checkpoint import Checkpoint, short_hashes
-from l3.data.dataset import Dataset
+from l3.data.dataset import Data, Dataset
 from l3.data.labels import Labels
 from l3.engine.inputs import checkpoint_inputs
 from l3.errors import InvalidDataset
@@ -40,7 +40,7 @@ class Assessment:
 
 def evaluate(
     checkpoint: Checkpoint,
-    dataset: Dataset,
+    dataset: Data,
     *,
     standard_split: bool = False,
     noise: int = 0,
@@ -54,7 +54,7 @@ def evaluate(
 
 def assess(
     checkpoint: Checkpoint,
-    dataset: Dataset,
+    dataset: Data,
     *,
     standard_split: bool = False,
     noise: int = 0,
@@ -66,7 +66,7 @@ def assess(
     images that adapting to this dataset would leave, so that methods compare on the same ones.
     """
     workspace = workspace or Workspace()
-    manifest = checkpoint.manifest
+    manifest, dataset = checkpoint.manifest, Dataset.of(dataset)
     catalog.check_noise(manifest.task, noise)
     labels = catalog.checkpoint_labels(manifest, dataset)
     dataset = catalog.as_target(manifest.task, dataset, manifest.source_digest)

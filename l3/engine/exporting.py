@@ -18,7 +18,7 @@ from l3.folders import write_whole
 from l3.methods.base import Inputs
 from l3.nets import graphs, pretrained
 from l3.nets.framing_graph import framing_graph
-from l3.segment.weights import sam_spec, weights_file
+from l3.segment.weights import HUB, sam_spec, weights_file
 from l3.settings import MaskSettings
 from l3.tasks.regress import Regress
 from l3.workspace import Workspace
@@ -39,7 +39,7 @@ def export_bundle(checkpoint: Checkpoint, path: Path | str) -> None:
         folder = pretrained.folder_of(backbone["name"], backbone["revision"])
         backbone["revision"], own = bundles.pack(folder / pretrained.WEIGHTS)
         files.update(own)
-    if (segmenter := manifest.segmenter) and segmenter.model:
+    if (segmenter := manifest.segmenter) and segmenter.model in HUB:
         name, own = bundles.pack(weights_file(segmenter))
         files.update(own)
         bundles.unpack(own)

@@ -3,22 +3,44 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import torch
 from PIL import Image
 
 from l3 import catalog
 from l3.causal.concepts import Value
 from l3.checkpoint import Checkpoint
 from l3.classify.grad_cam import grad_cam
-from l3.data.dataset import Dataset
+from l3.data.dataset import Data, Dataset
+from l3.data.files import is_image
 from l3.data.images import as_seen
 from l3.data.labels import LABEL
 from l3.data.regions import Regions
 from l3.engine.inputs import carried_look, inputs_of
+from l3.errors import InvalidSettings
 from l3.methods.base import Inputs
 from l3.methods.linear_classifier import LinearClassifier
+from l3.metrics.shift import LatentSpread
 from l3.workspace import Workspace
+
+
+def predict(
+    checkpoint: Checkpoint,
+    images: Data | Image.Image | Sequence[Image.Image],
+    *,
+    do: Mapping[str, Value] | None = None,
+    question: str | None = None,
+    workspace: Workspace | None = None,
+) -> list[dict[str, Any]]:
+    """A prediction for each image: of a file, a dataset or its path, or images that are open."""
+    predictor = Predictor(checkpoint, workspace)
+    if isinstance(images, Path | str) and is_image(str(images)):
+        images = Dataset.of_images([Path(images)])
+    if isinstance(images, Dataset | Path | str):
+        return predictor.predict_dataset(Dataset.of(images), do, question)
+    return predictor.predict([images] if isinstance(images, Image.Image) else images, do, question)
 
 
 class Predictor:
@@ -71,6 +93,31 @@ class Predictor:
             place = manifest.labels[LABEL].index(row["explained"])
             row["grad_cam"] = grad_cam(backbone, model.readout, as_seen(image), place).tolist()
         return rows
+
+    @torch.no_grad()
+    def decode(self, latents: Sequence[float]) -> Image.Image:
+        """The picture that these latents stand for, for `disentangle` and `causal`."""
+        spread = self._spread()
+        if len(latents) != len(spread.mean):
+            raise InvalidSettings(f"Give {len(spread.mean)} latents, and not {len(latents)}.")
+        given = torch.tensor([latents], dtype=torch.float32, device=self._workspace.device)
+        decoded = self._checkpoint.model.decode(given)
+        assert decoded is not None
+        pixels = (255 * decoded[0].permute(1, 2, 0).nan_to_num()).round()
+        return Image.fromarray(pixels.byte().cpu().numpy())
+
+    def latent_spread(self) -> dict[str, list[float]]:
+        """Each latent's mean and standard deviation on the source."""
+        spread = self._spread()
+        return {
+            "means": spread.mean.tolist(),
+            "deviations": spread.covariance.diag().sqrt().tolist(),
+        }
+
+    def _spread(self) -> LatentSpread:
+        if (spread := self._checkpoint.task.spread) is None:
+            raise InvalidSettings("Only `disentangle` and `causal` have latents to decode.")
+        return spread
 
     def predict_dataset(
         self, dataset: Dataset, do: Mapping[str, Value] | None = None, question: str | None = None

@@ -11,7 +11,7 @@ import torch
 
 from l3 import catalog
 from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
-from l3.data.dataset import Dataset
+from l3.data.dataset import Data, Dataset
 from l3.engine.checking import compare, unseen_labels
 from l3.engine.inputs import inputs_of, look_for
 from l3.engine.judging import verdict_on
@@ -24,13 +24,13 @@ SHIFT_IMAGES = 2000
 
 
 def train(
-    dataset: Dataset,
+    dataset: Data,
     task: str,
     method: str | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
-    target: Dataset | None = None,
-    check: Dataset | None = None,
+    target: Data | None = None,
+    check: Data | None = None,
     hold_out: bool = False,
     seed: int = 0,
     workspace: Workspace | None = None,
@@ -43,6 +43,7 @@ def train(
     workspace, method = workspace or Workspace(), method or catalog.find_task(task).default_method
     catalog.check_target_given(task, method, target is not None)
     chosen = catalog.train_settings(task, method, settings or {})
+    dataset, target, check = Dataset.of(dataset), _opened(target), _opened(check)
     labels = catalog.training_labels(task, dataset, chosen)
     catalog.class_shares(labels.levels, chosen)
     target = None if target is None else target.without(check)
@@ -91,12 +92,12 @@ def train(
 
 def adapt(
     checkpoint: Checkpoint,
-    dataset: Dataset,
+    dataset: Data,
     settings: Mapping[str, Any] | None = None,
     *,
     method: str | None = None,
-    source: Dataset | None = None,
-    check: Dataset | None = None,
+    source: Data | None = None,
+    check: Data | None = None,
     seed: int | None = None,
     noise: int = 0,
     hold_out: bool = False,
@@ -115,6 +116,7 @@ def adapt(
     task, method = checkpoint.manifest.task, catalog.adapt_method(checkpoint.manifest, method)
     catalog.check_source_given(task, method, source is not None)
     catalog.check_noise(task, noise)
+    dataset, source, check = Dataset.of(dataset), _opened(source), _opened(check)
     catalog.check_input(checkpoint.manifest.feature_width, dataset.index.feature_width)
     checked = None if check is None else unseen_labels(checkpoint, check)
     dataset = catalog.as_target(task, dataset.without(check), checkpoint.manifest.source_digest)
@@ -175,6 +177,10 @@ def adapt(
     if check is not None and checked is not None:
         adapted.manifest.check = compare(checkpoint, adapted, check, checked, workspace)
     return adapted
+
+
+def _opened(data: Data | None) -> Dataset | None:
+    return None if data is None else Dataset.of(data)
 
 
 def _contents(dataset: Dataset | None) -> tuple[str, str] | None:

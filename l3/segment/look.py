@@ -14,11 +14,12 @@ from l3.segment.batches import Segmenter, segment_all
 from l3.segment.fast import Fast
 from l3.segment.masks import Masks
 from l3.segment.own import check_masks
+from l3.segment.plugged import Plugged
 from l3.segment.reference import Reference
 from l3.segment.sam1 import Sam1, load_sam
 from l3.segment.spec import SegmenterSpec
 from l3.segment.student import Student, StudentSegmenter
-from l3.segment.weights import weights_file
+from l3.segment.weights import HUB, weights_file
 from l3.settings import MaskSettings
 from l3.workspace import Workspace
 
@@ -111,6 +112,8 @@ class Look:
         if spec.preset == "distilled":
             return StudentSegmenter(Student.rebuild(self.student_weights), device)
         assert spec.model
+        if spec.model not in HUB:
+            return Plugged(spec.model, spec.max_masks, device)
         weights = weights_file(spec)
         if spec.preset == "reference":
             return Reference(load_sam(spec.model, weights, device), spec.max_masks)

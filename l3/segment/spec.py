@@ -6,8 +6,6 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from l3.settings import SamName
-
 IMAGES_IN_A_PART = 2000
 MAX_PARTS = 64
 
@@ -28,9 +26,9 @@ class Audit(BaseModel):
 class SegmenterSpec(BaseModel):
     preset: Literal["fast", "reference", "distilled", "own"]
     max_masks: int
-    model: SamName | None = None
+    model: str | None = None
     revision: str | None = None
-    """The hub commit of SAM's weights, or the SHA-256 of the user's."""
+    """The hub commit of SAM's weights, the SHA-256 of the user's, or a plug-in's version."""
     weights_path: str | None = None
     student: str | None = None
     """SHA-256 of a distilled student's weights."""

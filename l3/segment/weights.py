@@ -3,13 +3,13 @@
 import hashlib
 from pathlib import Path
 
-from l3 import bundles
+from l3 import bundles, plugins
 from l3.errors import WeightsUnavailable
 from l3.segment.spec import SegmenterSpec
-from l3.settings import MaskSettings, SamName
+from l3.settings import MaskSettings
 
 # Pinned, so that cached masks are found with no network and never mix two sets of weights.
-HUB: dict[SamName, tuple[str, str]] = {
+HUB: dict[str, tuple[str, str]] = {
     "sam2.1-tiny": ("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
     "sam2.1-small": ("facebook/sam2.1-hiera-small", "ee5bba1d82bb8749febdf90f45e84b687142ba03"),
     "sam2.1-base-plus": (
@@ -27,6 +27,12 @@ def sam_spec(settings: MaskSettings) -> SegmenterSpec:
     """The SAM that these settings run, or teach a student with."""
     reference = settings.preset == "reference"
     model = settings.segmenter or ("sam-vit-b" if reference else "sam2.1-tiny")
+    if model not in HUB:
+        package = plugins.offered(plugins.SEGMENTERS)[model].dist
+        version = package.version if package else None
+        return SegmenterSpec(
+            preset="fast", max_masks=settings.max_masks, model=model, revision=version
+        )
     path = settings.segmenter_weights
     if path and not bundles.is_bundled(path):
         path = str(Path(path).expanduser().absolute())

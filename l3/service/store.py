@@ -52,7 +52,8 @@ class Store:
         return self.folder(job) / str(job.attempt)
 
     def dataset(self, row: DatasetRow, attempt: JobRow | None = None) -> "DatasetFiles":
-        return DatasetFiles(self, self.output(attempt or row.job), row.folder)
+        in_place = None if (row.job.result or {}).get("unpacked") else row.folder
+        return DatasetFiles(self, self.output(attempt or row.job), in_place)
 
     def checkpoint(self, row: CheckpointRow) -> "StoredFile":
         return StoredFile(self, self.output(row.job) / CHECKPOINT_FILE)
@@ -184,6 +185,9 @@ class DatasetFiles:
     @property
     def index(self) -> Path:
         return self.output / "index"
+
+    def thumbnail(self, number: int) -> Path:
+        return self.output / f"thumbnail-{number}.jpg"
 
     def open(self) -> Dataset:
         if not self.in_place:

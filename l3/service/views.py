@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from l3.outcomes import Check, Verdict
+from l3.outcomes import Check, DatasetReport, Verdict
 
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -40,6 +40,7 @@ class DatasetView(BaseModel):
     feature_width: int | None = Field(None, description="0 unless features stand for its images.")
     questions: int | None = None
     absent_questions: int | None = Field(None, description="About images that it lacks: left out.")
+    report: DatasetReport | None = None
 
 
 class MetricView(BaseModel):
@@ -67,6 +68,7 @@ class CheckpointView(BaseModel):
     target: str | None
     size: int
     aliases: list[str]
+    explains: bool = Field(description="Whether it has Grad-CAM.")
     manifest: dict[str, Any]
     created_at: datetime
 
@@ -74,6 +76,7 @@ class CheckpointView(BaseModel):
 class JobView(BaseModel):
     id: str
     kind: str
+    title: str = Field(description="For a step, its part in the whole.")
     status: Status
     spec: dict[str, Any]
     parent: str | None
@@ -127,6 +130,18 @@ class WorkerView(BaseModel):
     busy: bool
     job: str | None = Field(description="What it is running, if that is this project's.")
     created_at: datetime
+
+
+class TaskView(BaseModel):
+    name: str
+    methods: list[str]
+    default_method: str
+
+
+class Decoded(BaseModel):
+    image: str = Field(description="A PNG, in base64.")
+    means: list[float]
+    deviations: list[float] = Field(description="With `means`, of each latent on the source.")
 
 
 class Problem(BaseModel):

@@ -7,7 +7,6 @@ import pytest
 
 from l3 import catalog
 from l3.data import mpi3d
-from l3.data.archive import unpack
 from l3.data.dataset import Dataset
 from l3.data.labels import read_causal_factors, read_factors
 from l3.errors import InvalidDataset, InvalidSettings
@@ -154,5 +153,5 @@ def test_what_is_not_mpi3d_is_explained_and_leaves_nothing(tmp_path):
     with pytest.raises(InvalidSettings, match="460,800"):
         mpi3d.write_sample(good, 460_801, 0, out)
     with pytest.raises(InvalidDataset, match="l3 mpi3d"):
-        unpack(good, out)
+        Dataset.scan(good)
     assert not out.exists()

@@ -34,7 +34,7 @@ def test_work_moves_between_machines_through_the_bucket(backend_env, shape_sets,
 
     with serving(machine("api"), "--no-worker") as server:
         client = server.client
-        bare = client.upload(write_shapes(tmp_path / "bare", 4, seed=1, masks=False)).id
+        bare = client.upload(write_shapes(tmp_path / "bare", 4, seed=21, masks=False)).id
         source = client.upload(shape_sets / "source").id
         with started("worker", env=machine("first"), log=tmp_path / "first.log"):
             assert client.run("extract", dataset=bare).report["computed"] == 4

@@ -15,7 +15,7 @@ from l3.service.errors import describe
 from l3.workspace import Workspace
 from l3_worker.devices import Device
 from l3_worker.placing import settle_on
-from l3_worker.prediction import Files, predict_files
+from l3_worker.prediction import Files, decoded, predict_files
 
 
 def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> None:
@@ -28,6 +28,9 @@ def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> Non
 
     def answers(checkpoint: Path, requests: list[Files], options: dict[str, Any]) -> Iterator[Any]:
         try:
+            if "latents" in options:
+                yield from [[decoded(predictor(checkpoint), **options)]] * len(requests)
+                return
             rows = iter(list(predict_files(predictor(checkpoint), chain(*requests), **options)))
         except L3Error as error:
             # One caller's bad image is no fault of the others'.

@@ -1,5 +1,7 @@
 """Prediction on any number of files, in bounded memory."""
 
+import base64
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -28,6 +30,11 @@ def predict_files(
         )
         for name, values in zip(names, rows, strict=True):
             yield {"file_name": name, **values}
+
+
+def decoded(predictor: Predictor, latents: list[float]) -> dict[str, Any]:
+    predictor.decode(latents).save(buffer := io.BytesIO(), "PNG")
+    return {"image": base64.b64encode(buffer.getvalue()).decode(), **predictor.latent_spread()}
 
 
 def _batches(

@@ -2,9 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
 from pydantic import Field
 
+from l3.data.report import overlap
+from l3.outcomes import Overlap
 from l3.service import datasets, lookup
+from l3.service.errors import NotFound
 from l3.service.once import Mark, Once
 from l3.service.reach import Reach
 from l3.service.specs import Spec
@@ -13,7 +17,7 @@ from l3.service.views import DatasetView, Page
 from l3_api.dependencies import PRINTABLE, Filter, OnlyOnce, Paging, Project, TheBackend
 from l3_api.presenting import dataset_view
 from l3_api.receiving import job_from_body
-from l3_api.schema import RAW_BODY
+from l3_api.schema import A_FILE, RAW_BODY
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -32,7 +36,7 @@ async def upload_dataset(
     name: Annotated[str, Query(min_length=1, max_length=200, pattern=PRINTABLE)] = "dataset",
     upload: Annotated[Filter, Query(description="A complete upload, in place of a body.")] = None,
 ) -> DatasetView:
-    """The body is a zip or tar. It is unpacked and checked in the background."""
+    """The body is a zip, tar, Parquet or NumPy file. It is checked in the background."""
 
     def add(upload: str, mark: Mark) -> str:
         return datasets.add(once.backend, once.project, name, mark, upload=upload)
@@ -70,6 +74,25 @@ def list_datasets(
 def get_dataset(id: str, backend: TheBackend, project: Project) -> DatasetView:
     with backend.database.read() as session:
         return dataset_view(lookup.find(session, DatasetRow, project, id))
+
+
+@router.get("/{id}/thumbnails/{number}", response_class=FileResponse, responses=A_FILE)
+def get_thumbnail(id: str, number: int, backend: TheBackend, project: Project) -> FileResponse:
+    """One of its report's `examples`, counted from 0."""
+    with backend.database.read() as session:
+        row = lookup.ready_dataset(session, project, id)
+    report = dataset_view(row).report
+    if not 0 <= number < len(report.examples if report else ()):
+        raise NotFound(f"The dataset's report has no example {number}.")
+    return FileResponse(backend.store.fetch(backend.store.dataset(row).thumbnail(number)))
+
+
+@router.get("/{id}/overlap/{target}")
+def get_overlap(id: str, target: str, backend: TheBackend, project: Project) -> Overlap:
+    """The images that a source shares with a target, and the classes that only one has."""
+    with backend.database.read() as session:
+        rows = [lookup.ready_dataset(session, project, own) for own in (id, target)]
+    return overlap(*(backend.store.dataset(row).without_images() for row in rows))
 
 
 @router.delete("/{id}", status_code=204)

@@ -3,13 +3,17 @@ from typing import Annotated, Any
 
 import httpx
 from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
 
 from l3 import catalog
 from l3.manifest import Manifest
 from l3.service import checks, lookup
+from l3.service.backend import Backend
 from l3.service.errors import Unavailable
 from l3.service.jsontext import to_json
-from l3.service.views import Predictions
+from l3.service.specs import Spec
+from l3.service.tables import CheckpointRow
+from l3.service.views import Decoded, Predictions
 from l3_api.dependencies import Project, TheBackend
 from l3_api.images import images_in
 from l3_api.inference import Inference
@@ -39,9 +43,7 @@ def _asked(
     if explain or label is not None:
         catalog.check_explained(manifest, label)
         options = {"explain": True, "label": label}
-    return None if backend.settings.inference_url else backend.store.checkpoint(
-        row
-    ).fetch(), options
+    return _local_file(backend, row), options
 
 
 @router.post("/{id}/predict", response_model=Predictions, openapi_extra=RAW_BODY)
@@ -58,6 +60,33 @@ async def predict(
             return await _pass_on(request)
         rows = await inference.predict(file, await images_in(request, file_name), options)
     return Response(to_json({"predictions": rows}), media_type="application/json")
+
+
+class Latents(Spec):
+    latents: list[Annotated[float, Field(ge=-1000, le=1000)]] = Field(max_length=4096)
+
+
+def _file(id: str, backend: TheBackend, project: Project) -> Path | None:
+    with backend.database.read() as session:
+        return _local_file(backend, lookup.checkpoint(session, project, id))
+
+
+@router.post("/{id}/decode", response_model=Decoded)
+async def decode(
+    file: Annotated[Path | None, Depends(_file)], given: Latents, request: Request
+) -> Response:
+    """The picture that latents stand for, for `disentangle` and `causal`."""
+    inference: Inference = request.app.state.inference
+    with inference.place():
+        if file is None:
+            return await _pass_on(request)
+        (row,) = await inference.predict(file, [], {"latents": given.latents})
+    return Response(to_json(row), media_type="application/json")
+
+
+def _local_file(backend: Backend, row: CheckpointRow) -> Path | None:
+    """None if another server will read it."""
+    return None if backend.settings.inference_url else backend.store.checkpoint(row).fetch()
 
 
 async def _pass_on(request: Request) -> Response:

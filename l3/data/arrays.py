@@ -1,0 +1,145 @@
+"""NumPy arrays as images, and the arrays beside them as their labels."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from l3.errors import InvalidDataset, InvalidImage
+
+MAGIC = b"\x93NUMPY"
+CHANNELS = (1, 3, 4)
+MAX_COLUMNS = 64
+_IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "arr"}
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "arr"}
+_SPLITS = {"train", "training", "val", "valid", "validation", "test"}
+_NAMES = ("classes", "class_names", "label_names", "target_names")
+_AT_ONCE = 2**24
+
+Array = NDArray[Any]
+
+
+def loaded(file: Any, name: str, **how: Any) -> Array:
+    try:
+        return np.load(file, allow_pickle=False, **how)
+    except (OSError, ValueError, EOFError, MemoryError) as error:
+        raise InvalidImage(
+            f"{name} is damaged, or holds Python objects, which are never read ({error}). Save "
+            "one array of numbers or strings."
+        ) from None
+
+
+def is_one_image(array: Array, name: str) -> bool:
+    if array.ndim == 3 and array.shape[0] == 3 and array.shape[2] not in CHANNELS:
+        raise InvalidImage(
+            f"{name} has the shape {array.shape}: three grey images, or one with its channels "
+            "first? Save it as (height, width, 3), or as (images, height, width, 1)."
+        )
+    return array.ndim == 2 or (array.ndim == 3 and array.shape[2] in CHANNELS)
+
+
+def is_named_as_a_stack(name: str) -> bool:
+    return bool({"x", "images", "imgs", "data"} & set(_words(name))) and not re.search(r"\d", name)
+
+
+def images_in(array: Array, name: str) -> Iterator[Image.Image]:
+    """Of one image or a stack, with channels last or first. All share one scale of brightness."""
+    stack = array[None] if is_one_image(array, name) else array
+    if stack.ndim == 4 and stack.shape[3] not in CHANNELS:
+        stack = stack.transpose(0, 2, 3, 1)
+    is_shaped = stack.ndim == 3 or (stack.ndim == 4 and stack.shape[3] in CHANNELS)
+    if not (is_shaped and stack.size and stack.dtype.kind in "buif"):
+        raise InvalidImage(
+            f"{name} holds {array.dtype} in the shape {array.shape}. Images are numbers, shaped "
+            "(images, height, width, channels)."
+        )
+    white = _white_of(stack, name)
+    for pixels in stack:
+        if white != 255 or pixels.dtype != np.uint8:
+            pixels = (pixels.astype(np.float32) * (255 / white)).round().astype(np.uint8)
+        yield Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else np.asarray(pixels))
+
+
+def columns_for(stack: str, count: int, arrays: Mapping[str, Array]) -> dict[str, list[Any]]:
+    """From the other arrays that have a row for each image, and are of the same split or shard."""
+    columns: dict[str, list[Any]] = {}
+    names = next((arrays[name].tolist() for name in _NAMES if name in arrays), None)
+    for name, array in arrays.items():
+        if (
+            name in (stack, *_NAMES)
+            or _part_of(name) != _part_of(stack)
+            or array.ndim not in (1, 2)
+        ):
+            continue
+        words = [word for word in _words(name) if word not in _part_of(name)]
+        is_label = bool(_LABEL_WORDS.issuperset(w for w in words if not w.isdecimal()))
+        if len(array) != count:
+            if is_label:
+                raise InvalidDataset(
+                    f"{name} has {len(array):,} labels, and {stack} {count:,} images."
+                )
+            continue
+        column, table = "label" if is_label else "_".join(words), array.reshape(count, -1)
+        if (
+            is_label
+            and table.shape[1] > 1
+            and np.isin(table, (0, 1)).all()
+            and (table.sum(1) == 1).all()
+        ):
+            table = table.argmax(1)[:, None]
+        if table.shape[1] > MAX_COLUMNS:
+            continue
+        for place, values in enumerate(table.T):
+            own = column if table.shape[1] == 1 else f"{column}_{place}"
+            if own in columns:
+                raise InvalidDataset(f"Two arrays could be the {own} of {stack}. Remove one.")
+            columns[own] = (values.astype(str) if values.dtype.kind in "SMm" else values).tolist()
+    if names and all(isinstance(label, int) for label in columns.get("label", [""])):
+        columns["label"] = [named(label, names, stack) for label in columns["label"]]
+    return columns
+
+
+def named(label: int | None, names: list[Any], file: str) -> str | None:
+    """A class's name for its number. -1 is the usual mark of no label."""
+    if label is None or label == -1:
+        return None
+    if not 0 <= label < len(names):
+        raise InvalidDataset(f"{file} has the label {label}, and names only {len(names)} classes.")
+    return names[label].decode() if isinstance(names[label], bytes) else str(names[label])
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in re.split(r"[\W_]+", name.lower()) if word]
+
+
+def _part_of(name: str) -> list[str]:
+    """`train` of `x_train`, or `07` of `labels_07`. NumPy's own `arr_1` numbers arrays."""
+    words = _words(name)
+    return [
+        w
+        for w in words
+        if w in _SPLITS or (w.isdecimal() and words[0] in (_IMAGE_WORDS | _LABEL_WORDS) - {"arr"})
+    ]
+
+
+def _white_of(stack: Array, name: str) -> float:
+    if stack.dtype in (np.uint8, np.bool_):
+        return 255 if stack.dtype == np.uint8 else 1
+    rows = max(1, _AT_ONCE // stack[0].size)
+    parts = (stack[start : start + rows] for start in range(0, len(stack), rows))
+    ends = np.array([(part.min(), part.max()) for part in parts], np.float64)
+    low, high = ends.min(), ends.max()
+    if not 0 <= low <= high <= 65535:
+        raise InvalidImage(
+            f"{name} has values from {low:g} to {high:g}, and what is black and white cannot be "
+            "told. Undo any normalisation, and save it as uint8."
+        )
+    if stack.dtype == np.uint16:
+        return 65535
+    # A resize can overshoot 1 a little.
+    if stack.dtype.kind == "f" and high < 2:
+        return max(high, 1)
+    return 255 if high <= 255 else 65535

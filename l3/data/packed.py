@@ -1,0 +1,245 @@
+"""Datasets that are not a folder of images become one: archives, shards, Parquet and arrays."""
+
+import io
+import json
+import re
+import shutil
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from l3.data import arrays, parquet
+from l3.data.archive import Limits, unpack
+from l3.data.files import FORMATS, is_image, list_files
+from l3.data.images import MAX_PIXELS
+from l3.errors import InvalidDataset, InvalidImage
+from l3.progress import Progress
+
+MPI3D_ROWS = (1_036_800, 460_800)
+_SHARD = re.compile(r"(^|[-_.])\d+(-of-\d+)?$|^(train|val|valid|validation|test|data)$")
+_PACKED = re.compile(r"\.(parquet|npy|npz|tar|tar\.gz|tgz)$", re.IGNORECASE)
+_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def as_folder(path: Path, out: Path, limits: Limits, progress: Progress) -> Path:
+    """The folder of a dataset's images: `path` itself, or else `out`, which must not exist yet."""
+    if not path.exists():
+        raise InvalidDataset(f"There is no file or folder at {path}.")
+    if path.is_dir():
+        packed = _packed_in(path)
+        return _Writer(out, limits, progress).all_of(path, packed) if packed else path
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith((parquet.MAGIC, arrays.MAGIC)):
+        writer, name = _Writer(out, limits, progress), path.name
+        if start.startswith(parquet.MAGIC):
+            writer.add_parquet(path, name)
+        else:
+            writer.add_arrays(
+                {PurePosixPath(name).stem: arrays.loaded(path, name, mmap_mode="r")}, ""
+            )
+        return out
+    _refuse_mpi3d(path)
+    unpack(path, out, limits, progress)
+    if packed := _packed_in(out):
+        inner = out.rename(out.with_name(f".{out.name}-packed"))
+        try:
+            _Writer(out, limits, progress).all_of(inner, packed)
+        finally:
+            shutil.rmtree(inner)
+    return out
+
+
+def is_packed(path: Path) -> bool:
+    """Whether a file or folder that a user names holds its images in another form."""
+    return bool(
+        _packed_in(path) if path.is_dir() else _PACKED.search(path.name) or path.suffix == ".zip"
+    )
+
+
+def _packed_in(folder: Path) -> list[str]:
+    """The files that hold its images, if it has none of its own, and no precomputed features."""
+    names = list_files(folder)
+    packed = [n for n in names if _PACKED.search(n) and PurePosixPath(n).name not in _TABLES]
+    if packed and any(map(is_image, names)):
+        # A dataset's card may have a picture or two. More are the dataset, and the rest a backup.
+        is_a_card = any(PurePosixPath(name).name.lower() == "readme.md" for name in names)
+        has_shards = any(_SHARD.search(_PACKED.sub("", PurePosixPath(n).name)) for n in packed)
+        return packed if is_a_card and has_shards and sum(map(is_image, names)) < 10 else []
+    first = next((name for name in packed if name.lower().endswith(".npz")), None)
+    if first and not any(len(shape) > 2 for shape in _shapes_in(folder / first).values()):
+        return []
+    return packed
+
+
+def _shapes_in(archive: Path) -> dict[str, tuple[int, ...]]:
+    """From the headers of an .npz file. Any other file has none."""
+    shapes = {}
+    with (
+        suppress(OSError, ValueError, zipfile.BadZipFile, RuntimeError),
+        zipfile.ZipFile(archive) as file,
+    ):
+        for name in file.namelist()[:64]:
+            with file.open(name) as member:
+                is_first = np.lib.format.read_magic(member) == (1, 0)
+                read = (
+                    np.lib.format.read_array_header_1_0
+                    if is_first
+                    else np.lib.format.read_array_header_2_0
+                )
+                shapes[name] = read(member)[0]
+    return shapes
+
+
+def _refuse_mpi3d(path: Path) -> None:
+    if _starts_with_array(path) and _shapes_in(path).get("images.npy", (0,))[0] in MPI3D_ROWS:
+        raise InvalidDataset(
+            "The file is MPI3D's, whose labels follow from its rows. Draw a dataset from it with "
+            "`l3 mpi3d`."
+        )
+
+
+def _starts_with_array(path: Path) -> bool:
+    """Without reading the list of a large zip's files."""
+    with path.open("rb") as file:
+        return b"images.npy" in file.read(64)
+
+
+class _Writer:
+    """Fills one folder with images and their table, within the limits of an archive."""
+
+    def __init__(self, out: Path, limits: Limits, progress: Progress) -> None:
+        self._out, self._limits, self._progress = out, limits, progress
+        self._files = self._bytes = 0
+        out.mkdir(parents=True)
+
+    def all_of(self, root: Path, names: list[str]) -> Path:
+        loose: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            if name.lower().endswith(".npy"):
+                loose[name.rpartition("/")[0]].append(name)
+            elif name.lower().endswith(".parquet"):
+                self.add_parquet(root / name, name)
+            else:
+                self._add_archive(root / name, name)
+        for folder, own in loose.items():
+            self.add_arrays(_Arrays(root, own), folder)
+        for name in list_files(root):
+            if PurePosixPath(name).name.lower() in (*_TABLES, "pairs.csv", "graph.json"):
+                self._write(name, (root / name).read_bytes())
+        return self._out
+
+    def add_parquet(self, path: Path, name: str) -> None:
+        self._add(name, parquet.examples_in(path, name))
+
+    def add_arrays(self, found: Mapping[str, arrays.Array], folder: str) -> None:
+        """Those of one folder or one .npz file, by name."""
+        place = {name: f"{folder}/{name}.npy".lstrip("/") for name in found}
+        stacks = [
+            n for n in found if found[n].ndim > 2 and not arrays.is_one_image(found[n], place[n])
+        ]
+        for name in found if not stacks else ():
+            if found[name].ndim == 2 and arrays.is_named_as_a_stack(name):
+                raise InvalidImage(
+                    f"{place[name]} has the shape {found[name].shape}, as flattened images have. "
+                    "Reshape it to (images, height, width, channels)."
+                )
+            if found[name].ndim > 1:
+                (content,) = _encoded(found[name], place[name])
+                self._write(f"{place[name]}.png", content)
+        if len(stacks) > 1 and len({len(found[n]) for n in stacks}) < len(stacks):
+            stacks = [n for n in stacks if not re.search("mask|depth|seg", n.lower())] or stacks
+        for name in stacks:
+            columns = arrays.columns_for(name, len(found[name]), found)
+            rows = (
+                {k: cells[row] for k, cells in columns.items()} for row in range(len(found[name]))
+            )
+            self._add(place[name], zip(_encoded(found[name], place[name]), rows, strict=True))
+
+    def _add_archive(self, path: Path, name: str) -> None:
+        _refuse_mpi3d(path)
+        left = Limits(self._limits.entries - self._files, self._limits.unpacked_bytes - self._bytes)
+        try:
+            unpack(path, inner := self._out / ".unpacked", left)
+        except InvalidDataset as error:
+            raise InvalidDataset(f"{name}: {error}") from None
+        members, stem = list_files(inner), PurePosixPath(_PACKED.sub("", name))
+        if name.lower().endswith(".npz"):
+            self.add_arrays(_Arrays(inner, members), str(stem))
+        else:
+            # Shards are one dataset, but `cats.tar` beside `dogs.tar` is a class.
+            is_shard = _SHARD.search(stem.name.lower())
+            has_table = any(PurePosixPath(member).name.lower() in _TABLES for member in members)
+            for member in map(PurePosixPath, members):
+                flat = stem.parent / member.parent / f"{stem.name.replace('.', '_')}-{member.name}"
+                place = flat if is_shard and not has_table else stem / member
+                self._write(str(place), (inner / member).read_bytes())
+        shutil.rmtree(inner)
+
+    def _add(self, name: str, examples: Iterable[tuple[bytes, dict[str, Any]]]) -> None:
+        stem = PurePosixPath(_PACKED.sub("", name))
+        (self._out / stem.parent).mkdir(parents=True, exist_ok=True)
+        for row, (content, cells) in enumerate(examples):
+            file = f"{stem.name}-{row:07}{_suffix_of(content)}"
+            self._write(str(stem.parent / file), content)
+            if cells := {k: v for k, v in cells.items() if k not in ("file_name", "filename")}:
+                line = json.dumps({"file_name": file, **cells}, default=str) + "\n"
+                self._count(len(line))
+                with (self._out / stem.parent / "metadata.jsonl").open("a") as table:
+                    table.write(line)
+
+    def _write(self, name: str, content: bytes) -> None:
+        self._files += 1
+        self._count(len(content))
+        (self._out / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with (self._out / name).open("xb") as file:
+                file.write(content)
+        except FileExistsError:
+            raise InvalidDataset(f"Two of its files give {name}. Rename or remove one.") from None
+        self._progress("Unpacking", self._files, self._files + 1)
+
+    def _count(self, size: int) -> None:
+        self._bytes += size
+        if self._files > self._limits.entries or self._bytes > self._limits.unpacked_bytes:
+            raise InvalidDataset(
+                f"It unpacks to over {self._limits.entries:,} files or "
+                f"{self._limits.unpacked_bytes:,} bytes. Split it."
+            )
+
+
+class _Arrays(Mapping[str, arrays.Array]):
+    """Files by their stems. Each is mapped when asked for, since there may be thousands."""
+
+    def __init__(self, root: Path, names: list[str]) -> None:
+        self._root, self._names = root, {PurePosixPath(name).stem: name for name in names}
+
+    def __getitem__(self, stem: str) -> arrays.Array:
+        return arrays.loaded(self._root / self._names[stem], self._names[stem], mmap_mode="r")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _encoded(array: arrays.Array, name: str) -> Iterator[bytes]:
+    if (array if arrays.is_one_image(array, name) else array[:1]).size > 4 * MAX_PIXELS:
+        raise InvalidImage(f"{name} has images of over {MAX_PIXELS // 10**6} megapixels.")
+    for image in arrays.images_in(array, name):
+        image.save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        yield buffer.getvalue()
+
+
+def _suffix_of(content: bytes) -> str:
+    """Reading goes by content, and names a file that is no image. This only spares people."""
+    with suppress(Exception), Image.open(io.BytesIO(content), formats=FORMATS[:4]) as image:
+        return {"PNG": ".png", "WEBP": ".webp", "TIFF": ".tif"}.get(str(image.format), ".jpg")
+    return ".png"

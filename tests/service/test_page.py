@@ -1,0 +1,172 @@
+"""The web page in Chromium. With L3_TEST_SCREENSHOTS naming a folder, it saves what it sees."""
+
+import csv
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import serving, write_classes, write_shapes
+from playwright.sync_api import expect, sync_playwright
+
+import l3
+
+NAME = "=1+1 <img src=x onerror=alert(1)>"
+expect.set_options(timeout=180_000)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    env = {"L3_HOME": str(tmp_path_factory.mktemp("site")), "L3_API_KEY": "a-test-key"}
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+    with serving(env) as server, sync_playwright() as playwright:
+        yield server, playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture
+def page(site):
+    """Unlocked. It must ask nothing of another host, and no script may fail or be smuggled in."""
+    (server, browser), faults = site, []
+    page = browser.new_page(viewport={"width": 1200, "height": 800})
+    page.set_default_timeout(180_000)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    own = (server.url, "blob:", "data:")
+    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+    page.goto(server.url)
+    for key in ("wrong", "a-test-key"):
+        page.get_by_label("Key").fill(key)
+        page.get_by_role("button", name="Open").click()
+        expect(
+            page.get_by_text("not valid" if key == "wrong" else "Drop a dataset")
+        ).to_be_visible()
+    yield page
+    assert not page.locator("img[src=x]").count()
+    page.close()
+    assert not faults
+
+
+def look(page, name):
+    page.wait_for_function("() => [...document.images].every((image) => image.naturalWidth)")
+    if folder := os.environ.get("L3_TEST_SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+
+
+def try_model(page, server, trained, image, tmp_path):
+    trained.save(tmp_path / "c")
+    page.goto(f"{server.url}/#models/{server.client.upload_checkpoint(tmp_path / 'c').id}")
+    page.get_by_label("Choose an image").set_input_files(image)
+
+
+def test_from_two_folders_to_a_class_with_its_grad_cam(site, page, tmp_path):
+    names = {"red": NAME, "green": "зелёный", "blue": "blue"}
+    source = write_classes(tmp_path / NAME, 30, seed=0, names=names)
+    target = write_classes(tmp_path / "field", 30, seed=1, ground=(90, 80, 20), names=names)
+    shutil.copy(source / "000.png", target / f"{'é' * 90}.png")
+    page.get_by_label("Choose a folder").set_input_files(source)
+    expect(page.get_by_text("30 images: 30 labelled")).to_be_visible()
+    expect(page.locator("h1")).to_have_text(NAME)
+    page.get_by_role("button", name="Show the masks").click()
+    expect(page.get_by_alt_text("Mask overlays")).to_be_visible()
+    assert page.locator(".tiles img").count() == 12
+    look(page, "dataset")
+
+    page.get_by_role("link", name="Datasets").click()
+    archive = Path(shutil.make_archive(target, "zip", target))
+    dragged = page.evaluate_handle(
+        """(bytes) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([Uint8Array.from(bytes)], "field.zip"));
+            return transfer;
+        }""",
+        list(archive.read_bytes()),
+    )
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": dragged})
+    expect(page.get_by_text("31 images: 30 labelled")).to_be_visible()
+
+    page.get_by_role("link", name="Start an experiment").click()
+    expect(page.get_by_text("1 of the target's images are in the source")).to_be_visible()
+    page.get_by_label("Settings").fill("stepz=3")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean 'steps'")
+    page.get_by_label("Settings").fill("backbone=timm/resnet18.a1_in1k adapt_steps=50")
+    page.get_by_label("shot").check()
+    expect(page.get_by_text("on one CPU core")).to_be_visible()
+    look(page, "new-experiment")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("polyline.curve").first).to_be_attached()
+    assert page.get_by_role("button", name="Cancel").is_visible()
+    expect(page.get_by_alt_text("scores.png")).to_be_visible()
+    expect(
+        page.get_by_role("row").filter(has_text=re.compile(r"^shottarget \(field\)[01]"))
+    ).to_be_visible()
+    look(page, "experiment")
+
+    for name, column in (("table.csv", "source"), ("classes.csv", "class")):
+        with page.expect_download() as saving:
+            page.get_by_role("button", name=name).click()
+        with saving.value.path().open(encoding="utf-8", newline="") as file:
+            assert f"'{NAME}" in {row[column] for row in csv.DictReader(file)}
+
+    page.get_by_role("link", name="auto, seed 0: adapt").click()
+    page.get_by_label("Choose an image").set_input_files(source / "000.png")
+    expect(page.get_by_role("heading", name=NAME)).to_be_visible()
+    expect(page.get_by_label("Grad-CAM")).to_be_visible()
+    look(page, "class")
+    with page.expect_download() as saving:
+        page.get_by_role("button", name="Download").click()
+    assert l3.load(saving.value.path()).manifest.method == "auto"
+
+
+def test_a_bad_file_is_named(page, tmp_path):
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG")
+    page.get_by_label("Choose files").set_input_files(tmp_path / "cut.png")
+    expect(page.get_by_text("cut.png is not an image")).to_be_visible()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("Drop a dataset")).to_be_visible()
+
+
+def test_sliders_and_the_causal_graph(site, page, tmp_path):
+    table = write_shapes(tmp_path / "data", 150, seed=0) / "metadata.csv"
+    header, *rows = table.read_text().split()
+    table.write_text(
+        "\n".join([f"{header},shadow", *(f"{r},{int(r[-1]) + int(r[-3])}" for r in rows)])
+    )
+    trained = l3.train(
+        table.parent, "causal", "source-only", {"steps": 200, "mechanism_steps": 300}
+    )
+    try_model(page, site[0], trained, table.parent / "images/000.png", tmp_path)
+    expect(page.locator("line.edge")).to_have_count(len(trained.manifest.graph))
+    assert ["x", "shadow"] in trained.manifest.graph
+
+    picture = page.get_by_alt_text("Decoded from the latents")
+    before = picture.get_attribute("src")
+    page.get_by_label("latent 0").press("End")
+    expect(picture).not_to_have_attribute("src", before)
+    page.get_by_label("What if").select_option("x")
+    page.get_by_label("were").select_option(str((int(rows[0][-3]) + 1) % 3))
+    page.get_by_role("button", name="Intervene").click()
+    expect(page.locator("svg text", has_text="→")).to_have_count(2)
+    look(page, "causal")
+
+
+def test_a_question_stays_text(site, page, tmp_path):
+    table = write_classes(tmp_path / "data", 12, seed=0) / "metadata.csv"
+    rows = (
+        f"{row.split(',')[0]},What is it?,<b>{row.split(',')[1]}"
+        for row in table.read_text().split()[1:]
+    )
+    table.write_text("\n".join(["file_name,question,answer", *rows]))
+    trained = l3.train(
+        table.parent, "vqa", "source-only", {"steps": 30, "backbone": "timm/resnet18.a1_in1k"}
+    )
+    try_model(page, site[0], trained, table.parent / "000.png", tmp_path)
+    page.get_by_label("Question").fill(f"What is {NAME}?")
+    page.get_by_role("button", name="Ask").click()
+    expect(page.get_by_text(f"What is {NAME}?")).to_be_visible()
+    expect(page.locator("h2", has_text="<b>")).to_be_visible()
+    look(page, "question")
