@@ -129,7 +129,7 @@ def test_a_huge_tar_header(refused):
 
 def test_other_files(refused):
     refused(b"", "is empty")
-    refused(NOISE, "not a zip or tar")
+    refused(NOISE, "not a zip, tar")
     refused(zipped({"cafe": b"1"}).replace(b"cafe", b"caf\x82"), "not UTF-8")
 
 

@@ -1,0 +1,115 @@
+"""The manual's examples run as they are written, on a few small images."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torchvision
+import typer
+from harness import serving, write_classes, write_dials
+from PIL import Image
+
+from l3.cli.main import app
+from l3.cli.options import spread_lists
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, kinds):
+    return re.findall(rf"^```({kinds})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for seed, (name, count) in enumerate({"studio": 6, "field": 4, "checked": 2}.items()):
+        for colour, label in (("red", "mug"), ("blue", "mouse")):
+            own = write_classes(tmp_path / name / label, count, seed=seed, names={colour: label})
+            (own / "metadata.csv").unlink()
+        shutil.make_archive(tmp_path / name, "zip", tmp_path / name)
+    Image.open(tmp_path / "studio/mug/000.png").save(tmp_path / "mug.jpg")
+    return tmp_path
+
+
+def run_examples(folder, *pages, **env):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "no_proxy": "127.0.0.1", **env}
+    for page in pages:
+        assert (found := blocks(ROOT / page, "sh|python"))
+        for kind, code in found:
+            command = ["bash", "-eo", "pipefail", "-c"] if kind == "sh" else [sys.executable, "-c"]
+            done = subprocess.run(
+                [*command, code], cwd=folder, env=env, capture_output=True, text=True
+            )
+            assert done.returncode == 0, f"{page}:\n{code}\n{done.stderr}"
+    return done.stdout
+
+
+def test_the_readme_the_tutorial_and_exporting(folder):
+    assert run_examples(folder, "README.md", "docs/tutorial.md", "docs/exporting.md") == "mug\n"
+
+
+def test_importing(folder):
+    torch.save(torchvision.models.resnet18(num_classes=2).state_dict(), folder / "weights.pth")
+    (folder / "classes.txt").write_text("mouse\nmug\n")
+    run_examples(folder, "docs/importing.md")
+    assert {"mine-adapted", "module"} <= {file.stem for file in folder.glob("*.safetensors")}
+
+
+def test_regression(tmp_path):
+    write_dials(tmp_path / "renders", 100, seed=0)
+    write_dials(tmp_path / "camera", 50, seed=1, ground=120)
+    assert run_examples(tmp_path, "docs/regress.md").count('"reach_mm"') == 50
+
+
+def test_rest_and_python(folder):
+    with serving({"L3_HOME": str(folder)}) as server:
+        said = run_examples(folder, "docs/rest.md", "docs/python.md", L3_URL=server.url)
+    assert said.endswith(" mug\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_and_link_exists(page):
+    for _, code in blocks(page, "sh|text"):
+        for line in re.findall(r"^l3 .*", code, re.MULTILINE):
+            command, words = (
+                typer.main.get_command(app),
+                spread_lists(shlex.split(line, comments=True)[1:]),
+            )
+            while hasattr(command, "commands"):
+                command = command.commands[words.pop(0)]
+            command.make_context("l3", words)
+    for file, heading in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert heading in {re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles}
+
+
+def test_the_client_installs_and_works_without_the_engine(folder):
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--target",
+        folder / "site",
+        ROOT / "client",
+    ]
+    subprocess.run(pip, check=True)
+    assert not list(folder.glob("site/numpy*"))
+    with serving({"L3_HOME": str(folder)}, "--no-worker") as server:
+        code = "import l3; print(l3.Client().upload('studio').report.classes); l3.train"
+        env = {"PYTHONPATH": str(folder / "site"), "L3_URL": server.url}
+        bare = [sys.executable, "-S", "-c", code]
+        done = subprocess.run(bare, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.stdout == "{'mouse': 6, 'mug': 6}\n", done.stderr
+    assert "only l3-adapt-client is installed" in done.stderr
