@@ -41,7 +41,8 @@ def run_examples(folder, *pages, **env):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "no_proxy": "127.0.0.1", **env}
     for page in pages:
-        assert (found := blocks(ROOT / page, "sh|python"))
+        found = blocks(ROOT / page, "sh|python")
+        assert found
         for kind, code in found:
             command = ["bash", "-eo", "pipefail", "-c"] if kind == "sh" else [sys.executable, "-c"]
             done = subprocess.run(

@@ -129,7 +129,7 @@ def test_unreadable_images_are_named_together(write):
 def test_a_folder_without_images(write, tmp_path):
     with pytest.raises(InvalidDataset, match=r"no images.*'photos\.zip'"):
         Dataset.scan(write({"photos.zip": b""}))
-    with pytest.raises(InvalidDataset, match="no file or folder at .*absent"):
+    with pytest.raises(InvalidDataset, match=r"no file or folder at .*absent"):
         Dataset.scan(tmp_path / "absent")
 
 

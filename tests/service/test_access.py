@@ -1,5 +1,6 @@
 """Two projects on one server. The first has something of every kind; the second tries for it."""
 
+import itertools
 import re
 from types import SimpleNamespace
 
@@ -136,8 +137,8 @@ def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(two, sha
     operations = [
         result.ok() for result in schemathesis.openapi.from_dict(two.schema).get_all_operations()
     ]
+    turns = itertools.count()
     for operation in sorted(operations, key=lambda operation: operation.method.lower() == "delete"):
-        turns = iter(range(10**6))
         for mode in schemathesis.GenerationMode:
 
             @seed(0)
@@ -148,7 +149,7 @@ def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(two, sha
                 suppress_health_check=list(HealthCheck),
             )
             @given(operation.as_strategy(generation_mode=mode))
-            def call(case, turns=turns):
+            def call(case):
                 collection = case.path.split("/")[2] if case.path.startswith("/v1") else ""
                 if "id" in (case.path_parameters or {}) and collection in real and next(turns) % 2:
                     case.path_parameters["id"] = real[collection]
