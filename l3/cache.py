@@ -1,13 +1,24 @@
 """Records keyed by image content, in a fixed number of shards. Holds masks and features."""
 
+import fcntl
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from string import hexdigits
 from typing import Any
+
+
+@contextmanager
+def holding(cache: Path, *, alone: bool = False) -> Iterator[None]:
+    """Commands share a project's cache. `alone` raises BlockingIOError while one has it."""
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / ".lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        yield
 
 
 class ContentCache:

@@ -408,6 +408,10 @@ def check_set_labels(
             raise InvalidDataset("The source had no factors, so the model has none to read out.")
         if task == "disentangle":
             labels.check_has(source)
+        if task == "classify" and (unknown := sorted({*labels.levels[LABEL]} - {*source[LABEL]})):
+            raise InvalidDataset(
+                f"The model has no class {listed(unknown)}. Its own are {listed(source[LABEL])}."
+            )
     except InvalidDataset as error:
         raise InvalidDataset(f"The check set cannot be scored. {error}") from None
     return labels
@@ -430,7 +434,15 @@ def as_target(task: str, dataset: Dataset, source_digest: str | None) -> Dataset
     adapted = index.held_out
     if len(np.unique(index.content[adapted])) < 2:
         adapted = adapted | (index.content < 2)
-    return Dataset(dataset.root, replace(index, held_out=~adapted))
+    return Dataset(dataset.root, replace(index, held_out=~adapted), dataset.left_out)
+
+
+def can_score(manifest: Manifest, dataset: Dataset) -> bool:
+    """False also for a target whose check set took all its labels."""
+    try:
+        return len(checkpoint_labels(manifest, dataset)) > 0
+    except InvalidDataset:
+        return False
 
 
 def is_labelled(task: str, dataset: Dataset) -> bool:

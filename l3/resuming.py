@@ -59,6 +59,8 @@ class Resumption:
     """Between saves: the most training that a kill can lose."""
     should_pause: Callable[[], bool] = lambda: False
     saved: Callable[[Path], None] = lambda file: None
+    kept: bool = False
+    """Whether the caller removes the states, once it has stored the result."""
     _work: str = ""
     _loops: Counter[str] = field(default_factory=Counter)
 

@@ -44,7 +44,7 @@ class Workspace:
         """For the work that these values decide. Its states go once the block has succeeded."""
         own = replace(self, resume=self.resume and self.resume.of(*identity, self.device.type))
         yield own
-        if own.resume:
+        if own.resume and not own.resume.kept:
             own.resume.finish()
 
     @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from l3 import engine
+from l3.cache import holding
 from l3.checkpoint import Checkpoint
 from l3.cli.output import Bars
 from l3.data.dataset import Dataset
@@ -152,5 +153,5 @@ def masks(dataset: Dataset, settings: MaskSettings, out: Path, sample: int | Non
 def _workspace() -> Iterator[Workspace]:
     settings = ServiceSettings.from_environment()
     resume = Resumption(settings.home / "training", settings.save_seconds)
-    with Bars() as bars:
-        yield Workspace(settings.cache_of(DEFAULT_PROJECT), progress=bars, resume=resume)
+    with holding(cache := settings.cache_of(DEFAULT_PROJECT)), Bars() as bars:
+        yield Workspace(cache, progress=bars, resume=resume)

@@ -86,7 +86,7 @@ def backup(out: Annotated[Path, Argument(help="A new or empty folder.")]) -> Non
     """Copy the database and the store, while the service runs."""
     from l3.service.backups import back_up
 
-    with _backend() as backend, Bars() as bars:
+    with _backend(revision=None) as backend, Bars() as bars:
         back_up(backend, out, bars)
     say(f"Wrote the backup to {out}.")
 
@@ -147,11 +147,13 @@ def revoke_key(key: Annotated[str, Argument(help="Its id, or the key itself.")])
 
 
 @contextmanager
-def _backend() -> Iterator["Backend"]:
+def _backend(revision: str | None = "head") -> Iterator["Backend"]:
     from l3.service.backend import connect
     from l3.service.settings import ServiceSettings
 
-    with connect(ServiceSettings.from_environment(), worker_here=False) as backend:
+    with connect(
+        ServiceSettings.from_environment(), worker_here=False, revision=revision
+    ) as backend:
         yield backend
 
 

@@ -46,7 +46,7 @@ def import_(
         None, size=size, resize=resize, crop=crop, mean=mean, std=std, interpolation=interpolation
     )
     Preprocessing.parse(changes)
-    of.check_out(out, weights, classes, file=True)
+    of.check_out(out, weights, weights / "model.safetensors", classes, file=True)
 
     from l3.cli import direct
 

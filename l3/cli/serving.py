@@ -8,12 +8,13 @@ from pathlib import Path
 
 from sqlalchemy import update
 
+from l3.cache import holding
 from l3.cli.output import say
 from l3.client import Client
 from l3.service.backend import connect
 from l3.service.logs import log_to_stderr
 from l3.service.processes import preload_engine
-from l3.service.settings import MEMORY_BROKER, ServiceSettings
+from l3.service.settings import DEFAULT_PROJECT, MEMORY_BROKER, ServiceSettings
 from l3.service.sweeping import sweeping
 from l3.service.tables import JobRow
 from l3_api.server import listen, running_api
@@ -73,7 +74,7 @@ def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iter
         }
     )
     preload_engine()
-    with connect(own) as backend:
+    with holding(settings.cache_of(DEFAULT_PROJECT)), connect(own) as backend:
         with backend.database.write() as session:  # What a killed command had in hand.
             session.execute(update(JobRow).filter_by(status="running").values(status="queued"))
         with (

@@ -1,7 +1,10 @@
 """NumPy arrays as images, and the arrays beside them as their labels."""
 
 import re
+import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "arr"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test"}
 _NAMES = ("classes", "class_names", "label_names", "target_names")
 _AT_ONCE = 2**24
+ANNOTATION = re.compile("mask|depth|seg", re.IGNORECASE)
 
 Array = NDArray[Any]
 
@@ -30,6 +34,36 @@ def loaded(file: Any, name: str, **how: Any) -> Array:
             f"{name} is damaged, or holds Python objects, which are never read ({error}). Save "
             "one array of numbers or strings."
         ) from None
+
+
+def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
+    """From the headers of an .npy or .npz file. Any other file has none."""
+    shapes, layout = {}, np.lib.format
+    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, RuntimeError):
+        if path.suffix.lower() == ".npy":
+            return {path.name: np.load(path, mmap_mode="r").shape}
+        with zipfile.ZipFile(path) as file:
+            for name in file.namelist()[:64]:
+                with file.open(name) as member:
+                    is_old = layout.read_magic(member) == (1, 0)
+                    read = layout.read_array_header_1_0 if is_old else layout.read_array_header_2_0
+                    shapes[name] = read(member)[0]
+    return shapes
+
+
+def is_pictorial(shape: tuple[int, ...]) -> bool:
+    """Whether it has two long sides and a third, unlike a list of poses or boxes."""
+    return len(shape) > 2 and sorted(shape)[-2] > max(CHANNELS)
+
+
+def is_label(name: str) -> bool:
+    words = (word for word in _words(name) if word not in _SPLITS and not word.isdecimal())
+    return _LABEL_WORDS.issuperset(words)
+
+
+def is_annotation(name: str) -> bool:
+    """Whether an array that is shaped like images is named as what describes them."""
+    return bool(ANNOTATION.search(name) or (_LABEL_WORDS - {"arr"}) & set(_words(name)))
 
 
 def is_one_image(array: Array, name: str) -> bool:
@@ -63,28 +97,38 @@ def images_in(array: Array, name: str) -> Iterator[Image.Image]:
         yield Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else np.asarray(pixels))
 
 
-def columns_for(stack: str, count: int, arrays: Mapping[str, Array]) -> dict[str, list[Any]]:
-    """From the other arrays that have a row for each image, and are of the same split or shard."""
+def cells_for(image: str, arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """From the other arrays of a file that has one image."""
+    stacked = {name: array if name in _NAMES else array[None] for name, array in arrays.items()}
+    return {name: cells[0] for name, cells in columns_for(image, 1, stacked, alone=True).items()}
+
+
+def columns_for(
+    stack: str, count: int, arrays: Mapping[str, Array], *, alone: bool
+) -> dict[str, list[Any]]:
+    """From the other arrays that have a row for each image, and are of the same split or shard.
+
+    A stack that is `alone` also takes those that name no split or shard.
+    """
     columns: dict[str, list[Any]] = {}
-    names = next((arrays[name].tolist() for name in _NAMES if name in arrays), None)
+    # Names do not repeat, so a `classes` that does has each image's.
+    lists = [n for n in _NAMES if n in arrays and len(np.unique(arrays[n])) == arrays[n].size]
+    names = arrays[lists[0]].tolist() if lists else None
     for name, array in arrays.items():
-        if (
-            name in (stack, *_NAMES)
-            or _part_of(name) != _part_of(stack)
-            or array.ndim not in (1, 2)
-        ):
+        belongs = _part_of(name) == _part_of(stack) or (alone and not _part_of(name))
+        if name in (stack, *lists) or not belongs or array.ndim not in (1, 2):
             continue
         words = [word for word in _words(name) if word not in _part_of(name)]
-        is_label = bool(_LABEL_WORDS.issuperset(w for w in words if not w.isdecimal()))
+        has_labels = is_label(name) or name in _NAMES
         if len(array) != count:
-            if is_label:
+            if has_labels:
                 raise InvalidDataset(
                     f"{name} has {len(array):,} labels, and {stack} {count:,} images."
                 )
             continue
-        column, table = "label" if is_label else "_".join(words), array.reshape(count, -1)
+        column, table = "label" if has_labels else "_".join(words), array.reshape(count, -1)
         if (
-            is_label
+            has_labels
             and table.shape[1] > 1
             and np.isin(table, (0, 1)).all()
             and (table.sum(1) == 1).all()
@@ -97,8 +141,11 @@ def columns_for(stack: str, count: int, arrays: Mapping[str, Array]) -> dict[str
             if own in columns:
                 raise InvalidDataset(f"Two arrays could be the {own} of {stack}. Remove one.")
             columns[own] = (values.astype(str) if values.dtype.kind in "SMm" else values).tolist()
-    if names and all(isinstance(label, int) for label in columns.get("label", [""])):
-        columns["label"] = [named(label, names, stack) for label in columns["label"]]
+    if all(isinstance(label, int) for label in (labels := columns.get("label", [""]))):
+        if names:
+            columns["label"] = [named(label, names, stack) for label in labels]
+        elif 0 in labels and min(labels) == -1:
+            columns["label"] = [None if label == -1 else label for label in labels]
     return columns
 
 
@@ -139,7 +186,9 @@ def _white_of(stack: Array, name: str) -> float:
         )
     if stack.dtype == np.uint16:
         return 65535
-    # A resize can overshoot 1 a little.
-    if stack.dtype.kind == "f" and high < 2:
-        return max(high, 1)
-    return 255 if high <= 255 else 65535
+    return white_for(high)
+
+
+def white_for(brightest: float) -> float:
+    """Of a type with no fixed white: the least usual one. A resize can overshoot it a little."""
+    return max(brightest, 1 if brightest < 2 else 255 if brightest < 300 else 65535)

@@ -15,7 +15,7 @@ from PIL import Image
 
 from l3.data.archive import Limits
 from l3.data.images import read_file, read_image
-from l3.data.index import Index
+from l3.data.index import BLANK, Index
 from l3.data.layout import Layout, LooseImages
 from l3.data.own_masks import grid_of
 from l3.data.packed import as_folder
@@ -63,9 +63,11 @@ class Samples:
 class Dataset:
     """Rows are files in order of name."""
 
-    def __init__(self, root: Path, index: Index) -> None:
+    def __init__(self, root: Path, index: Index, left_out: Sequence[str] = ()) -> None:
         self.root = root
         self.index = index
+        self.left_out = left_out
+        """The digests of the images that `without` took out."""
         self.samples = Samples(index)
 
     @classmethod
@@ -168,9 +170,11 @@ class Dataset:
         return Masks(height, width, ())
 
     def without(self, other: "Dataset | None") -> "Dataset":
-        """Less the other's images: the same files, or the same pixels saved anew."""
+        """Less the other's labelled images: the same files, or the same pixels saved anew."""
         if other is None:
             return self
+        if other.columns and not other.questions:
+            other = Dataset(other.root, other.index.where((other.index.codes != BLANK).any(1)))
         index = self.index
         shared = np.isin(index.digests.view("V32")[:, 0], other.index.digests.view("V32")[:, 0])
         if not (index.feature_width or other.index.feature_width):
@@ -178,7 +182,8 @@ class Dataset:
             sized = np.isin(index.sizes @ [1 << 32, 1], other.index.sizes @ [1 << 32, 1])
             for row in np.flatnonzero(sized & ~shared).tolist():
                 shared[row] = self._pixel_digest(row) in pixels
-        return Dataset(self.root, index.where(~shared))
+        left_out = [self.samples[row].digest for row in np.flatnonzero(shared)]
+        return Dataset(self.root, index.where(~shared), left_out)
 
     def _pixel_digest(self, row: int) -> bytes:
         return hashlib.sha256(self.image(row).tobytes()).digest()

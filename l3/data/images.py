@@ -111,10 +111,10 @@ def _upright(image: Image.Image) -> Image.Image:
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F" or image.mode.startswith("I"):
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        # Wider types have no fixed white: it is the smallest usual one that holds every value.
-        whites = (65535,) if image.mode != "F" else (1, 255, 65535)
-        top = float(values.max())
-        values *= 255 / next((white for white in whites if top <= white), top)
+        low, high = float(values.min()), float(values.max())
+        if low < -high / 10:
+            raise ValueError(f"its values run from {low:g} to {high:g}, so black is not known")
+        values *= 255 / (65535 if image.mode.startswith("I;16") else arrays.white_for(high))
         image = Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

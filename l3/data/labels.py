@@ -115,6 +115,9 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
         )
     levels, codes = _column(dataset, LABEL)
     if not dataset.index.labelled_by_folders:
+        # Among names, NA could be a class.
+        absent = is_missing if mostly_numbers(levels) else "#N/A".__eq__
+        levels, codes = _renamed(levels, codes, lambda level: "" if absent(level) else level)
         _refuse_other_than_classes(levels)
         _refuse_two_spellings(LABEL, levels)
         levels, codes = _renamed(

@@ -4,14 +4,12 @@ import io
 import json
 import re
 import shutil
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from l3.data import arrays, parquet
@@ -22,7 +20,11 @@ from l3.errors import InvalidDataset, InvalidImage
 from l3.progress import Progress
 
 MPI3D_ROWS = (1_036_800, 460_800)
-_SHARD = re.compile(r"(^|[-_.])\d+(-of-\d+)?$|^(train|val|valid|validation|test|data)$")
+_SHARD = re.compile(
+    r"(^|(?<!class)(?<!label)[-_.]|shard|part|chunk|batch)\d+(-of-\d+)?$"
+    r"|^(train|val|valid|validation|test|data)$"
+)
+_FEW_PICTURES = 10
 _PACKED = re.compile(r"\.(parquet|npy|npz|tar|tar\.gz|tgz)$", re.IGNORECASE)
 _TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
@@ -67,38 +69,39 @@ def _packed_in(folder: Path) -> list[str]:
     """The files that hold its images, if it has none of its own, and no precomputed features."""
     names = list_files(folder)
     packed = [n for n in names if _PACKED.search(n) and PurePosixPath(n).name not in _TABLES]
-    if packed and any(map(is_image, names)):
-        # A dataset's card may have a picture or two. More are the dataset, and the rest a backup.
+    if packed and (images := list(filter(is_image, names))):
+        # A dataset's card may have a picture or two.
         is_a_card = any(PurePosixPath(name).name.lower() == "readme.md" for name in names)
-        has_shards = any(_SHARD.search(_PACKED.sub("", PurePosixPath(n).name)) for n in packed)
-        return packed if is_a_card and has_shards and sum(map(is_image, names)) < 10 else []
-    first = next((name for name in packed if name.lower().endswith(".npz")), None)
-    if first and not any(len(shape) > 2 for shape in _shapes_in(folder / first).values()):
+        shards = (PurePosixPath(n).name for n in packed if not n.lower().endswith((".npy", ".npz")))
+        has_shards = any(_SHARD.search(_PACKED.sub("", name)) for name in shards)
+        if is_a_card and has_shards and len(images) < _FEW_PICTURES:
+            return packed
+        _refuse_two_kinds(folder, images, packed)
         return []
-    return packed
+    archives = [name for name in packed if name.lower().endswith(".npz")][:8]
+    shapes = (shape for name in archives for shape in arrays.shapes_in(folder / name).values())
+    return [] if archives and not any(len(shape) > 2 for shape in shapes) else packed
 
 
-def _shapes_in(archive: Path) -> dict[str, tuple[int, ...]]:
-    """From the headers of an .npz file. Any other file has none."""
-    shapes = {}
-    with (
-        suppress(OSError, ValueError, zipfile.BadZipFile, RuntimeError),
-        zipfile.ZipFile(archive) as file,
-    ):
-        for name in file.namelist()[:64]:
-            with file.open(name) as member:
-                is_first = np.lib.format.read_magic(member) == (1, 0)
-                read = (
-                    np.lib.format.read_array_header_1_0
-                    if is_first
-                    else np.lib.format.read_array_header_2_0
-                )
-                shapes[name] = read(member)[0]
-    return shapes
+def _refuse_two_kinds(folder: Path, images: list[str], packed: list[str]) -> None:
+    """Beside many images, an archive is a backup. An array with an image's name describes it."""
+    stems = {PurePosixPath(name).stem for name in images}
+    folders = {name.rpartition("/")[0] for name in images} - {""}
+    for name in packed:
+        is_array = name.lower().endswith((".npy", ".npz"))
+        if len(images) >= _FEW_PICTURES and not (is_array and name.rpartition("/")[0] in folders):
+            continue
+        if PurePosixPath(name).stem in stems or arrays.ANNOTATION.search(name):
+            continue
+        if not is_array or any(map(arrays.is_pictorial, arrays.shapes_in(folder / name).values())):
+            raise InvalidDataset(
+                f"It has image files, such as {images[0]}, and packed images, such as {name}. "
+                "Keep only the kind that is the dataset."
+            )
 
 
 def _refuse_mpi3d(path: Path) -> None:
-    if _starts_with_array(path) and _shapes_in(path).get("images.npy", (0,))[0] in MPI3D_ROWS:
+    if _starts_with_array(path) and arrays.shapes_in(path).get("images.npy", (0,))[0] in MPI3D_ROWS:
         raise InvalidDataset(
             "The file is MPI3D's, whose labels follow from its rows. Draw a dataset from it with "
             "`l3 mpi3d`."
@@ -144,19 +147,26 @@ class _Writer:
         stacks = [
             n for n in found if found[n].ndim > 2 and not arrays.is_one_image(found[n], place[n])
         ]
-        for name in found if not stacks else ():
+        singles = [n for n in found if found[n].ndim > 1 and n not in stacks]
+        if stacks and (odd := [n for n in singles if arrays.is_pictorial(found[n].shape)]):
+            raise InvalidDataset(
+                f"{place[stacks[0]]} is a stack of images, and {place[odd[0]]} a single one. Keep "
+                "only one kind."
+            )
+        for name in singles if not stacks else ():
             if found[name].ndim == 2 and arrays.is_named_as_a_stack(name):
                 raise InvalidImage(
                     f"{place[name]} has the shape {found[name].shape}, as flattened images have. "
                     "Reshape it to (images, height, width, channels)."
                 )
-            if found[name].ndim > 1:
-                (content,) = _encoded(found[name], place[name])
-                self._write(f"{place[name]}.png", content)
+            (content,) = _encoded(found[name], place[name])
+            self._write(f"{place[name]}.png", content)
+        if not (stacks or singles) and (lost := list(filter(arrays.is_label, found))):
+            raise InvalidDataset(f"{place[lost[0]]} has no images beside it. Move it to them.")
         if len(stacks) > 1 and len({len(found[n]) for n in stacks}) < len(stacks):
-            stacks = [n for n in stacks if not re.search("mask|depth|seg", n.lower())] or stacks
+            stacks = [n for n in stacks if not arrays.is_annotation(n)] or stacks
         for name in stacks:
-            columns = arrays.columns_for(name, len(found[name]), found)
+            columns = arrays.columns_for(name, len(found[name]), found, alone=len(stacks) == 1)
             rows = (
                 {k: cells[row] for k, cells in columns.items()} for row in range(len(found[name]))
             )
@@ -171,16 +181,28 @@ class _Writer:
             raise InvalidDataset(f"{name}: {error}") from None
         members, stem = list_files(inner), PurePosixPath(_PACKED.sub("", name))
         if name.lower().endswith(".npz"):
-            self.add_arrays(_Arrays(inner, members), str(stem))
+            self._add_npz(_Arrays(inner, members), name)
         else:
             # Shards are one dataset, but `cats.tar` beside `dogs.tar` is a class.
             is_shard = _SHARD.search(stem.name.lower())
             has_table = any(PurePosixPath(member).name.lower() in _TABLES for member in members)
+            has_table |= any(path.with_name(table).exists() for table in _TABLES)
             for member in map(PurePosixPath, members):
+                if is_shard and arrays.ANNOTATION.search("".join(member.suffixes[:-1])):
+                    continue  # Such as KEY.seg.png, which is no example.
                 flat = stem.parent / member.parent / f"{stem.name.replace('.', '_')}-{member.name}"
                 place = flat if is_shard and not has_table else stem / member
                 self._write(str(place), (inner / member).read_bytes())
         shutil.rmtree(inner)
+
+    def _add_npz(self, found: Mapping[str, arrays.Array], name: str) -> None:
+        """One with a single image is a file among its class's. Any other is like a folder."""
+        match [n for n in found if found[n].ndim > 2 and not arrays.is_annotation(n)]:
+            case [image] if arrays.is_one_image(found[image], name):
+                (content,) = _encoded(found[image], name)
+                self._add(name, [(content, arrays.cells_for(image, found))])
+            case _:
+                self.add_arrays(found, _PACKED.sub("", name))
 
     def _add(self, name: str, examples: Iterable[tuple[bytes, dict[str, Any]]]) -> None:
         stem = PurePosixPath(_PACKED.sub("", name))

@@ -21,7 +21,7 @@ def read_sidecars(layout: Layout) -> Table | None:
     beside = {name for name in layout.others if name.endswith((".cls", ".json"))}
     if not beside:
         return None
-    stems = {image: posixpath.splitext(image)[0] for image in layout.images}
+    stems = {image: _key_of(image, beside) for image in layout.images}
     # A few annotations among many images are some other program's.
     has_json = 2 * sum(f"{stem}.json" in beside for stem in stems.values()) > len(stems)
 
@@ -38,6 +38,13 @@ def read_sidecars(layout: Layout) -> Table | None:
 
     table = table_of("the files beside the images", records())
     return table if len(table.columns) > 1 else None
+
+
+def _key_of(image: str, beside: set[str]) -> str:
+    """The name less its ending. WebDataset's endings may have parts, as in KEY.image.png."""
+    stem, (folder, name) = posixpath.splitext(image)[0], posixpath.split(image)
+    is_whole = not beside.isdisjoint((f"{stem}.cls", f"{stem}.json"))
+    return stem if is_whole else posixpath.join(folder, name.partition(".")[0])
 
 
 def _json_of(layout: Layout, name: str) -> dict[str, Any]:

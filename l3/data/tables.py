@@ -125,7 +125,10 @@ def json_lines(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 record = json.loads(text)
             except (ValueError, RecursionError) as error:
                 reason = getattr(error, "msg", error)
-                raise InvalidDataset(f"{name}, line {line} is not JSON: {reason}.") from None
+                raise InvalidDataset(
+                    f"{name}, line {line} is not JSON: {reason}, in {text.strip()[:30]!a}. Give "
+                    "one JSON object on each line."
+                ) from None
             if not isinstance(record, dict):
                 raise InvalidDataset(f"{name}, line {line} must be one JSON object.")
             yield line, record

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from l3.data.dataset import Dataset
 from l3.data.labels import (
+    ID_COLUMNS,
+    LABEL,
     Labels,
     columns_of,
     factor_columns,
@@ -33,6 +35,13 @@ def read_values(
     levels = dataset.index.levels
     numeric = [name for name in factor_columns(dataset) if mostly_numbers(levels[name])]
     names = sorted({*(columns or (name for name in numeric if len(levels[name]) > 1)), *angles})
+    if training and not columns:
+        others = levels.keys() - {*names, *ID_COLUMNS, LABEL}
+        if sparse := sorted(n for n in others if len(levels[n]) > 1 and mostly_numbers(levels[n])):
+            raise InvalidDataset(
+                f"The columns {listed(sparse)} are mostly blank, beside {listed(names)}. Say which "
+                "to learn, with `--column` or the setting `columns`."
+            )
     if missing := [name for name in names if name not in levels]:
         fix = "Check their names" if training else "Add them, or remove its labels"
         raise InvalidDataset(
@@ -71,7 +80,7 @@ class Scales:
         self.names = list(ranges)
         self.low, high = np.array(list(ranges.values()), np.float64).T
         self.span = high - self.low
-        radians = np.maximum(self.span, np.maximum(-self.low, high)) <= ROUNDED_TURN
+        radians = np.maximum(-self.low, high) <= ROUNDED_TURN
         self.wraps = np.array([name in angles for name in ranges])
         usual = np.where(radians, math.tau, 360.0)
         self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])

@@ -36,6 +36,11 @@ def read_shares(path: Path) -> Any:
     shares: dict[str, float] = {}
     for place, (line, cells) in enumerate(read_rows(path, str(path))[0]):
         name, *rest = filter(None, cells)
+        if rest and re.fullmatch(r"[1-9]\d{0,2},\d{3}", rest[0]):
+            raise InvalidSettings(
+                f"{path}, line {line} has {rest[0]!r}, whose comma may mark thousands or decimals. "
+                "Write it with no comma."
+            )
         text = rest[0].rstrip("% ").replace(",", ".") if len(rest) == 1 else ""
         if (share := as_number(text)) is None and place == 0 and text:
             continue
@@ -55,6 +60,7 @@ def _json_in(path: Path) -> Any:
 
 
 def _from_json(given: Any, path: Path) -> list[str]:
+    by_number = isinstance(given, dict) and "id2label" in given
     if isinstance(given, dict):
         given = next(
             (given[k] for k in ("id2label", "label_names", "classes") if k in given), given
@@ -63,7 +69,7 @@ def _from_json(given: Any, path: Path) -> list[str]:
         return given
     if isinstance(given, dict) and all(isinstance(value, str | int) for value in given.values()):
         pairs = [(key, str(value)) for key, value in given.items()]
-        if all(isinstance(value, int) for value in given.values()):
+        if not by_number and all(isinstance(value, int) for value in given.values()):
             pairs = [(number, name) for name, number in pairs]
         if names := _in_order(pairs):
             return names
@@ -75,14 +81,20 @@ def _from_json(given: Any, path: Path) -> list[str]:
 def _from_rows(rows: list[list[str]], path: Path) -> list[str]:
     if len(rows) == 1:
         return rows[0]
-    if rows and HEADERS & set(map(column_name, rows[0])):
-        rows = rows[1:]
+    named = [column_name(cell) in HEADERS for cell in rows[0]] if rows else []
+    rows = rows[any(named) :]
     if all(len(row) == 1 for row in rows):
         return [name for (name,) in rows]
-    if all(len(row) == 2 for row in rows) and (
-        names := _in_order(rows) or _in_order([row[::-1] for row in rows])
-    ):
-        return names
+    if all(len(row) == 2 for row in rows):
+        second, first = _in_order(rows), _in_order([row[::-1] for row in rows])
+        if first and second and first != second:
+            if sum(named) != 1:
+                raise InvalidSettings(
+                    f"Either column of {path} could be the names. Head them `name` and `index`."
+                )
+            return first if named[0] else second
+        if names := second or first:
+            return names
     raise InvalidSettings(f"{path} must have a name in each row, and at most its number beside it.")
 
 

@@ -1,6 +1,6 @@
 """What every classifier has: a summary of its source, against which adaptation is judged."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,9 +10,12 @@ from l3.classify.summary import SourceSummary
 from l3.imported.body import Body
 from l3.imported.spec import Imported
 from l3.manifest import IMPORTED
-from l3.methods.backboned import S, pinned_backbone
+from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
+from l3.nets.backbone import Backbone
 from l3.workspace import Workspace
+
+S = TypeVar("S", bound=of.Backbone)
 
 
 class Classifier(Model[S]):
@@ -25,7 +28,9 @@ class Classifier(Model[S]):
             self.body = Body(spec := Imported.model_validate(self.built_with[IMPORTED]))
             self.width, self.input_size = spec.width, max(spec.pixels.framing.size)
         else:
-            self.backbone = pinned_backbone(settings, self.built_with)
+            if "backbone" not in self.built_with:  # A rebuilt model keeps to this revision.
+                self.built_with["backbone"] = Backbone.fetch(settings.backbone).model_dump()
+            self.backbone = Backbone(**self.built_with["backbone"])
             self.width, self.input_size = self.backbone.width, self.backbone.input_size
         self.summary = SourceSummary(self.width, classes)
 

@@ -33,7 +33,7 @@ class Vocabulary:
         return torch.tensor([row + [PADDING] * (longest - len(row)) for row in rows])
 
     def unknown(self, question: str) -> list[str]:
-        return [word for word in words_of(question) if not self._number(word)]
+        return [word for word in dict.fromkeys(words_of(question)) if not self._number(word)]
 
     def _number(self, word: str) -> int | None:
         """A noun may be known only in the plural, or only in the singular."""

@@ -107,6 +107,7 @@ def _inherited(
         seen = np.isin(hashes, taught.numpy())
         unseen = dataset.by_content(np.flatnonzero(~seen), held_out=False)[: len(lesson.audited)]
         related = seen.sum() >= len(taught) / 2 and not dataset.index.held_out[seen].any()
+        related = related and not np.isin(short_hashes(dataset.left_out), taught.numpy()).any()
         if earlier.passed and related and len(unseen) >= FEWEST_IMAGES // 5:
             audit = _audit(weights, teacher, dataset, unseen, len(taught), workspace)
             return (weights | {TAUGHT: taught}, audit) if audit.passed else None

@@ -9,7 +9,7 @@ from l3.service.database import Database
 from l3.service.errors import Misconfigured
 from l3.service.settings import ServiceSettings
 from l3.service.store import Store
-from l3_migrations import UnknownRevision, upgrade
+from l3_migrations import UnknownRevision, is_current, upgrade
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,21 @@ class Backend:
 
 @contextmanager
 def connect(
-    settings: ServiceSettings, *, worker_here: bool = True, revision: str = "head"
+    settings: ServiceSettings, *, worker_here: bool = True, revision: str | None = "head"
 ) -> Iterator[Backend]:
-    """Open the backend, with its database brought up to this release."""
+    """Open the backend, with its database brought up to `revision`. None changes nothing."""
     settings.store_folder.mkdir(parents=True, exist_ok=True)
     database = Database(settings)
     try:
         try:
             with database.write() as session:
-                upgrade(session.connection(), revision)
+                if revision is not None:
+                    upgrade(session.connection(), revision)
+                elif not is_current(session.connection()):
+                    raise Misconfigured(
+                        "The database is empty, or of another release. Check L3_HOME and "
+                        "L3_DATABASE_URL, and use the release that the service runs."
+                    )
         except UnknownRevision as error:
             raise Misconfigured(str(error)) from None
         broker = Broker(settings.broker_url, worker_here=worker_here)

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import JSON, DateTime, MetaData, Table, delete, insert, null, select, update
+from sqlalchemy import JSON, DateTime, MetaData, Table, delete, insert, null, or_, select, update
 
 from l3.folders import check_empty, filling
 from l3.progress import Progress
@@ -20,8 +20,8 @@ from l3.service.backend import Backend, connect
 from l3.service.errors import Conflict, Misconfigured
 from l3.service.jsontext import to_json
 from l3.service.settings import ServiceSettings
-from l3.service.store import PARTS
-from l3.service.tables import Base, DatasetRow, JobRow, UploadRow, WorkerRow
+from l3.service.store import FORGOTTEN, PARTS
+from l3.service.tables import INGEST, Base, CheckpointRow, DatasetRow, JobRow, UploadRow, WorkerRow
 from l3_migrations import revision_of, upgrade
 
 FORMAT = 1
@@ -43,6 +43,10 @@ def back_up(backend: Backend, out: Path, progress: Progress) -> None:
             deleted = select(DatasetRow.id).where(DatasetRow.deleted_at.is_not(None))
             done = select(JobRow).where(JobRow.status == "succeeded", JobRow.id.not_in(deleted))
             folders = [store.output(job) for job in session.scalars(done)]
+            has_files = or_(JobRow.kind == INGEST, JobRow.id.in_(select(CheckpointRow.id)))
+            needed = {job.id: store.output(job) for job in session.scalars(done.where(has_files))}
+            forgotten = session.scalars(select(DatasetRow).where(DatasetRow.forgotten))
+            folders += (store.folder(row) / FORGOTTEN for row in forgotten)
             # First, since a dataset that is being imported will soon be done with its upload.
             folders[:0] = (store.folder(row) / PARTS for row in session.scalars(select(UploadRow)))
         for copied, folder in enumerate(folders, 1):
@@ -50,6 +54,13 @@ def back_up(backend: Backend, out: Path, progress: Progress) -> None:
                 copy = scratch / folder.relative_to(store.root)
                 shutil.copytree(store.fetch_all(folder), copy, ignore=shutil.ignore_patterns(".*"))
             progress("Copying", copied, len(folders))
+        with backend.database.read() as session:
+            for id in needed.keys() - set(session.scalars(deleted)):
+                if not (scratch / needed[id].relative_to(store.root)).exists():
+                    raise Misconfigured(
+                        f"The store lacks the files of job {id}, so no backup was made. Are "
+                        "L3_HOME and L3_STORE_URL those of the service?"
+                    )
         (scratch / "backup.json").write_text(json.dumps(header))
 
 

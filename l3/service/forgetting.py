@@ -6,7 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from l3.cache import ContentCache
+from l3.cache import ContentCache, holding
+from l3.errors import InvalidDataset
 from l3.folders import write_whole
 from l3.service import lookup, uploads
 from l3.service.backend import Backend
@@ -22,9 +23,8 @@ def remove(backend: Backend, row: DatasetRow) -> None:
     """Its own files go last, so that a sweep which finds them does all of this again."""
     store = backend.store
     if row.forgotten and row.job.status == "succeeded":
-        with suppress(FileNotFoundError):  # Then the list is there from the first time.
-            digests = store.dataset(row).without_images().index.digests
-            store.put(_list_of(backend, row), digests.tobytes())
+        if digests := _digests(backend, row):  # If not, the list is there from the first time.
+            store.put(_list_of(backend, row), b"".join(digests))
         _remove_pictures(backend, row)
         _clear_cache(backend, row)
     if row.job.upload_id:
@@ -36,28 +36,41 @@ def remove(backend: Backend, row: DatasetRow) -> None:
 def clear_caches(backend: Backend) -> None:
     """Catch this machine's cache up with the deletions that others have served."""
     with backend.database.read() as session:
-        rows = session.scalars(select(DatasetRow).where(DatasetRow.forgotten)).all()
+        rows = session.scalars(select(DatasetRow).where(DatasetRow.deleted_at.is_not(None))).all()
     for row in rows:
         if row.job.status == "succeeded" and not _mark_of(backend, row).exists():
             if backend.store.bucket:
                 _clear_mirror(backend, row)
-            with suppress(FileNotFoundError):  # Its list is not written yet.
+            if row.forgotten:
                 _clear_cache(backend, row)
+            else:
+                write_whole(_mark_of(backend, row), b"")
+
+
+def _digests(backend: Backend, row: DatasetRow) -> set[bytes]:
+    try:
+        return set(map(bytes, backend.store.dataset(row).without_images().index.digests))
+    except (FileNotFoundError, InvalidDataset):
+        return set()
 
 
 def _clear_cache(backend: Backend, row: DatasetRow) -> None:
-    """Of the images that no other dataset of the project has."""
-    listed = backend.store.fetch(_list_of(backend, row)).read_bytes()
-    digests = {listed[start : start + 32] for start in range(0, len(listed), 32)}
-    with backend.database.read() as session:
-        others = session.scalars(lookup.visible(DatasetRow, row.project_id)).all()
-    for other in others:
-        if other.status == "ready":
-            digests -= set(map(bytes, backend.store.dataset(other).without_images().index.digests))
+    """Of the images that no other dataset of the project has.
+
+    It is left for a later call while the list is not written, or a command works in the cache.
+    """
     cache = backend.settings.cache_of(row.project_id)
-    for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
-        ContentCache(folder).forget(digest.hex() for digest in digests)
-    write_whole(_mark_of(backend, row), b"")
+    with suppress(FileNotFoundError, BlockingIOError), holding(cache, alone=True):
+        listed = backend.store.fetch(_list_of(backend, row)).read_bytes()
+        digests = {listed[start : start + 32] for start in range(0, len(listed), 32)}
+        with backend.database.read() as session:
+            others = session.scalars(lookup.visible(DatasetRow, row.project_id)).all()
+        for other in others:
+            if other.status == "ready":
+                digests -= _digests(backend, other)
+        for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
+            ContentCache(folder).forget(digest.hex() for digest in digests)
+        write_whole(_mark_of(backend, row), b"")
 
 
 def _clear_mirror(backend: Backend, row: DatasetRow) -> None:

@@ -13,6 +13,8 @@ from l3.service.views import UNFINISHED
 LEVELS = 6
 """A job drops a level with each fourfold of the time that it has had. Higher levels go first."""
 MAX_DEFERRALS, LONGEST_DEFERRAL = 100, 60
+PAUSING = ("extract", "train", "adapt")
+"""The kinds that can make way at any time. The others can only while they fill the cache."""
 
 
 class Queue:
@@ -62,7 +64,8 @@ class Queue:
 
     def should_make_way(self, job: JobRow) -> bool:
         """Whether a job of a higher level waits, and this is the running one that has had most."""
-        running = select(JobRow.id, self._level).where(self._lane, JobRow.status == "running")
+        rivals = or_(JobRow.id == job.id, JobRow.kind.in_(PAUSING))
+        running = select(JobRow.id, self._level).where(rivals, JobRow.status == "running")
         with self._database.read() as session:
             longest = session.execute(running.order_by(self._served.desc(), JobRow.id)).first()
             if longest is None or longest[0] != job.id:

@@ -33,6 +33,7 @@ def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
         while not stopping.wait(CACHE_SECONDS):
             with surviving(log):
                 forgetting.clear_caches(backend)
+            with surviving(log):
                 if time.monotonic() > due:
                     due = time.monotonic() + STORE_SECONDS
                     sweep(backend) if store else trim_mirror(backend)
@@ -52,14 +53,15 @@ def sweep(backend: Backend) -> int:
         stale = session.scalars(select(UploadRow).where(UploadRow.touched_at < oldest)).all()
     removed = sum(uploads.discard(backend, row.project_id, row.id) for row in stale)
     for section, job, dataset, is_upload in _with_owners(backend, store.sections()):
-        if dataset is not None and dataset.deleted_at and section.name != FORGOTTEN:
-            forgetting.remove(backend, dataset)
-        elif is_upload or not _is_waste(section, job, oldest.timestamp()):
-            continue
-        store.remove(path := store.path_of(section))
-        with suppress(OSError):
-            path.parent.rmdir()
-        removed += 1
+        with surviving(log):  # One folder must not keep the rest from their turn.
+            if dataset is not None and dataset.deleted_at and section.name != FORGOTTEN:
+                forgetting.remove(backend, dataset)
+            elif is_upload or not _is_waste(section, job, oldest.timestamp()):
+                continue
+            store.remove(path := store.path_of(section))
+            with suppress(OSError):
+                path.parent.rmdir()
+            removed += 1
     trim_mirror(backend)
     log.info("Swept the store", extra={"removed": removed})
     return removed

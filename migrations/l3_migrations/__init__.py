@@ -25,6 +25,11 @@ def revision_of(connection: Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
 
 
+def is_current(connection: Connection) -> bool:
+    head = ScriptDirectory.from_config(alembic_config(connection)).get_current_head()
+    return revision_of(connection) == head
+
+
 def upgrade(connection: Connection, revision: str = "head") -> None:
     """Apply what is missing, inside the caller's transaction. Processes may start together."""
     if connection.dialect.name == "postgresql":

@@ -176,6 +176,101 @@ def test_an_ambiguous_array_is_named(arrays, message, tmp_path):
         Dataset.scan(tmp_path / "set.npz")
 
 
+def an_npz_each_in_class_folders(root):
+    for n, code in enumerate(CODES):
+        (root / NAMES[code]).mkdir(exist_ok=True)
+        np.savez(root / NAMES[code] / f"{n // 3}", image=PIXELS[n], mask=PIXELS[n, ..., 0])
+
+
+def an_npz_each_with_its_label(root):
+    for n, code in enumerate(CODES):
+        np.savez(root / f"s{n}", image=PIXELS[n], label=code)
+
+
+def labels_that_name_no_split(root):
+    np.save(root / "x_train", PIXELS)
+    np.save(root / "labels", CODES)
+
+
+def a_class_for_each_image_beside_masks(root):
+    np.savez(root / "all", x=PIXELS, y=PIXELS[..., 0], classes=np.array(NAMES)[CODES])
+
+
+def minus_one_among_class_numbers(root):
+    np.savez(root / "all", x=np.concatenate([PIXELS, PIXELS[:1] // 2]), y=[*CODES, -1])
+
+
+def shards_with_long_endings_and_masks(root):
+    for shard in range(2):
+        files = {}
+        for n in range(shard, 12, 2):
+            files |= {f"{n}.image.png": png(PIXELS[n]), f"{n}.cls": str(CODES[n]).encode()}
+            files[f"{n}.seg.png"] = png(PIXELS[n] // 2)
+        write_tar(root / f"shard{shard}.tar", files)
+
+
+def a_table_beside_a_shard(root):
+    write_tar(root / "train.tar", {f"{n}.png": png(PIXELS[n]) for n in range(12)})
+    rows = (f"{n}.png,{code}" for n, code in enumerate(CODES))
+    (root / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+
+
+def floats_that_overshoot(root):
+    np.savez(root / "all", x=np.where(PIXELS == 255, 255.01, PIXELS), y=CODES)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        an_npz_each_in_class_folders,
+        an_npz_each_with_its_label,
+        labels_that_name_no_split,
+        a_class_for_each_image_beside_masks,
+        minus_one_among_class_numbers,
+        shards_with_long_endings_and_masks,
+        a_table_beside_a_shard,
+        floats_that_overshoot,
+    ],
+)
+def test_less_usual_forms(form, tmp_path):
+    form(tmp_path)
+    assert read(tmp_path) == WANTED
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"x.npy": PIXELS, "preview.png": PIXELS[0]}, "only the kind"),
+        ({"cat/0.npy": PIXELS[0], **{f"cat/a{n}.png": PIXELS[n] for n in range(12)}}, "the kind"),
+        ({"stack.npy": PIXELS, "one.npy": PIXELS[0]}, "only one kind"),
+        ({"images/x.npy": PIXELS, "labels/y.npy": CODES}, "no images beside it"),
+    ],
+)
+def test_a_mix_that_would_lose_images_or_labels_is_refused(arrays, cause, tmp_path):
+    for name, array in arrays.items():
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(path, array) if path.suffix == ".npy" else path.write_bytes(png(array))
+    with pytest.raises(InvalidDataset, match=cause):
+        Dataset.scan(tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "white"), [("f4", 1.02), ("f4", 255.4), ("i4", 255), ("i4", 1)])
+def test_a_wide_tiff_keeps_its_white(kind, white):
+    Image.fromarray(np.array([[0, white]], kind)).save(buffer := io.BytesIO(), "TIFF")
+    assert np.asarray(read_image(buffer.getvalue(), ""))[0, :, 0].tolist() == [0, 255]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"), [("0 1 2 NA nan", ["0", "1", "2"]), ("EU NA #N/A", ["EU", "NA"])]
+)
+def test_marks_of_a_missing_label_are_no_classes(cells, classes, tmp_path):
+    rows = [f"{n}.png,{cell}" for n, cell in enumerate(cells.split())]
+    for n in range(len(rows)):
+        (tmp_path / f"{n}.png").write_bytes(png(PIXELS[n]))
+    (tmp_path / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+    assert read_classes(Dataset.scan(tmp_path), training=False).levels["label"] == classes
+
+
 def test_cut_files_are_named_and_limits_hold(tmp_path):
     file = write_parquet(tmp_path / "set" / "a.parquet", list(range(12)))
     with pytest.raises(InvalidDataset, match="over 5 files"):

@@ -61,9 +61,20 @@ def test_a_check_set_that_cannot_score_is_refused_before_any_work(trained, tmp_p
         l3.adapt(l3.adapt(trained, target), target, check=target)
     with pytest.raises(InvalidDataset, match="0 distinct images"):
         l3.adapt(trained, target, check=target)
-    (tmp_path / "target" / "metadata.csv").unlink()
+    table = tmp_path / "target" / "metadata.csv"
+    table.write_text(table.read_text().replace("red", "Red"))
+    with pytest.raises(InvalidDataset, match="has no class 'Red'"):
+        l3.adapt(trained, target, check=tmp_path / "target")
+    table.unlink()
     with pytest.raises(InvalidDataset, match="check set cannot be scored"):
         l3.adapt(trained, target, check=l3.Dataset.scan(tmp_path / "target"))
+
+
+def test_a_partly_labelled_target_is_its_own_check_set(trained, tmp_path):
+    table = write_classes(tmp_path / "target", 40, seed=1) / "metadata.csv"
+    table.write_text("\n".join(table.read_text().split()[:11]))
+    adapted = l3.adapt(trained, table.parent, check=table.parent)
+    assert (adapted.manifest.check.samples, len(adapted.adapted_on)) == (10, 30)
 
 
 def test_a_lower_error_is_what_helps_a_regressor(tmp_path):

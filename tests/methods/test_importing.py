@@ -247,6 +247,32 @@ def test_class_files_as_people_keep_them(name, text, tmp_path):
     assert read_class_names(tmp_path / name) == ["sea lion", "10 mph", "Crème"]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.csv", "class,index\n1,0\n2,1\n3,2"),
+        ("c.csv", "id,label\n0,1\n1,2\n2,3"),
+        ("c.json", '{"id2label": {"0": 1, "1": 2, "2": 3}}'),
+    ],
+)
+def test_names_that_are_numbers_are_told_by_their_heading(name, text, tmp_path):
+    (tmp_path / name).write_text(text)
+    assert read_class_names(tmp_path / name) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "cause"),
+    [
+        (read_class_names, "1,0\n2,1\n3,2", "Either column"),
+        (read_shares, 'cat,"1,200"\ndog,800', "thousands or decimals"),
+    ],
+)
+def test_ambiguous_numbers_are_refused(read, text, cause, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InvalidSettings, match=cause):
+        read(tmp_path / "t.csv")
+
+
 def test_shares_as_a_spreadsheet_saves_them(tmp_path):
     (tmp_path / "s.csv").write_text("\ufeffclass;share\r\ncat;12,5%\r\ndog;87,5%\r\n")
     assert read_shares(tmp_path / "s.csv") == {"cat": 12.5, "dog": 87.5}

@@ -87,6 +87,14 @@ def table(folder, text):
     return l3.Dataset.scan(folder)
 
 
+def test_a_full_column_does_not_displace_sparse_ones(tmp_path):
+    rows = (f"{n}.png,{n},{n * 2 if n < 2 else ''}" for n in range(5))
+    dataset = table(tmp_path, "file_name,frame,x\n" + "\n".join(rows))
+    with pytest.raises(InvalidDataset, match="'x' are mostly blank"):
+        read_values(dataset, training=True)
+    assert read_values(dataset, training=True, columns=["x"]).rows.tolist() == [0, 1]
+
+
 def test_columns_are_the_numbers_unless_chosen_and_a_blank_is_unlabelled(tmp_path):
     dataset = table(
         tmp_path,

@@ -209,6 +209,17 @@ def test_a_check_set_over_rest(server, source, tmp_path):
     assert ("values.png" in job.files, job.warnings) == (True, [])
 
 
+def test_a_check_set_may_take_all_of_the_targets_labels(server, source, tmp_path):
+    table = write_shapes(tmp_path / "target", 40, seed=6, ground=200) / "metadata.csv"
+    table.write_text("\n".join(table.read_text().split()[:11]))
+    (table.parent / "pairs.csv").unlink(missing_ok=True)
+    target = server.client.upload(table.parent).id
+    given = {"source": source, "target": target, "check": target, "settings": {"steps": 5}}
+    job = server.client.run("experiment", task="regress", **given)
+    assert {m.samples for m in job.metrics if m.domain == "target"} == {10}
+    assert job.warnings == []
+
+
 def test_the_log_is_json_and_prometheus_counts_requests(server):
     id = server.http.post("/v1/jobs/none/cancel").headers["x-request-id"]
     line = eventually(lambda: [x for x in server.started.log.read_text().splitlines() if id in x])

@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,9 @@ from harness import write_shapes
 from sqlalchemy import insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
-from l3.service import datasets, jobs, planning
+from l3.cache import holding
+from l3.progress import silent
+from l3.service import backups, datasets, forgetting, jobs, planning
 from l3.service.backend import connect
 from l3.service.errors import Misconfigured, NotFound, Unavailable
 from l3.service.queue import Queue
@@ -158,6 +161,32 @@ def test_a_large_extraction_is_shared_and_then_gathered(backend, large, spec):
     assert queue.claim() is None
     queue.succeed(parts[1], {})
     assert queue.claim().id == whole
+
+
+def test_a_damaged_index_holds_up_no_deletion_and_no_backup_passes_without_files(
+    backend, large, tmp_path
+):
+    other = datasets.add(
+        backend, "default", "e", {}, folder=str(write_shapes(tmp_path / "e", 3, 0))
+    )
+    Importer(backend).drain()
+    folders = [backend.store.output(stored(backend, id)) for id in (large, other)]
+    shutil.rmtree(folders[1])
+    with pytest.raises(Misconfigured, match=f"lacks the files of job {other}"):
+        backups.back_up(backend, tmp_path / "backup", silent)
+    mark = backend.settings.cache_of("default") / "forgotten" / large
+    with holding(backend.settings.cache_of("default")):
+        datasets.delete(backend, "default", large)
+    assert not folders[0].exists()
+    assert not mark.exists()
+    datasets.delete(backend, "default", other)
+    forgetting.clear_caches(backend)
+    assert mark.exists()
+
+
+def test_a_backup_never_migrates(settings):
+    with pytest.raises(Misconfigured, match="is empty"), connect(settings, revision=None):
+        pass
 
 
 def scripted(work, progress):

@@ -58,9 +58,9 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
         learnt = {name: checkpoint.manifest.graph or [] for name, checkpoint in final.items()}
         true = true and [edge for edge in true if set(edge) <= set(factors)]
         drawings["graph.png"] = lambda out: draw_graphs(factors, learnt, true, out)
-    if spec.task == "classify" and catalog.is_labelled(spec.task, target):
+    if spec.task == "classify" and catalog.can_score(first.manifest, target):
         drawings["confusion.png"] = lambda out: _classes(final, target, out.parent, workspace)
-    if spec.task == "regress" and any(line.on_target.mean is not None for line in lines):
+    if spec.task == "regress" and catalog.can_score(first.manifest, target):
         drawings["values.png"] = lambda out: draw_values(final, target, out, workspace)
     if weighing := [trained for trained, _ in pairs.values() if trained.image_weights is not None]:
         drawings["weights.png"] = lambda out: write_weights(weighing[0], source, out.parent)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from l3 import bundles, engine
+from l3 import bundles, catalog, engine
 from l3.checkpoint import Checkpoint
 from l3.manifest import read_manifest
 from l3.notices import notices
@@ -42,7 +42,7 @@ def run(work: Work, line: Line) -> Result:
         line.saved()
 
     state = work.store.fetch_all(work.state, anew=True)
-    resume = Resumption(state, work.save_seconds, line.should_pause, saved)
+    resume = Resumption(state, work.save_seconds, line.should_pause, saved, kept=True)
     workspace = Workspace(work.cache, settle_on(work.device), line, line.loss, resume)
     named = work.spec.model_dump().values()
     read = [files for id, files in work.datasets.items() if id in named or not work.is_step]
@@ -120,9 +120,12 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
         Checkpoint.load(work.checkpoints[spec.checkpoint].fetch()),
         work.role.splits,
     )
+    dataset = work.datasets[spec.dataset].open().without(work.dataset(spec.without))
+    if work.is_step and spec.without and not catalog.can_score(checkpoint.manifest, dataset):
+        return {"scores": []}
     found = engine.assess(
         checkpoint,
-        work.datasets[spec.dataset].open().without(work.dataset(spec.without)),
+        dataset,
         standard_split=spec.standard_split,
         noise=spec.noise,
         workspace=workspace,

@@ -23,7 +23,7 @@ export const svg = (tag, attributes = {}, ...children) =>
 export const section = (title, ...children) => el("section", {}, el("h2", {}, title), children);
 export const field = (title, input) => el("label", {}, title, input);
 export const link = (hash, text) => el("a", { href: `#${hash}` }, text);
-export const status = (text) => el("span", { class: text }, text);
+export const status = (text) => el("strong", { class: text }, text);
 export const note = (...text) => el("p", { class: "faint" }, text);
 export const when = (time) => new Date(time).toLocaleString();
 export const count = (number) => number.toLocaleString("en");

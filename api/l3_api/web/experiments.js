@@ -284,7 +284,7 @@ function comparison(metrics, nameOf) {
         el(
           "span",
           { class: "faint" },
-          ` ${[0, 1].map((end) => number(mean(rows.map(({ interval }) => interval[end])))).join(" to ")}`,
+          ` [${[0, 1].map((end) => number(mean(rows.map(({ interval }) => interval[end])))).join(", ")}]`,
         ),
     ];
   const rows = [...lines.values()].map((own) => [
@@ -303,7 +303,7 @@ function comparison(metrics, nameOf) {
 
 function models(steps) {
   const said = ({ verdict, check }) => [
-    verdict && el("p", {}, status(verdict.outcome), ` ${verdict.reason}`),
+    verdict && el("p", {}, status(verdict.outcome), `. ${verdict.reason}`),
     check &&
       el(
         "p",

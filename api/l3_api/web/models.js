@@ -117,7 +117,7 @@ export async function model(id) {
       {},
       note(manifest.task, way && `: ${way}`),
       manifest.verdict &&
-        el("p", {}, status(manifest.verdict.outcome), ` ${manifest.verdict.reason}`),
+        el("p", {}, status(manifest.verdict.outcome), `. ${manifest.verdict.reason}`),
     ),
     dropZone(
       (transfer) => take(transfer.files),
