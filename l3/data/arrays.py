@@ -141,7 +141,8 @@ def columns_for(
             if own in columns:
                 raise InvalidDataset(f"Two arrays could be the {own} of {stack}. Remove one.")
             columns[own] = (values.astype(str) if values.dtype.kind in "SMm" else values).tolist()
-    if all(isinstance(label, int) for label in (labels := columns.get("label", [""]))):
+    labels = columns.get("label", [""])
+    if all(isinstance(label, int) for label in labels):
         if names:
             columns["label"] = [named(label, names, stack) for label in labels]
         elif 0 in labels and min(labels) == -1:
