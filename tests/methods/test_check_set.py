@@ -63,7 +63,7 @@ def test_a_check_set_that_cannot_score_is_refused_before_any_work(trained, tmp_p
         l3.adapt(trained, target, check=target)
     table = tmp_path / "target" / "metadata.csv"
     table.write_text(table.read_text().replace("red", "Red"))
-    with pytest.raises(InvalidDataset, match="has no class 'Red'"):
+    with pytest.raises(InvalidDataset, match="has no class Red"):
         l3.adapt(trained, target, check=tmp_path / "target")
     table.unlink()
     with pytest.raises(InvalidDataset, match="check set cannot be scored"):

@@ -90,7 +90,7 @@ def table(folder, text):
 def test_a_full_column_does_not_displace_sparse_ones(tmp_path):
     rows = (f"{n}.png,{n},{n * 2 if n < 2 else ''}" for n in range(5))
     dataset = table(tmp_path, "file_name,frame,x\n" + "\n".join(rows))
-    with pytest.raises(InvalidDataset, match="'x' are mostly blank"):
+    with pytest.raises(InvalidDataset, match="x are mostly blank"):
         read_values(dataset, training=True)
     assert read_values(dataset, training=True, columns=["x"]).rows.tolist() == [0, 1]
 

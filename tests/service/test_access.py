@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from contextlib import suppress
 from types import SimpleNamespace
 
 import httpx
@@ -9,6 +10,7 @@ import pytest
 import schemathesis
 from harness import QUICK, detail_of, l3, l3_json, serving, write_shapes
 from hypothesis import HealthCheck, given, seed, settings
+from hypothesis.errors import Unsatisfiable
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
@@ -50,7 +52,8 @@ def routes(two):
         collection = template.split("/")[2] if template.startswith("/v1") else ""
         path = re.sub(r"{\w+}", two.ids.get(collection, ""), template, count=1)
         for method in operations:
-            yield method, path.replace("{name}", "predictions.json"), "{" in template
+            rest = {"name": "predictions.json", "number": 0, "target": two.ids["datasets"]}
+            yield method, path.format(**rest), "{" in template
 
 
 def test_every_route_wants_a_key(two):
@@ -139,7 +142,8 @@ def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(two, sha
     ]
     turns = itertools.count()
     for operation in sorted(operations, key=lambda operation: operation.method.lower() == "delete"):
-        for mode in schemathesis.GenerationMode:
+        takes_input = operation.path_parameters or operation.query or operation.body
+        for mode in [m for m in schemathesis.GenerationMode if m.is_positive or takes_input]:
 
             @seed(0)
             @settings(
@@ -155,7 +159,8 @@ def test_schemathesis_finds_no_server_error_and_no_breach_of_the_schema(two, sha
                     case.path_parameters["id"] = real[collection]
                 case.call_and_validate(two.server.url, headers=bearer(key), checks=wanted)
 
-            if mode.is_positive or operation.path_parameters or operation.query or operation.body:
+            # Where any text is valid, there is no wrong request to send.
+            with suppress(() if mode.is_positive else Unsatisfiable):
                 call()
 
 

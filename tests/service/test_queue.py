@@ -167,7 +167,7 @@ def test_a_damaged_index_holds_up_no_deletion_and_no_backup_passes_without_files
     backend, large, tmp_path
 ):
     other = datasets.add(
-        backend, "default", "e", {}, folder=str(write_shapes(tmp_path / "e", 3, 0))
+        backend, "default", "e", {}, folder=str(write_shapes(tmp_path / "e", 3, seed=0))
     )
     Importer(backend).drain()
     folders = [backend.store.output(stored(backend, id)) for id in (large, other)]

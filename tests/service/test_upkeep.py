@@ -17,6 +17,7 @@ def test_deleting_a_dataset_takes_the_masks_and_features_that_no_other_has(serve
     ids = [client.upload(folder).id for folder in (big, small)]
     settings = {"backbone": "timm/resnet18.a1_in1k", "steps": 1}
     trained = client.run("train", task="classify", method="l3", dataset=ids[0], settings=settings)
+    client.run("predict", checkpoint=trained.id, dataset=ids[0])
     extracted = client.run("extract", dataset=ids[0])
     digests = [sample.digest for sample in Dataset.scan(big).samples]
     cache = server.store / "cache" / "default"
