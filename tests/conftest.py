@@ -1,11 +1,15 @@
 import os
 import secrets
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from harness import write_shapes
 from sqlalchemy import create_engine, make_url, text
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -63,7 +63,7 @@ def opened(data: bytes, name: str) -> Iterator[Image.Image]:
             f"{name} has more than {MAX_PIXELS // 10**6} megapixels. Scale it down."
         ) from None
     except UnidentifiedImageError:
-        problem = "is not an image that l3 reads" if data else "is empty"
+        problem = "is not an image that l3 reads, or is cut short" if data else "is empty"
         raise InvalidImage(
             f"{name} {problem}. Remove it, or save it as one of: {', '.join(FORMATS)}."
         ) from None

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -138,4 +139,4 @@ def test_every_form_gives_what_the_clean_file_does(plugged, tmp_path):
     assert abs(clean["values"]["reach_mm"] - other["values"]["reach_mm"]) > 2
     values = [row["values"]["reach_mm"] for row in local + served]
     assert values == pytest.approx([clean["values"]["reach_mm"]] * 22, abs=0.5)
-    assert "cut.heic is damaged" in cut.json()["detail"]
+    assert re.match(r"cut\.heic .*(damaged|cut short)", cut.json()["detail"])

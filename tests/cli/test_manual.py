@@ -78,7 +78,7 @@ def test_rest_and_python(folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_and_link_exists(page):
     for _, code in blocks(page, "sh|text"):
-        for line in re.findall(r"^l3 .*", code, re.MULTILINE):
+        for line in re.findall(r"^l3 .*", code.replace("\\\n", ""), re.MULTILINE):
             command, words = (
                 typer.main.get_command(app),
                 spread_lists(shlex.split(line, comments=True)[1:]),
