@@ -80,7 +80,7 @@ class Scales:
         self.names = list(ranges)
         self.low, high = np.array(list(ranges.values()), np.float64).T
         self.span = high - self.low
-        radians = np.maximum(-self.low, high) <= ROUNDED_TURN
+        radians = np.maximum(self.span, np.maximum(-self.low, high)) <= ROUNDED_TURN
         self.wraps = np.array([name in angles for name in ranges])
         usual = np.where(radians, math.tau, 360.0)
         self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])

@@ -135,7 +135,7 @@ TRAIN = "train data --task disentangle --method source-only --out c.safetensors"
         (f"{TRAIN} --task classify", "classify needs"),
         ("adapt notes.txt data --out c.safetensors", "notes.txt is not an l3 checkpoint"),
         ("evaluate missing.safetensors data", "missing.safetensors"),
-        ("masks notes.txt --out m", "'notes.txt': The file is not a zip or tar"),
+        ("masks notes.txt --out m", "'notes.txt': The file is not a zip, tar"),
         ("masks missing --out m", "missing"),
         ("masks data --out m --preset quick", "'quick'"),
         ("serve --host other.example", "L3_API_KEY"),

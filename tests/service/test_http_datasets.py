@@ -27,7 +27,7 @@ def test_an_upload_is_described_and_its_archive_is_not_kept(server, source):
         (lambda png: zipped({"a.png": png, "cut.png": png[:60]}), "cut.png"),
         (lambda png: zipped({"../outside.png": png}), "../outside.png"),
         (lambda png: zipped({}), "empty"),
-        (lambda png: png, "not a zip or tar"),
+        (lambda png: png, "not a zip, tar"),
     ],
 )
 def test_a_bad_archive_fails_by_name_and_leaves_no_files(server, png, make, named):
