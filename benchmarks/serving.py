@@ -1,6 +1,6 @@
 """What the service costs beside the engine, and how it scales. Each figure is a ratio from one run.
 
-python -m benchmarks.serving inference|job|importing|upload|listing [--postgres]
+python -m benchmarks.serving inference|job|cancel|importing|upload|listing [--postgres]
 """
 
 import asyncio
@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import httpx
@@ -149,6 +150,24 @@ def job(steps: int = 9000, postgres: bool = False) -> None:
         both(10)
         own, served = both(steps)
     print(f"{served:.1f} s against {own:.1f} s, {served / own:.2f}")
+
+
+@app.command()
+def cancel(postgres: bool = False) -> None:
+    """From cancelling a job in training until its worker has begun the next."""
+    with service(postgres) as running:
+        write_scenes("arm", "toy", 60, 0, scenes := running.folder / "scenes", silent)
+        client, times = running.client, []
+        asked = {"task": "regress", "method": "source-only", "settings": {"steps": 10**6}}
+        dataset = client.upload(scenes).id
+        ids = [client.submit("train", dataset=dataset, **asked).id for _ in range(6)]
+        for first, second in pairwise(ids):
+            servers.wait_for(lambda id=first: client.job(id).progress is not None, "training")
+            start = time.perf_counter()
+            client.cancel(first)
+            servers.wait_for(lambda id=second: client.job(id).status == "running", "the next job")
+            times.append(time.perf_counter() - start)
+    print(f"at most {max(times):.1f} s, of {len(times)}")
 
 
 def _archive(path: Path, count: int) -> Path:

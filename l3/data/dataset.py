@@ -182,7 +182,7 @@ class Dataset:
             sized = np.isin(index.sizes @ [1 << 32, 1], other.index.sizes @ [1 << 32, 1])
             for row in np.flatnonzero(sized & ~shared).tolist():
                 shared[row] = self._pixel_digest(row) in pixels
-        left_out = [self.samples[row].digest for row in np.flatnonzero(shared)]
+        left_out = [self.samples[row].digest for row in np.flatnonzero(shared).tolist()]
         return Dataset(self.root, index.where(~shared), left_out)
 
     def _pixel_digest(self, row: int) -> bytes:
