@@ -64,17 +64,16 @@ class Client:
     def close(self) -> None:
         self._transport.http.close()
 
-    def upload(self, path: File, name: str = "dataset", progress: Progress = silent) -> DatasetView:
-        """Send a folder, zip or tar, and wait until it is ready."""
+    def upload(self, path: File, name: str = "", progress: Progress = silent) -> DatasetView:
+        """Send a folder or a file, and wait until it is ready. Its name defaults to the path's."""
+        name = name or _name_of(Path(path).resolve())
         upload = send(self._transport, Path(path), f"Uploading {name}", progress)
         added = self._call(DatasetView, "POST", "datasets", params={"name": name, "upload": upload})
         return self._imported(added.id, progress)
 
-    def add_folder(
-        self, path: File, name: str = "dataset", progress: Progress = silent
-    ) -> DatasetView:
+    def add_folder(self, path: File, name: str = "", progress: Progress = silent) -> DatasetView:
         """The same for a folder of the server's, or an s3:// URL, where it allows them."""
-        body = {"path": str(path), "name": name}
+        body = {"path": str(path), "name": name or _name_of(Path(path))}
         return self._imported(
             self._call(DatasetView, "POST", "datasets", "folders", json=body).id, progress
         )
@@ -208,6 +207,10 @@ class Client:
             page = self._transport.json("GET", _path(*parts), params={**filters, "after": after})
             yield from map(view.model_validate, page["items"])
             after = page["next"]
+
+
+def _name_of(path: Path) -> str:
+    return "".join(filter(str.isprintable, path.name))[-200:].strip() or "dataset"
 
 
 def _path(*parts: str) -> str:

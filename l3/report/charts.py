@@ -27,7 +27,7 @@ def draw_scores(lines: Sequence[Line], out: Path) -> None:
     figure.supxlabel("Bars: the target, ± a deviation over seeds. Ticks: the source.", fontsize=9)
     panels = figure.subfigures(len(directions), 1, squeeze=False)[:, 0]
     for panel, direction in zip(panels, directions, strict=True):
-        panel.suptitle(" → ".join(name[-40:] for name in direction), parse_math=False)
+        panel.suptitle(" → ".join(name[-20:] for name in direction), parse_math=False)
         row = panel.subplots(1, len(names), sharey=True, squeeze=False)[0]
         row[0].set_yticks(range(len(titles)), titles)
         row[0].set_ylim(len(titles) - 0.5, -0.5)

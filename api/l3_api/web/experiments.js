@@ -316,8 +316,6 @@ function models(steps) {
   const rows = steps
     .filter((step) => step.checkpoint)
     .map((step) => [link(`models/${step.checkpoint}`, step.title), said(step)]);
-  return [
-    el("h3", {}, "Models"),
-    table(["try or download", "verdict, from no target label"], rows),
-  ];
+  const judged = steps.some((step) => step.verdict) ? "verdict, from no target label" : "";
+  return [el("h3", {}, "Models"), table(["try or download", judged], rows)];
 }
