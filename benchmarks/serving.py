@@ -65,7 +65,12 @@ def service(postgres: bool, *arguments: str) -> Iterator[Service]:
         )
         url, process = f"http://127.0.0.1:{port}", stack.enter_context(server).process
         client = stack.enter_context(l3.Client(url, use_proxies=False))
+        servers.wait_for(lambda: _is_idle(process), "the engine to load")
         yield Service(folder, url, client, process, ServiceSettings.model_validate(given))
+
+
+def _is_idle(process: psutil.Process) -> bool:
+    return max(own.cpu_percent(0.5) for own in (process, *process.children(recursive=True))) < 20
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -148,8 +153,9 @@ def job(steps: int = 9000, postgres: bool = False) -> None:
             return own, seconds(lambda: running.client.run("train", dataset=id, **asked))
 
         both(10)
-        own, served = both(steps)
-    print(f"{served:.1f} s against {own:.1f} s, {served / own:.2f}")
+        times = [both(steps) for _ in range(ROUNDS)]
+    for own, served in times:
+        print(f"{served:.1f} s against {own:.1f} s, {served / own:.2f}")
 
 
 @app.command()

@@ -47,7 +47,9 @@ class _Paging:
     def page_by(
         self, session: Session, key: Mapped[str], query: Select[Any], view: Callable[[Any], Item]
     ) -> Page[Item]:
-        query = query.add_columns(key).where(key > (self.after or "")).order_by(key)
+        query = query.add_columns(key).order_by(key)
+        if self.after:
+            query = query.where(key > self.after)
         rows: Sequence[Any] = session.execute(query.limit(self.limit + 1)).all()
         last = rows[self.limit - 1][1] if len(rows) > self.limit else None
         return Page(items=[view(row) for row, _ in rows[: self.limit]], next=last)

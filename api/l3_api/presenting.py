@@ -30,7 +30,9 @@ def shown_as(status: Status) -> ColumnElement[bool]:
     if status not in UNFINISHED:
         return JobRow.status == status
     is_running = (JobRow.status == "running") | _WAITS_FOR_STEPS
-    return JobRow.status.in_(UNFINISHED) & (is_running if status == "running" else ~is_running)
+    # Asked directly for two statuses in order of id, SQLite reads every job of the project.
+    unfinished = select(JobRow.id).where(JobRow.status.in_(UNFINISHED)).correlate(None)
+    return JobRow.id.in_(unfinished) & (is_running if status == "running" else ~is_running)
 
 
 def dataset_view(row: DatasetRow) -> DatasetView:

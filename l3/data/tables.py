@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -94,16 +94,16 @@ def _read_csv(path: Path, name: str, key: str, numbers_may_lack_header: bool) ->
     return table
 
 
-def read_rows(path: Path, name: str) -> tuple[list[tuple[int, list[str]]], str]:
+def read_rows(path: Path, name: str) -> tuple[list[tuple[int, Sequence[str]]], str]:
     """A CSV's rows with their lines, without empty rows and titles; and its delimiter."""
     with open_text(path, name) as file:
         delimiter = _delimiter(list(islice(filter(str.strip, file), _LOOKAHEAD)))
         file.seek(0)
         reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows = []
+        rows: list[tuple[int, Sequence[str]]] = []
         try:
             for raw in reader:
-                cells = [intern(cell.strip()) for cell in raw]
+                cells = tuple(intern(cell.strip()) for cell in raw)
                 if any(cells):
                     rows.append((reader.line_num, cells))
         except csv.Error as error:
