@@ -145,7 +145,7 @@ def open_text(path: Path, name: str) -> Iterator[TextIO]:
         raise InvalidDataset(f"{name} cannot be read: {error.strerror}.") from None
 
 
-def _is_data(cells: list[str]) -> bool:
+def _is_data(cells: Sequence[str]) -> bool:
     """Whether a first row holds numbers, other than the 0, 1, 2… that pandas names columns by."""
     filled = list(filter(None, cells))
     numeric = all(as_number(cell.replace(",", ".")) is not None for cell in filled)

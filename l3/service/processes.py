@@ -51,6 +51,9 @@ def preload_engine() -> None:
     """Start the fork server, which imports the engine in the background."""
     # Libraries ask whether CUDA is there as they load. This way of asking survives a fork.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    # Or glibc hands each step's tensors back to the kernel, and a quarter of a job is page faults.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     forkserver.set_forkserver_preload(["l3_worker.preload"])
     with _deaf_to_interrupts():
         forkserver.ensure_running()
