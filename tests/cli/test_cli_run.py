@@ -14,9 +14,9 @@ def run_arguments(shape_sets, out, target="target"):
     return ["run", "--task", "disentangle", *folders, "--out", out]
 
 
-def test_runs_share_a_home_and_ctrl_c_cancels_only_its_own(shape_sets, tmp_path):
-    before, scratch = contents(shape_sets), tmp_path / "scratch"
-    scratch.mkdir()
+def test_runs_share_a_home_and_ctrl_c_cancels_only_its_own(shape_sets, tmp_path, tmp_path_factory):
+    # A short name, since the fork server's socket goes there.
+    before, scratch = contents(shape_sets), tmp_path_factory.mktemp("t")
     env = {"L3_HOME": str(tmp_path)}
     endless = [*run_arguments(shape_sets, tmp_path / "endless"), "--set", "steps=10000000"]
     with started(*endless, env=env | {"TMPDIR": str(scratch)}, log=tmp_path / "log") as other:

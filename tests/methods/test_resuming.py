@@ -47,6 +47,14 @@ def digest(checkpoint):
     return [weights_digest(part.state_dict()) for part in (checkpoint.model, checkpoint.task)]
 
 
+def test_states_that_the_caller_keeps_outlast_the_training(sets, tmp_path):
+    losses = []
+    workspace = l3.Workspace(losses=losses.append, resume=Resumption(tmp_path, 0, kept=True))
+    for _ in range(2):
+        l3.train(sets["shapes"], "regress", "source-only", {"steps": 6}, workspace=workspace)
+    assert len(losses) <= 7
+
+
 @pytest.mark.parametrize(("task", "method", "given"), CASES)
 def test_a_method_resumes_exactly(task, method, given, sets, tmp_path):
     entry, source = catalog.find_method(task, method), sets.get(task, sets["shapes"])

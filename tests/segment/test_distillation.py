@@ -118,6 +118,15 @@ def test_a_dataset_that_grows_keeps_its_student_and_its_masks(
     assert extract(other, DISTILLED, workspace).segmenter.student != before.segmenter.student
 
 
+def test_a_student_that_a_check_image_taught_is_not_reused(bright, short_lessons, shapes, tmp_path):
+    workspace = Workspace(tmp_path / "cache")
+    before = extract(shapes, DISTILLED, workspace)
+    grown = Dataset.scan(write_shapes(tmp_path / "grown", 100, seed=1, masks=False))
+    check = Dataset.scan(write_shapes(tmp_path / "check", 10, seed=1, masks=False))
+    after = extract(grown.without(check), DISTILLED, workspace)
+    assert after.segmenter.student not in (before.segmenter.student, None)
+
+
 def test_teaching_is_repeatable_and_leaves_the_callers_seed(bright, short_lessons, shapes):
     students = []
     for seed in (1, 2):

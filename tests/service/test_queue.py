@@ -266,6 +266,18 @@ def test_a_success_whose_answer_was_lost_keeps_its_files(backend, monkeypatch):
     assert backend.store.output(stored(backend, id)).is_dir()
 
 
+def test_a_long_job_that_cannot_pause_shields_none_that_can(backend):
+    queue, predicting = Queue(backend), add_job(backend)
+    add_job(backend)
+    with backend.database.write() as session:
+        session.get_one(JobRow, predicting).kind = "predict"
+    longest, training = iter(queue.claim, None)
+    queue.renew(longest, 9 * backend.settings.slice_seconds)
+    queue.renew(training, 2 * backend.settings.slice_seconds)
+    add_job(backend)
+    assert queue.should_make_way(training)
+
+
 def test_time_that_steps_have_had_counts_against_their_whole_job(backend):
     queue, whole = Queue(backend), add_job(backend)
     steps = [add_job(backend, parent=whole) for _ in range(2)]
