@@ -198,9 +198,10 @@ def adapt(
     adapted = direct.adapt(
         checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, out
     )
-    say_shift(method, adapted.model_dump()["shift"])
-    say_verdict(method, adapted.model_dump()["verdict"])
-    say_check(method, adapted.model_dump()["check"])
+    said = adapted.model_dump()
+    say_shift(method, said["shift"])
+    say_verdict(method, said["verdict"])
+    say_check(method, said["check"])
     report_checkpoint(adapted, out, as_json)
 
 

@@ -78,10 +78,11 @@ def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
 def report_checkpoint(manifest: "Manifest", out: Path, as_json: bool) -> None:
     from l3.notices import notices
 
-    said = {"verdict": manifest.verdict, "check": manifest.check, "warnings": notices(manifest)}
+    warnings = notices(manifest)
+    said = {"verdict": manifest.verdict, "check": manifest.check, "warnings": warnings}
     if as_json:
         print_json({"checkpoint": str(out), **said, "manifest": manifest})
-    for notice in notices(manifest) if manifest.parent is None else ():
+    for notice in warnings if manifest.parent is None else ():
         say(notice)
     say(f"Wrote {out}.")
 

@@ -77,7 +77,8 @@ def fingerprint(spec: BaseModel, paths: Iterable[Path]) -> str:
         for path in map(Path.resolve, paths):
             for file in (path / name for name in list_files(path)) if path.is_dir() else [path]:
                 with suppress(OSError):  # The import will name it.
-                    yield file, file.stat().st_size, file.stat().st_mtime_ns
+                    stat = file.stat()
+                    yield file, stat.st_size, stat.st_mtime_ns
 
     return _digest(facts())
 

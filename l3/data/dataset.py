@@ -176,7 +176,7 @@ class Dataset:
         if other.columns and not other.questions:
             other = Dataset(other.root, other.index.where((other.index.codes != BLANK).any(1)))
         index = self.index
-        shared = np.isin(index.digests.view("V32")[:, 0], other.index.digests.view("V32")[:, 0])
+        shared = index.among(other.index)
         if not (index.feature_width or other.index.feature_width):
             pixels = {other._pixel_digest(row) for row in other.by_content(range(len(other)))}
             sized = np.isin(index.sizes @ [1 << 32, 1], other.index.sizes @ [1 << 32, 1])

@@ -62,6 +62,10 @@ class Index:
     record_spans: NDArray[np.int64] | None = None
     """(N, 2): where each image's features lie in their file."""
 
+    def among(self, other: "Index") -> NDArray[np.bool_]:
+        """For each file, whether the other has one with its bytes."""
+        return np.isin(self.digests.view("V32")[:, 0], other.digests.view("V32")[:, 0])
+
     def where(self, kept: NDArray[np.bool_]) -> Self:
         """Only these files. Its digests stay those of the whole."""
         by_row = ("name_spans", "digests", "content", "sizes", "held_out", "codes", "record_spans")

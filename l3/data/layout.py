@@ -61,12 +61,10 @@ class Layout:
         folder = posixpath.dirname(table)
         name = written.replace("\\", "/")
         full = posixpath.normpath(posixpath.join(folder, name))
-        for known in (
-            full,
-            re.sub(r"\.npy$", ".npy.png", full),
-        ):  # The second is what an array has become.
-            if known in self._rows:
-                return self._rows[known]
+        if full in self._rows:
+            return self._rows[full]
+        if full.endswith(".npy") and f"{full}.png" in self._rows:  # What an array has become.
+            return self._rows[f"{full}.png"]
         if not written:
             raise InvalidDataset(f"{place} has no file name. Give one, or remove the row.")
         if PureWindowsPath(name).anchor or full.split("/")[0] == "..":

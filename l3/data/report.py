@@ -50,8 +50,7 @@ def example_rows(dataset: Dataset) -> list[int]:
 
 
 def overlap(source: Dataset, target: Dataset) -> Overlap:
-    ours, theirs = (dataset.index.digests.view("V32")[:, 0] for dataset in (source, target))
-    shared = target.by_content(np.flatnonzero(np.isin(theirs, ours)))
+    shared = target.by_content(np.flatnonzero(target.index.among(source.index)))
     known, found = (set(dataset.index.levels.get(LABEL, ())) for dataset in (source, target))
     comparable = known and found and len(known | found) <= MOST_CLASSES
     return Overlap(

@@ -10,6 +10,7 @@ from torchvision.transforms.v2.functional import resize
 from l3.errors import InvalidImage
 from l3.framing import Framing
 from l3.imported.spec import Pixels
+from l3.nets.pretrained import standardised
 
 MAX_RESIZED_PIXELS = 50_000_000
 
@@ -31,5 +32,4 @@ def framed(image: Image.Image, framing: Framing) -> Tensor:
 
 
 def normalised(frames: Tensor, pixels: Pixels) -> Tensor:
-    mean, std = (torch.tensor(own, device=frames.device) for own in (pixels.mean, pixels.std))
-    return ((frames / 255 - mean) / std).permute(0, 3, 1, 2).contiguous()
+    return standardised(frames, pixels.mean, pixels.std).contiguous()

@@ -8,7 +8,6 @@ from l3.methods import gaps
 from l3.methods import settings as of
 from l3.methods.base import Inputs
 from l3.methods.linear_classifier import Erm, errors
-from l3.nets.alignment import rising_strengths
 from l3.workspace import Workspace
 
 
@@ -20,17 +19,15 @@ class Aligning(Erm[of.Aligning]):
     ) -> None:
         sources, targets = self.feed(source, workspace), self.feed(target, workspace)
         labels = supervision.to(workspace.device)
-        strengths = rising_strengths(self.settings.steps)
         gap = self.GAP(self.settings, BOTTLENECK).to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
             others = torch.randint(len(targets), batch.shape)
             both = torch.cat([sources.batch(batch), targets.batch(others)])
             ours, theirs = self.network.embed(both).chunk(2)
-            task = errors(self.network.head(ours), labels[batch]).mean()
-            return task + self.settings.domain_weight * gap(ours, theirs, next(strengths))
+            return errors(self.network.head(ours), labels[batch]).mean() + gap.loss(ours, theirs)
 
-        self.learn(sources, labels, loss, workspace, gap.parameters(), [strengths])
+        self.learn(sources, labels, loss, workspace, gap.parameters(), [gap.strengths])
 
 
 class Ddc(Aligning):

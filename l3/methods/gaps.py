@@ -8,10 +8,16 @@ from l3.nets import alignment
 
 
 class Gap(nn.Module):
-    """Takes the source's and the target's embeddings, and a strength that rises from 0 to 1."""
+    """`forward` takes both domains' embeddings, and a strength that rises from 0 to 1."""
 
     def __init__(self, settings: of.BetweenDomains, width: int) -> None:
         super().__init__()
+        self.strengths = alignment.rising_strengths(settings.steps)
+        self._weight = settings.domain_weight
+
+    def loss(self, ours: Tensor, theirs: Tensor) -> Tensor:
+        """The next step's."""
+        return self._weight * self(ours, theirs, next(self.strengths))
 
 
 class Ddc(Gap):

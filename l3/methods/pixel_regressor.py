@@ -1,6 +1,5 @@
 """`source-only` for `regress`, a small network on pixels, and the baselines that align it."""
 
-from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -11,12 +10,9 @@ from l3.framing import Framing
 from l3.methods import gaps
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Portable
-from l3.methods.loop import learn
 from l3.methods.pixels import FEATURES, PixelAdda, PixelModel
 from l3.nets import conv
-from l3.nets.alignment import rising_strengths
 from l3.nets.precision import fast_precision
-from l3.resuming import Stateful
 from l3.workspace import Workspace
 
 S = TypeVar("S", bound=of.PixelRegressor)
@@ -40,7 +36,7 @@ class PixelRegressor(PixelModel[S]):
         def loss(batch: Tensor) -> Tensor:
             return self.error(self.embed(*table[batch]), wanted[batch])
 
-        self.learn(loss, len(source), workspace)
+        self.train_on(loss, len(source), workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return self.each_image(nn.Sequential(self.features, self.head), inputs, workspace)
@@ -59,17 +55,6 @@ class PixelRegressor(PixelModel[S]):
     def error(self, embedded: Tensor, wanted: Tensor) -> Tensor:
         return F.smooth_l1_loss(self.head(embedded), wanted, beta=0.02)
 
-    def learn(
-        self,
-        loss: Callable[[Tensor], Tensor],
-        count: int,
-        workspace: Workspace,
-        helpers: Iterable[nn.Parameter] = (),
-        kept: Sequence[Stateful] = (),
-    ) -> None:
-        trained, kept = [*self.parameters(), *helpers], [self.features[-1], *kept]
-        learn(trained, loss, count, self.settings, workspace, whole_batches=True, kept=kept)
-
 
 class Aligning(PixelRegressor[of.AligningRegressor]):
     GAP: type[gaps.Gap]
@@ -78,16 +63,16 @@ class Aligning(PixelRegressor[of.AligningRegressor]):
         self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
     ) -> None:
         sources, targets = self.table(source, workspace), self.table(target, workspace)
-        wanted, strengths = supervision.to(workspace.device), rising_strengths(self.settings.steps)
+        wanted = supervision.to(workspace.device)
         gap = self.GAP(self.settings, FEATURES).to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
             others = torch.randint(len(target), batch.shape)
             ours, theirs = self.embed(torch.cat([*sources[batch], *targets[others]])).chunk(2)
-            between = self.settings.domain_weight * gap(ours, theirs, next(strengths))
+            between = gap.loss(ours, theirs)
             return self.error(ours, wanted[batch]) + between
 
-        self.learn(loss, len(source), workspace, gap.parameters(), [strengths])
+        self.train_on(loss, len(source), workspace, gap.parameters(), [gap.strengths])
 
 
 class Ddc(Aligning):

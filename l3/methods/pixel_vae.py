@@ -1,19 +1,16 @@
 """`source-only` for `disentangle` and `causal`: a VAE on pixels (Locatello et al. 2020)."""
 
-from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs
-from l3.methods.loop import learn
 from l3.methods.pixels import FEATURES, PixelModel
 from l3.methods.relations import relations_of
 from l3.nets import conv
 from l3.nets.ada_gvae import Gaussian
 from l3.nets.precision import fast_precision
-from l3.resuming import Stateful
 from l3.workspace import Workspace
 
 S = TypeVar("S", bound=of.Training)
@@ -62,13 +59,3 @@ class PixelVae(PixelModel[S]):
         posterior = Gaussian.from_head(self.head(features))
         latents, penalty = self.relations.learn(posterior, supervision, batch)
         return conv.pixel_loss(self.decoder(latents), pixels) + penalty
-
-    def train_on(
-        self,
-        loss: Callable[[Tensor], Tensor],
-        count: int,
-        workspace: Workspace,
-        helpers: Iterable[nn.Parameter] = (),
-        kept: Sequence[Stateful] = (),
-    ) -> None:
-        learn([*self.parameters(), *helpers], loss, count, self.settings, workspace, kept=kept)

@@ -1,6 +1,6 @@
 """What the methods that read small frames through their own convolutions share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
-from l3.methods.loop import optimise
+from l3.methods.loop import learn, optimise
 from l3.methods.rows import Row, Table, frames, map_batches
 from l3.nets.alignment import Critic
 from l3.nets.conv import unit_pixels
 from l3.nets.precision import fast_precision
+from l3.resuming import Stateful
 from l3.workspace import Workspace
 
 FEATURES = 256
@@ -23,6 +24,18 @@ A = TypeVar("A", bound=of.PassingOff)
 class PixelModel(Model[S]):
     features: nn.Sequential
     """(B, 3, S, S) in [0, 1] to (B, FEATURES)."""
+
+    def train_on(
+        self,
+        loss: Callable[[Tensor], Tensor],
+        count: int,
+        workspace: Workspace,
+        helpers: Iterable[nn.Parameter] = (),
+        kept: Sequence[Stateful] = (),
+    ) -> None:
+        norms = [layer for layer in self.features if isinstance(layer, nn.BatchNorm1d)]
+        trained, kept = [*self.parameters(), *helpers], [*norms, *kept]
+        learn(trained, loss, count, self.settings, workspace, whole_batches=bool(norms), kept=kept)
 
     def table(self, inputs: Inputs, workspace: Workspace) -> Table:
         return Table(self._rows(inputs, workspace), len(inputs), workspace)

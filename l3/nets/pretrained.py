@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -72,8 +73,13 @@ class Pretrained:
 
     def normalised(self, frames: Tensor) -> Tensor:
         """(B, S, S, 3) uint8 frames as the encoder takes them."""
-        mean, std = (torch.tensor(v, device=frames.device) for v in (self.mean, self.std))
-        return ((frames / 255 - mean) / std).permute(0, 3, 1, 2)
+        return standardised(frames, self.mean, self.std)
+
+
+def standardised(frames: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    """From (B, H, W, 3) uint8 to (B, 3, H, W)."""
+    centre, spread = (torch.tensor(own, device=frames.device) for own in (mean, std))
+    return ((frames / 255 - centre) / spread).permute(0, 3, 1, 2)
 
 
 @lru_cache(maxsize=4)

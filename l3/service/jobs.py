@@ -10,9 +10,7 @@ from l3.service.once import Mark
 from l3.service.planning import Plan, Step
 from l3.service.specs import ImportSpec, JobSpec
 from l3.service.tables import JobRow, LogRow, job_datasets, job_needs, utc_now
-from l3.service.views import UNFINISHED
-
-_ENDED_IN_VAIN = ("failed", "cancelled")
+from l3.service.views import ENDED_IN_VAIN, UNFINISHED
 
 
 def submit(backend: Backend, project: str, spec: JobSpec, mark: Mark) -> str:
@@ -81,7 +79,7 @@ def retry(backend: Backend, project: str, id: str) -> None:
         job = lookup.find(session, JobRow, project, id, lock=True)
         if job.parent_id is not None:
             raise Conflict(f"This is a step of job {job.parent_id}. Retry that one.")
-        if job.status not in _ENDED_IN_VAIN:
+        if job.status not in ENDED_IN_VAIN:
             raise Conflict(f"Only a failed or cancelled job is retried, and this is {job.status}.")
         reads = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == id)
         for dataset in sorted(session.scalars(reads)):
@@ -91,7 +89,7 @@ def retry(backend: Backend, project: str, id: str) -> None:
         session.add(LogRow(job_id=id, attempt=job.attempt, message="Queued again on request."))
         session.execute(
             update(JobRow)
-            .where(lookup.family(id), JobRow.status.in_(_ENDED_IN_VAIN))
+            .where(lookup.family(id), JobRow.status.in_(ENDED_IN_VAIN))
             .values(status="queued", crashes=0, deferrals=0, progress=None)
             .values(error=None, not_before=None, started_at=None, finished_at=None)
         )

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
 
 from l3 import catalog
 from l3.data.dataset import Dataset
@@ -86,7 +85,7 @@ class Plan:
 
     def _extract(self, spec: ExtractSpec) -> ExtractSpec:
         settings = MaskSettings.parse(spec.settings)
-        spec = spec.model_copy(update={"settings": self._allowed(spec.settings)})
+        spec = spec.model_copy(update={"settings": self._reach.settings(spec.settings)})
         with self._checking(spec.dataset) as dataset:
             catalog.check_input(0, dataset.index.feature_width)
             check_masks(settings, dataset)
@@ -121,7 +120,7 @@ class Plan:
         self._check_other_domain(spec.task, spec.target, spec.hold_out)
         self._open(spec.check)
         settings = catalog.train_settings(spec.task, method, spec.all_settings)
-        allowed = self._allowed(spec.all_settings)
+        allowed = self._reach.settings(spec.all_settings)
         with self._checking(spec.dataset) as dataset:
             levels = catalog.training_labels(spec.task, dataset, settings).levels
             catalog.class_shares(levels, settings)
@@ -136,7 +135,7 @@ class Plan:
         settings = catalog.adapt_settings(manifest, spec.method, spec.settings)
         catalog.check_noise(manifest.task, spec.noise)
         self._check_other_domain(manifest.task, spec.source)
-        allowed = self._allowed(spec.settings)
+        allowed = self._reach.settings(spec.settings)
         with self._checking(spec.dataset) as dataset:
             catalog.check_input(manifest.feature_width, dataset.index.feature_width)
             target = catalog.as_target(manifest.task, dataset, manifest.source_digest)
@@ -183,7 +182,7 @@ class Plan:
 
     def _experiment(self, spec: ExperimentSpec) -> dict[str, tuple[str, str]]:
         variants = [
-            variant.model_copy(update={"settings": self._allowed(variant.settings)})
+            variant.model_copy(update={"settings": self._reach.settings(variant.settings)})
             for variant in checks.experiment_variants(spec)
         ]
         seeds = list(dict.fromkeys(spec.seeds))
@@ -325,9 +324,6 @@ class Plan:
         images = len(self.datasets[spec.dataset]) if hasattr(spec, "dataset") else 0
         role.work, role.estimate = estimates.on_one_core(spec, role, model, images)
         return step
-
-    def _allowed(self, settings: dict[str, Any]) -> dict[str, Any]:
-        return self._reach.settings(settings)
 
     def _resolved(self, id_or_alias: str) -> str:
         with self._backend.database.read() as session:

@@ -13,9 +13,9 @@ from sqlalchemy import delete, select
 from l3.service import forgetting, uploads
 from l3.service.backend import Backend
 from l3.service.errors import surviving
-from l3.service.store import FORGOTTEN, MASKS, PARTS, STATE, Section
+from l3.service.store import FORGOTTEN, PARTS, STATE, Section
 from l3.service.tables import DatasetRow, JobRow, UploadRow, WorkerRow, job_datasets, utc_now
-from l3.service.views import UNFINISHED
+from l3.service.views import ENDED_IN_VAIN, UNFINISHED
 
 CACHE_SECONDS, STORE_SECONDS, DAY = 10, 3600, 86_400
 _AT_ONCE = 500
@@ -87,9 +87,9 @@ def _is_waste(section: Section, job: JobRow | None, oldest: float) -> bool:
     if section.name == STATE:
         ended_long_ago = job.finished_at is not None and job.finished_at.timestamp() < oldest
         return job.status == "succeeded" or ended_long_ago
-    if section.name in (MASKS, FORGOTTEN) or not section.name.isdecimal():
+    if not section.name.isdecimal():
         return False
-    ended_in_vain = job.status in ("failed", "cancelled")
+    ended_in_vain = job.status in ENDED_IN_VAIN
     return int(section.name) < job.attempt + ended_in_vain
 
 

@@ -10,6 +10,7 @@ from l3.outcomes import Check, DatasetReport, Verdict
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
+ENDED_IN_VAIN = ("failed", "cancelled")
 
 
 class Page(BaseModel, Generic[Item]):
