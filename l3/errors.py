@@ -25,6 +25,10 @@ class WeightsUnavailable(L3Error):
     """Pretrained weights that cannot be fetched or do not fit their model."""
 
 
+class HubUnreachable(WeightsUnavailable):
+    """The model hub did not answer. That may pass, so a job that meets it is tried again."""
+
+
 class TrainingDiverged(L3Error):
     """The loss stopped being a finite number."""
 
