@@ -1,0 +1,152 @@
+"""Fingerprints, which are tiny thumbnails of images, and the distances between them.
+
+A distance is the root mean square difference of two thumbnails that have unit variance. It is
+about 0.05 for a resized copy, and 1.4 for unrelated pictures.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+SIDE = 16
+_COLOUR_SIDE = 4
+FINGERPRINT_BYTES = SIDE**2 + 2 * _COLOUR_SIDE**2
+ORIENTATIONS = 8
+_SAMPLED_SIDE = 256
+_GREY_AND_COLOUR = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
+_COLOUR_WEIGHT = 0.7
+_BATCH = 256
+_ALIGNMENT_STEPS = 3
+_MAX_SHIFT = 1.25
+"""How far alignment may move an edge of each thumbnail, in its pixels."""
+_INSIDE = np.arange(1, SIDE - 1)
+_ALONG = np.linspace(0, 1, len(_INSIDE), dtype=np.float32)
+
+Fingerprints = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Numbers = NDArray[np.int64]
+
+
+def fingerprint(image: Image.Image) -> Fingerprints:
+    """`FINGERPRINT_BYTES` bytes for an image in any mode. A blank image gives zeros.
+
+    They hold a grey thumbnail, stretched to its own range, and a coarser one of the colour.
+    """
+    # Sampling first makes the cost the same for a photograph of any size.
+    size = min(image.width, _SAMPLED_SIDE), min(image.height, _SAMPLED_SIDE)
+    if size != image.size:
+        image = image.resize(size, Image.Resampling.NEAREST)
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = Image.fromarray(np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0))
+    elif image.has_transparency_data:
+        white = Image.new("RGBA", size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    elif image.mode not in ("L", "RGB"):
+        image = image.convert("RGB")
+    small = np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=4))
+    planes = _GREY_AND_COLOUR @ small.reshape(-1, 3).T if small.ndim == 3 else small.reshape(1, -1)
+    grey = planes[0].astype(np.float64) - planes[0].min()
+    result = np.zeros(FINGERPRINT_BYTES, np.uint8)
+    if span := grey.max():
+        result[: SIDE**2] = grey * (255 / span) + 0.5
+        if len(planes) > 1:
+            cell = SIDE // _COLOUR_SIDE
+            colour = planes[1:].reshape(2, _COLOUR_SIDE, cell, _COLOUR_SIDE, cell).mean((2, 4))
+            result[SIDE**2 :].view(np.int8)[:] = (colour.ravel() * 127 / span).clip(-127, 127)
+    return result
+
+
+def thumbnails(fingerprints: Fingerprints) -> tuple[Floats, Floats]:
+    """The (N, 16, 16) grey thumbnails with zero mean and unit variance, and (N, 32) colours."""
+    grey = fingerprints[:, : SIDE**2].astype(np.float32)
+    grey -= grey.mean(1, keepdims=True)
+    spread = np.maximum(_rms(grey), 1)[:, None]
+    colour = fingerprints[:, SIDE**2 :].view(np.int8) * (2 * _COLOUR_WEIGHT / spread)
+    return (grey / spread).reshape(-1, SIDE, SIDE), colour
+
+
+def _orders() -> Numbers:
+    """For each flip and quarter turn, the order in which it puts a fingerprint's bytes."""
+    grey, colour = np.split(np.arange(FINGERPRINT_BYTES), [SIDE**2])
+    grids = grey.reshape(SIDE, SIDE), *colour.reshape(2, _COLOUR_SIDE, _COLOUR_SIDE)
+    return np.array(
+        [
+            np.concatenate([np.rot90(grid.T if flip else grid, turns).ravel() for grid in grids])
+            for flip in (False, True)
+            for turns in range(4)
+        ]
+    )
+
+
+ORDERS = _orders()
+
+
+def distances(fingerprints: Fingerprints, first: Numbers, second: Numbers) -> Floats:
+    """The distance between the images of each pair, as they lie."""
+    result = np.empty(len(first), np.float32)
+    for start in range(0, len(first), _BATCH):
+        part = slice(start, start + _BATCH)
+        (a, a_colour), (b, b_colour) = (thumbnails(fingerprints[n[part]]) for n in (first, second))
+        result[part] = np.hypot(_rms(a - b), _rms(a_colour - b_colour))
+    return result
+
+
+def aligned_distances(
+    fingerprints: Fingerprints, first: Numbers, second: Numbers, orientations: Numbers
+) -> Floats:
+    """The distance for each pair once the second is turned, and crops and tones are matched."""
+    result = np.empty(len(first), np.float32)
+    for start in range(0, len(first), _BATCH):
+        part = slice(start, start + _BATCH)
+        a, a_colour = thumbnails(fingerprints[first[part]])
+        b, b_colour = thumbnails(fingerprints[second[part, None], ORDERS[orientations[part]]])
+        result[part] = np.hypot(_aligned(a, b), _rms(a_colour - b_colour))
+    return result
+
+
+def _aligned(a: Floats, b: Floats) -> Floats:
+    """What is left of the difference after Lucas-Kanade steps on the four edges of a crop."""
+    shifts = np.zeros((len(a), 2, 2), np.float32)
+    x, y = _ALONG, _ALONG[:, None]
+    for _ in range(_ALIGNMENT_STEPS):
+        one, other = _resampled(a, -shifts), _resampled(b, shifts)
+        both = (one + other) / 2
+        down = both[:, 2:, 1:-1] - both[:, :-2, 1:-1]
+        across = both[:, 1:-1, 2:] - both[:, 1:-1, :-2]
+        tone, difference = both[:, 1:-1, 1:-1], (one - other)[:, 1:-1, 1:-1]
+        edges = down * (1 - y), down * y, across * (1 - x), across * x
+        turn = down * (x - 0.5) - across * (y - 0.5)
+        terms = np.stack([*edges, turn, np.ones_like(tone), tone, tone * tone, difference], 1)
+        terms = terms.reshape(len(a), terms.shape[1], -1)
+        products = terms @ terms.transpose(0, 2, 1) / terms.shape[2]
+        # The ridge keeps each change small, and the system solvable.
+        system = products[:, :-1, :-1] + 1e-3 * np.eye(terms.shape[1] - 1, dtype=np.float32)
+        step = np.linalg.solve(system, products[:, :-1, -1:])[..., 0]
+        left = products[:, -1, -1] - (step * products[:, :-1, -1]).sum(1)
+        shifts = (shifts + step[:, :4].reshape(-1, 2, 2)).clip(-_MAX_SHIFT, _MAX_SHIFT)
+    return np.sqrt(np.maximum(left, 0) / np.maximum(tone.var((1, 2)), 1e-3))
+
+
+def _resampled(grey: Floats, shifts: Floats) -> Floats:
+    """Thumbnails whose (top, bottom) and (left, right) edges have moved by `shifts`."""
+    pixels = np.arange(SIDE, dtype=np.float32)
+    places = pixels + shifts[..., :1] + np.diff(shifts) * (pixels - 1) / (SIDE - 3)
+    weights = _WEIGHTS[(places.clip(0, SIDE - 1) * _SUBPIXELS + 0.5).astype(np.intp)]
+    return weights[:, 0] @ grey @ weights[:, 1].transpose(0, 2, 1)
+
+
+def _interpolation_weights() -> Floats:
+    """A Gaussian at each place between pixels. Unlike a linear one, it blurs all places alike."""
+    places = np.arange((SIDE - 1) * _SUBPIXELS + 1) / _SUBPIXELS
+    weights = np.exp(-0.5 * ((places[:, None] - np.arange(SIDE)) / 0.55) ** 2)
+    weights[weights < 1e-4] = 0
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+_SUBPIXELS = 32
+_WEIGHTS = _interpolation_weights()
+
+
+def _rms(values: Floats) -> Floats:
+    flat = values.reshape(len(values), -1)
+    return np.sqrt(np.einsum("ij,ij->i", flat, flat) / flat.shape[1])
