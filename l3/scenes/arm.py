@@ -1,14 +1,16 @@
 """A stand-in for MPI3D (Gondal et al. 2019): a robot arm that holds a small object on a stage."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from l3.scenes import solids, studio
+from l3.scenes import solids
 from l3.scenes.base import Levels
 from l3.scenes.camera import Colour, Sensor
+from l3.scenes.studio import Lighting, Shot, Surface, backdrop
 
 FACTORS = {
     "colour": 6,
@@ -23,7 +25,7 @@ SEGMENTS = {"object": 1, "arm": 2, "ring": 3, "floor": 4}
 """The labels in a true mask. What lies beyond the stage is 0."""
 
 SIDE = 64
-SHADOW = 5
+FIELD_OF_VIEW = 44
 
 COLOURS: list[Colour] = [
     (0.85, 0.85, 0.82),  # white
@@ -62,6 +64,10 @@ class Look:
     """Contrast of the stage's texture. With none, floor and wall are one unlit backdrop."""
     gloss: float = 0.0
     shadow: float = 0.0
+
+    def lighting(self, scale: float = 1.0) -> Lighting:
+        """For a stage of this many times the arm's size."""
+        return Lighting(self.ambient, np.multiply(self.lamps, [[scale], [1]]), self.shadow)
 
 
 LOOKS = {
@@ -113,12 +119,12 @@ class ArmRenderer:
 
     def __init__(self, look: str) -> None:
         self._look = LOOKS[look]
-        self._studio = studio.Studio(SIDE * studio.SAMPLES, field_of_view=44)
-        self._studio.add_lamp(None, self._look.ambient)
-        for position, colour in self._look.lamps:
-            self._studio.add_lamp(np.array(position), colour)
-        self._build_stage()
-        self._build_robot()
+        self._stage = functools.cache(self._shoot_stage)
+        foot, post = solids.prism(16, 0.17, 0.04), solids.prism(12, 0.085, SHOULDER[2] / 2)
+        parts = foot, post + SHOULDER / 2, solids.prism(12, 0.1, 0.06) + SHOULDER
+        self._stand = np.concatenate([solids.hull(points) for points in parts])
+        self._rod = solids.hull(solids.prism(6, 0.024, REACH / 2) + np.array([0, 0, REACH / 2]))
+        self._shapes = [solids.hull(points) for points in SHAPES]
 
     def labels(self, factors: Levels) -> dict[str, object]:
         return dict(zip(FACTORS, factors.tolist(), strict=True))
@@ -130,55 +136,27 @@ class ArmRenderer:
         colour, shape, size, height, background, horizontal, vertical = factors
         swing = np.interp(horizontal, (0, 39), (-80, 80))
         lift = np.interp(vertical, (0, 39), (5, 70))
-        pose = Rotation.from_euler("xy", (lift, swing), degrees=True)
-        self._forearm.set_quat(tuple(np.roll(pose.as_quat(), 1)))
-        self._hand.get_children().detach()
-        self._shapes[shape].reparent_to(self._hand)
-        self._hand.set_scale(RADII[size])
-        studio.paint(self._hand, COLOURS[colour], self._look.gloss)
-        studio.paint(self._ring, RING_COLOURS[background])
-        self._cast_shadow()
-
-        aim, angle = np.array([0, 0, 0.5]), np.radians(ELEVATIONS[height])
-        eye = aim + 3.3 * np.array([0, -np.cos(angle), np.sin(angle)])
-        light, truth = self._studio.expose(eye, aim, SHADOW, SEGMENTS["floor"], self._look.shadow)
+        pose = Rotation.from_euler("xy", (lift, swing), degrees=True).as_matrix().T
+        arm = np.concatenate([self._stand, self._rod @ pose + SHOULDER])
+        held = (self._shapes[shape] * RADII[size] + (0, 0, REACH)) @ pose + SHOULDER
+        things = [
+            Surface(arm, SEGMENTS["arm"], self._look.arm, self._look.gloss),
+            Surface(held, SEGMENTS["object"], COLOURS[colour], self._look.gloss),
+        ]
+        light, truth = self._stage(height, background).expose(things, SEGMENTS["floor"])
         return self._look.sensor.develop(light, rng), truth
 
-    def _cast_shadow(self) -> None:
-        self._shadow.get_children().detach()
-        outline = self._robot.copy_to(self._shadow)
-        for part in [outline, *outline.find_all_matches("**/=label")]:
-            studio.label(part, SHADOW)
-
-    def _build_stage(self) -> None:
-        root, look = self._studio.root, self._look
-        rim = STAGE_RADIUS - 0.17
-        floor = studio.mesh(solids.bowl([(r, 0) for r in np.linspace(0.01, rim, 7)]), 4)
-        wall = studio.mesh(solids.bowl([(0.01, -3), (4, -3), (4, -1), (4, 0.5), (4, 4)]), 8)
-        self._ring = studio.mesh(solids.bowl([(rim, 0), (STAGE_RADIUS, 0.17)]))
-        studio.cover(floor, look.floor, look.grain)
-        studio.cover(wall, look.wall, look.grain)
-        for surface, value in (
-            (floor, SEGMENTS["floor"]),
-            (wall, 0),
-            (self._ring, SEGMENTS["ring"]),
-        ):
-            surface.reparent_to(root)
-            studio.label(surface, value)
-
-    def _build_robot(self) -> None:
-        self._robot = self._studio.root.attach_new_node("robot")
-        studio.paint(self._robot, self._look.arm, self._look.gloss)
-        studio.label(self._robot, SEGMENTS["arm"])
-        foot, post = solids.prism(16, 0.17, 0.04), solids.prism(12, 0.085, SHOULDER[2] / 2)
-        for points in (foot, post + SHOULDER / 2, solids.prism(12, 0.1, 0.06) + SHOULDER):
-            studio.mesh(solids.hull(points)).reparent_to(self._robot)
-        self._forearm = self._robot.attach_new_node("forearm")
-        self._forearm.set_pos(*SHOULDER)
-        rod = solids.prism(6, 0.024, REACH / 2) + np.array([0, 0, REACH / 2])
-        studio.mesh(solids.hull(rod)).reparent_to(self._forearm)
-        self._hand = self._forearm.attach_new_node("hand")
-        self._hand.set_z(REACH)
-        studio.label(self._hand, SEGMENTS["object"])
-        self._shapes = [studio.mesh(solids.hull(points)) for points in SHAPES]
-        self._shadow = self._studio.add_shadows(np.array(self._look.lamps[0][0]))
+    def _shoot_stage(self, height: int, background: int) -> Shot:
+        look, rim = self._look, STAGE_RADIUS - 0.17
+        floor = solids.bowl([(r, 0) for r in np.linspace(0.01, rim, 7)])
+        wall = solids.bowl([(0.01, -3), (4, -3), (4, -1), (4, 0.5), (4, 4)])
+        ring = solids.bowl([(rim, 0), (STAGE_RADIUS, 0.17)])
+        aim, angle = np.array([0, 0, 0.5]), np.radians(ELEVATIONS[height])
+        eye = aim + 3.3 * np.array([0, -np.cos(angle), np.sin(angle)])
+        return Shot(SIDE, FIELD_OF_VIEW, eye, aim, look.lighting()).with_surfaces(
+            [
+                backdrop(floor, SEGMENTS["floor"], look.floor, look.grain, span=4),
+                Surface(ring, SEGMENTS["ring"], RING_COLOURS[background]),
+                backdrop(wall, 0, look.wall, look.grain, span=8),
+            ]
+        )

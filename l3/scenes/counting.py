@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
-from l3.scenes import solids, studio
+from l3.scenes import solids
 from l3.scenes.arm import LOOKS as ARM_LOOKS
 from l3.scenes.solids import Points
+from l3.scenes.studio import Shot, Surface, backdrop
 
 MAX_OBJECTS = 10
 SIDE = 96
-SHADOW = MAX_OBJECTS + 1
+FIELD_OF_VIEW = 38
 SHAPES = {
     "cube": solids.prism(4, 1.1, 0.78),
     "sphere": solids.sphere(),
@@ -88,20 +90,13 @@ class CountingRenderer:
 
     def __init__(self, look: str) -> None:
         self._look = ARM_LOOKS[look]
-        self._studio = studio.Studio(SIDE * studio.SAMPLES, field_of_view=38)
-        self._studio.add_lamp(None, self._look.ambient)
-        # Twice as far as for the arm, since this stage is twice as large.
-        lamps = [(2 * np.array(position), colour) for position, colour in self._look.lamps]
-        for position, colour in lamps:
-            self._studio.add_lamp(position, colour)
-        floor = studio.mesh(solids.bowl([(r, 0) for r in np.linspace(0.01, 8, 17)]), 6)
-        studio.cover(floor, self._look.floor, self._look.grain)
-        studio.label(floor, 0)
-        floor.reparent_to(self._studio.root)
-        self._things = self._studio.root.attach_new_node("things")
-        self._shadows = self._studio.add_shadows(lamps[0][0])
-        self._meshes = {
-            name: studio.mesh(solids.hull(points - [0, 0, points[:, 2].min()]))
+        floor = solids.bowl([(r, 0) for r in np.linspace(1e-6, 8, 17)])
+        shot = Shot(SIDE, FIELD_OF_VIEW, EYE, AIM, self._look.lighting(scale=2))
+        self._stage = shot.with_surfaces(
+            [backdrop(floor, 0, self._look.floor, self._look.grain, span=6)]
+        )
+        self._shapes = {
+            name: solids.hull(points - [0, 0, points[:, 2].min()])
             for name, points in SHAPES.items()
         }
 
@@ -109,13 +104,11 @@ class CountingRenderer:
         self, things: list[Thing], rng: np.random.Generator
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
         """A (96, 96, 3) image, and its true mask: 0 for the floor, and a number for each object."""
-        self._things.get_children().detach()
-        self._shadows.get_children().detach()
-        for number, thing in enumerate(things, 1):
-            node = self._meshes[thing.shape].copy_to(self._things)
-            node.set_pos_hpr_scale((*thing.place, 0), (thing.turn, 0, 0), (RADII[thing.size],) * 3)
-            studio.paint(node, COLOURS[thing.colour], self._look.gloss)
-            studio.label(node, number)
-            studio.label(node.copy_to(self._shadows), SHADOW)
-        light, truth = self._studio.expose(EYE, AIM, SHADOW, 0, self._look.shadow)
+        surfaces = [self._surface(thing, number) for number, thing in enumerate(things, 1)]
+        light, truth = self._stage.expose(surfaces, floor=0)
         return self._look.sensor.develop(light, rng), truth
+
+    def _surface(self, thing: Thing, number: int) -> Surface:
+        turn = Rotation.from_euler("z", thing.turn, degrees=True).as_matrix().T
+        triangles = self._shapes[thing.shape] * RADII[thing.size] @ turn + (*thing.place, 0)
+        return Surface(triangles, number, COLOURS[thing.colour], self._look.gloss)

@@ -1,154 +1,137 @@
-"""Panda3D's software renderer, which needs no screen and no GPU, behind NumPy arrays."""
+"""Lamps, surfaces and a camera, for scenes that are rasterised."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from panda3d import core as panda
 from scipy.ndimage import gaussian_filter
 
 from l3.scenes.camera import Colour
+from l3.scenes.raster import Raster
 from l3.scenes.solids import Points
 
 SAMPLES = 3
 """Samples a pixel along each axis. A pixel's true label is the commonest among them."""
-
-Triangles = NDArray[np.float64]
-"""(N, 3, 3) corners, anticlockwise from outside."""
-
-
-def mesh(triangles: Triangles, texture_span: float = 1.0) -> panda.NodePath:
-    """A flat-shaded surface. A texture lies on it from above, repeating every `texture_span`."""
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    corners = triangles.reshape(-1, 3)
-    slanted = (corners[:, :2] + corners[:, 2:] * (0, 1)) / texture_span  # Walls get some too.
-    rows = np.hstack([corners, normals.repeat(3, axis=0), slanted]).astype(np.float32)
-    data = panda.GeomVertexData("", panda.GeomVertexFormat.get_v3n3t2(), panda.Geom.UH_static)
-    data.modify_array_handle(0).copy_data_from(rows.tobytes())
-    faces = panda.GeomTriangles(panda.Geom.UH_static)
-    faces.add_next_vertices(len(corners))
-    geometry, node = panda.Geom(data), panda.GeomNode("")
-    geometry.add_primitive(faces)
-    node.add_geom(geometry)
-    return panda.NodePath(node)
+SHININESS = 20
+SHADOW_HEIGHT = 0.02
 
 
-def paint(node: panda.NodePath, colour: Colour, gloss: float = 0.0) -> None:
-    material = panda.Material()
-    material.diffuse = material.ambient = (*colour, 1)
-    material.specular, material.shininess = (gloss, gloss, gloss, 1), 20
-    node.set_material(material, 1)
+@dataclass(frozen=True)
+class Surface:
+    triangles: Points
+    """(N, 3, 3) corners, anticlockwise from outside. Each triangle is flat."""
+    label: int
+    colour: Colour
+    gloss: float = 0.0
+    lit: bool = True
+    grain: float = 0.0
+    """Contrast of a mottled texture, which lies on it from above and repeats every `span`."""
+    span: float = 1.0
 
 
-def texture(node: panda.NodePath, brightness: NDArray[np.float64]) -> None:
-    """Darken a surface by a square map in [0, 1]."""
-    image = panda.Texture()
-    image.setup_2d_texture(*brightness.shape, panda.Texture.T_unsigned_byte, panda.Texture.F_rgb)
-    image.set_ram_image((brightness * 255).astype(np.uint8).repeat(3).tobytes())
-    node.set_texture(image)
-
-
-def cover(node: panda.NodePath, colour: Colour, grain: float) -> None:
+def backdrop(triangles: Points, label: int, colour: Colour, grain: float, span: float) -> Surface:
     """A mottled surface of this contrast, or with none, a flat and unlit one."""
-    if grain:
-        noise = np.random.default_rng(0).normal(size=(128, 128))
-        mottle = 0.4 * noise + 6 * gaussian_filter(noise, 4, mode="wrap")
-        paint(node, colour)
-        texture(node, (0.85 + grain * mottle).clip(0, 1))
-    else:
-        node.set_light_off()
-        node.set_color(*colour)
+    return Surface(triangles, label, colour, lit=bool(grain), grain=grain, span=span)
 
 
-def label(node: panda.NodePath, value: int) -> None:
-    """What `Studio.shoot` reports wherever this node is seen."""
-    node.set_tag("label", str(value))
+@dataclass(frozen=True)
+class Lighting:
+    ambient: Colour
+    lamps: Points
+    """(L, 2, 3): each lamp's position and colour. The first casts shadows."""
+    shadow: float
+    """The share of the light that a shadow takes away."""
 
 
-class Studio:
-    """Shoots whatever hangs under `root`, once lit and once as labels."""
+class Shot:
+    """What a camera sees so far. A stage is drawn once, and each scene on a copy of it."""
 
-    LABEL_STEP = 16
-    LIT = panda.BitMask32.bit(0)
+    def __init__(
+        self, side: int, field_of_view: float, eye: Points, aim: Points, lighting: Lighting
+    ) -> None:
+        self._side, self._eye, self._lighting = side * SAMPLES, eye, lighting
+        self._forward = _unit(aim - eye)
+        right = _unit(np.cross(self._forward, (0, 0, 1)))
+        focus = self._side / 2 / np.tan(np.radians(field_of_view) / 2)
+        axes = focus * np.array([right, np.cross(self._forward, right), np.zeros(3)])
+        middle = (self._side - 1) / 2
+        self._projection = (axes + np.outer((middle, middle, 1), self._forward)).T
+        self._nearness = np.zeros(self._side**2)
+        self._colours = np.zeros((self._side**2, 3), np.float32)
+        self._labels = np.zeros(self._side**2, np.uint8)
 
-    def __init__(self, side: int, field_of_view: float) -> None:
-        self.root = panda.NodePath("root")
-        self.root.set_attrib(panda.RescaleNormalAttrib.make(panda.RescaleNormalAttrib.M_normalize))
-        self._side = side
-        self._rig = self.root.attach_new_node("rig")
-        selection = panda.GraphicsPipeSelection.get_global_ptr()
-        self._pipe = selection.make_pipe("TinyOffscreenGraphicsPipe", "p3tinydisplay")
-        self._engine = panda.GraphicsEngine(self._pipe)
-        formats = panda.FrameBufferProperties()
-        formats.rgb_color, formats.depth_bits = True, 16
-        size = panda.WindowProperties(size=(2 * side, side))
-        refuse_window = panda.GraphicsPipe.BF_refuse_window
-        self._buffer = self._engine.make_output(self._pipe, "", 0, formats, size, refuse_window)
-        self._buffer.set_clear_color((0, 0, 0, 1))
-        self._buffer.set_clear_color_active(True)
-        self._frame = panda.Texture()
-        self._frame.set_auto_texture_scale(panda.ATS_none)
-        self._buffer.add_render_texture(self._frame, panda.GraphicsOutput.RTM_copy_ram)
-
-        lit, labels = (self._add_camera(field_of_view, half) for half in (0, 1))
-        lit.camera_mask, labels.camera_mask = self.LIT, self.LIT << 1
-        labels.tag_state_key = "label"
-        for value in range(256 // self.LABEL_STEP):
-            flat = panda.NodePath("")
-            flat.set_color((value + 0.5) * self.LABEL_STEP / 256, 0, 0, 1, 9)
-            flat.set_light_off(9)
-            flat.set_material_off(9)
-            flat.set_texture_off(9)
-            labels.set_tag_state(str(value), flat.get_state())
-
-    def add_lamp(self, position: Points | None, colour: Colour) -> None:
-        """A point light, or with no position, light from all around."""
-        light = panda.AmbientLight("") if position is None else panda.PointLight("")
-        light.color = (*colour, 1)
-        lamp = self.root.attach_new_node(light)
-        if position is not None:
-            lamp.set_pos(*position)
-        self.root.set_light(lamp)
-
-    def add_shadows(self, lamp: Points) -> panda.NodePath:
-        """A node whose children lie flat on the floor, away from a lamp, and show as labels."""
-        x, y = -lamp[:2] / lamp[2]
-        shadows = self.root.attach_new_node("shadows")
-        shadows.set_mat(panda.LMatrix4f(1, 0, 0, 0, 0, 1, 0, 0, x, y, 1e-3, 0, 0, 0, 0.02, 1))
-        shadows.hide(self.LIT)
-        return shadows
-
-    def shoot(self, eye: Points, aim: Points) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-        """(side, side, 3) colours in [0, 1], and (side, side) labels."""
-        self._rig.set_pos(*eye)
-        self._rig.look_at(*aim)
-        self._engine.render_frame()
-        frame = np.frombuffer(self._frame.get_ram_image(), np.uint8)
-        # Panda3D gives BGR, from the bottom up.
-        frame = frame.reshape(self._side, 2 * self._side, -1)[::-1, :, 2::-1]
-        lit, labels = np.hsplit(frame, 2)
-        return np.divide(lit, 255, dtype=np.float32), labels[..., 0] // self.LABEL_STEP
+    def with_surfaces(self, surfaces: Sequence[Surface]) -> Self:
+        shot = deepcopy(self)
+        for surface in surfaces:
+            shot._draw(surface)
+        return shot
 
     def expose(
-        self, eye: Points, aim: Points, shadow: int, floor: int, darkness: float
+        self, things: Sequence[Surface], floor: int
     ) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-        """Each pixel's linear light and true label. `shadow`, the highest, is shaded floor."""
-        colours, labels = self.shoot(eye, aim)
-        shares = _average(np.eye(shadow + 1, dtype=np.float32)[labels])
-        shares[..., floor] += shares[..., shadow]
-        shade = gaussian_filter(shares[..., shadow], 1.3) * shares[..., floor]
-        light = _average(colours) ** 2.2 * (1 - darkness * shade[..., None])
-        return light, shares[..., :shadow].argmax(axis=2).astype(np.uint8)
+        """Each pixel's linear light and true label, with these things and their shadows.
 
-    def _add_camera(self, field_of_view: float, half: int) -> panda.Camera:
-        lens = panda.PerspectiveLens()
-        lens.set_fov(field_of_view, field_of_view)
-        lens.set_near_far(1, 20)
-        camera = panda.Camera("", lens)
-        region = self._buffer.make_display_region(half / 2, (half + 1) / 2, 0, 1)
-        region.camera = self._rig.attach_new_node(camera)
-        return camera
+        Shadows fall on what has the label `floor`, which lies at a height of 0.
+        """
+        shot = self.with_surfaces(things)
+        light = shot._pixels(shot._colours) ** 2.2
+        if things and self._lighting.shadow:
+            lamp = self._lighting.lamps[0, 0]
+            corners = np.concatenate([thing.triangles for thing in things])
+            flattened = corners - corners[..., 2:] * lamp / lamp[2] + (0, 0, SHADOW_HEIGHT)
+            shaded, on_floor = np.zeros(self._side**2, bool), shot._labels == floor
+            shaded[self._raster(flattened).samples] = True
+            shade = gaussian_filter(self._pixels(shaded & on_floor), 1.3) * self._pixels(on_floor)
+            light *= 1 - self._lighting.shadow * shade[..., None]
+        shares = [self._pixels(shot._labels == label) for label in range(shot._labels.max() + 1)]
+        return light, np.argmax(shares, axis=0).astype(np.uint8)
+
+    def _raster(self, triangles: Points) -> Raster:
+        return Raster((triangles - self._eye) @ self._projection, self._side)
+
+    def _draw(self, surface: Surface) -> None:
+        samples, triangles, weights = self._raster(surface.triangles).nearest(self._nearness)
+
+        def blended(at_corners: Points) -> Points:
+            return np.einsum("nc,ncv->nv", weights, at_corners.take(triangles, axis=0))
+
+        colours = blended(self._shading(surface)) if surface.lit else np.array(surface.colour)
+        if surface.grain:
+            colours = colours * _mottle(blended(surface.triangles) / surface.span, surface.grain)
+        self._colours[samples], self._labels[samples] = colours, surface.label
+
+    def _shading(self, surface: Surface) -> Points:
+        """The (N, 3, 3) colour at each corner, by the Blinn-Phong model."""
+        a, b, c = surface.triangles.transpose(1, 0, 2)
+        normals = _unit(np.cross(b - a, c - a))
+        positions, colours = self._lighting.lamps.transpose(1, 0, 2)
+        rays = _unit(positions - surface.triangles[:, :, None])
+        diffuse = np.einsum("nclx,nx->ncl", rays, normals).clip(0)
+        light = (self._lighting.ambient + diffuse @ colours) * surface.colour
+        if surface.gloss:
+            halfway = np.einsum("nclx,nx->ncl", _unit(rays - self._forward), normals).clip(0)
+            light += surface.gloss * (halfway**SHININESS * (diffuse > 0)) @ colours
+        return light.clip(0, 1)
+
+    def _pixels(self, samples: NDArray[np.float32 | np.bool_]) -> NDArray[np.float32]:
+        """The mean of each pixel's samples."""
+        grid = samples.reshape(self._side, self._side, *samples.shape[1:])
+        rows = sum((grid[y::SAMPLES] for y in range(SAMPLES)), np.float32(0))
+        return np.divide(sum(rows[:, x::SAMPLES] for x in range(SAMPLES)), SAMPLES**2)
 
 
-def _average(samples: NDArray[np.float32]) -> NDArray[np.float32]:
-    pixels = sum(samples[y::SAMPLES, x::SAMPLES] for y, x in np.ndindex(SAMPLES, SAMPLES))
-    return np.divide(pixels, SAMPLES**2)
+def _mottle(places: Points, grain: float) -> Points:
+    """The (M, 1) brightness of a texture that repeats at each whole step along the floor."""
+    noise = np.random.default_rng(0).normal(size=(128, 128))
+    brightness = 0.85 + grain * (0.4 * noise + 6 * gaussian_filter(noise, 4, mode="wrap"))
+    # The texture is slanted, so that walls get some too.
+    x, y, z = places.T * len(noise)
+    rows, columns = np.floor([y + z, x]).astype(int) % len(noise)
+    return brightness.clip(0, 1)[rows, columns, None]
+
+
+def _unit(vectors: Points) -> Points:
+    return vectors / np.sqrt(np.einsum("...x,...x", vectors, vectors))[..., None]

@@ -1,15 +1,29 @@
 """Mitsuba's ray tracer, on the CPU, for one solid on a floor."""
 
+import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-import mitsuba as mi
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
+from l3.errors import L3Error
 from l3.scenes.camera import Colour
 from l3.scenes.solids import Points
+
+try:
+    import mitsuba as mi
+except Exception:
+    # Mitsuba hides why its own libraries did not load, and fails later on a missing name.
+    try:
+        ctypes.CDLL("libatomic.so.1")
+    except OSError as error:
+        raise L3Error(
+            f"These scenes need the system library libatomic, which cannot be loaded: {error}. "
+            "Install it, as with `apt install libatomic1`, or use the `arm` or `counting` scenes."
+        ) from None
+    raise
 
 SAMPLES = 4
 FLOOR_REACH = 12
