@@ -2,10 +2,8 @@
 name: l3
 
 x-l3: &l3
-  image: l3
-  build:
-    context: .
-    dockerfile: Dockerfile.gpu
+  image: l3 # `migrate` builds it, and the others start after that.
+  pull_policy: never # A registry's image of this name would be someone else's.
   environment:
     L3_DATABASE_URL: postgresql://l3:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/l3
     L3_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
@@ -79,6 +77,9 @@ services:
 
   migrate:
     <<: *l3
+    build:
+      context: .
+      dockerfile: Dockerfile.gpu
     command: [l3, migrate]
     restart: "no"
     depends_on:

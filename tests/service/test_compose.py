@@ -44,6 +44,16 @@ def test_a_profile_is_whole_and_publishes_only_the_api(profile):
     assert with_gpus == (own if profile == "gpu" else set())
 
 
+@pytest.mark.parametrize("profile", ["cpu", "gpu"])
+def test_the_image_is_built_once_and_never_pulled(profile):
+    services = json.loads(config(profile).stdout)["services"]
+    own = {name: s for name, s in services.items() if s["image"] == "l3"}
+    assert len(own) == 4
+    assert [name for name, s in own.items() if "build" in s] == ["migrate"]
+    assert {s["pull_policy"] for s in own.values()} == {"never"}
+    assert all("migrate" in s["depends_on"] for name, s in own.items() if name != "migrate")
+
+
 def test_its_commands_and_health_checks_run(backend_env, tmp_path):
     if "L3_DATABASE_URL" not in backend_env:
         pytest.skip("the file is for PostgreSQL and Redis")
