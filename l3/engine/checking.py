@@ -9,7 +9,7 @@ from l3.checkpoint import Checkpoint, short_hashes
 from l3.data.dataset import Dataset
 from l3.data.labels import Labels
 from l3.engine.inputs import checkpoint_inputs
-from l3.errors import InvalidDataset
+from l3.errors import InvalidDataset, InvalidSettings
 from l3.metrics import intervals
 from l3.outcomes import Check
 from l3.segment.own import check_masks
@@ -19,7 +19,13 @@ from l3.workspace import Workspace
 
 def unseen_labels(checkpoint: Checkpoint, check: Dataset) -> Labels:
     """Of the check set's images that the checkpoint was not fitted on."""
-    manifest = checkpoint.manifest
+    manifest, name = checkpoint.manifest, checkpoint.task.CHECKED
+    if checkpoint.task.better is None:
+        raise InvalidSettings(
+            f"The task {manifest.task!r} does not say whether a higher or a lower {name!r} is "
+            f"better, so a check set cannot judge it. Set `BETTER = {{{name!r}: 'lower'}}` or "
+            "'higher' in its TaskModule, or leave the check set out."
+        )
     labels = catalog.check_labels(manifest, check)
     if manifest.segmenter and manifest.segmenter.preset == "own":
         check_masks(MaskSettings(preset="own"), check)
@@ -36,7 +42,7 @@ def unseen_labels(checkpoint: Checkpoint, check: Dataset) -> Labels:
 def compare(
     before: Checkpoint, after: Checkpoint, check: Dataset, labels: Labels, workspace: Workspace
 ) -> Check:
-    name, is_error = before.task.CHECKED, before.manifest.task == "regress"
+    name, sign = before.task.CHECKED, 1 if before.task.better == "higher" else -1
 
     def scored(checkpoint: Checkpoint) -> tuple[intervals.Floats, intervals.Interval | None]:
         inputs = checkpoint_inputs(checkpoint, check, labels.rows.tolist(), workspace)
@@ -46,8 +52,8 @@ def compare(
         return each, checkpoint.task.intervals(outputs, labels, {name: each.mean()}).get(name)
 
     (old, old_interval), (new, new_interval) = scored(before), scored(after)
-    interval = intervals.of_mean(new - old) if is_error else intervals.of_change_in_share(old, new)
-    sign = -1 if is_error else 1
+    is_share = before.task.is_share(np.append(old, new))
+    interval = intervals.of_change_in_share(old, new) if is_share else intervals.of_mean(new - old)
     least, most = sorted(sign * end for end in interval or (0, 0))
     return Check(
         name=name,

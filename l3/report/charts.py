@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from l3.data.graph import Edges
+from l3.metrics.direction import direction_of
 from l3.report.summary import Line, headline_names
 
 PLOTTED = ("accuracy", "mig", "dci", "factor_vae", "f1_mic", "f1_tic", "mic", "probe", "nmae")
@@ -19,7 +20,9 @@ RIGHT, WRONG, MISSED = "#1f5fa8", "#d1495b", "#999999"
 def draw_scores(lines: Sequence[Line], out: Path) -> None:
     """A bar for the target's score, and a tick for the source's."""
     lines = [line for line in lines if not line.noise]
-    names = [name for name in PLOTTED if name in headline_names(lines)]
+    headlines = headline_names(lines)
+    # A plug-in's task may have none of l3's scores.
+    names = [name for name in PLOTTED if name in headlines] or headlines[: len(PLOTTED)]
     directions = list(dict.fromkeys((line.source, line.target) for line in lines))[:MAX_DIRECTIONS]
     titles = list(dict.fromkeys(line.title for line in lines))
     height = (1 + 0.25 * len(titles)) * len(directions) + 0.4
@@ -32,7 +35,10 @@ def draw_scores(lines: Sequence[Line], out: Path) -> None:
         row[0].set_yticks(range(len(titles)), titles)
         row[0].set_ylim(len(titles) - 0.5, -0.5)
         for axes, name in zip(row, names, strict=True):
-            axes.set(xlabel=name, **({} if name == "nmae" else {"xlim": (0, 1.02)}))
+            is_error = direction_of(name) == "lower"
+            axes.set_xlabel(f"{name} (lower is better)" if is_error else name, parse_math=False)
+            if name in PLOTTED and not is_error:
+                axes.set_xlim(0, 1.02)
             for line in lines:
                 if (line.source, line.target, line.name) == (*direction, name):
                     _bar(axes, titles.index(line.title), line)

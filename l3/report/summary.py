@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from l3.folders import not_a_formula, write_table
-
-NOT_NORMALISED = ("shd", "neg_mic", "neg_tic", "nmae", "mae", "rmse")
-"""Lower is better in these, and the best is 0."""
+from l3.metrics.direction import direction_of
 
 
 @dataclass(frozen=True)
@@ -152,9 +150,10 @@ def markdown(lines: Sequence[Line]) -> str:
 
 
 def _normalised(run: Run) -> Scored | None:
-    if not (run.on_target and run.on_source and run.on_source.value):
+    """The share of its source score that a method keeps. An error's best is 0, so it has none."""
+    if not (run.on_target and run.on_source and run.on_source.value > 0):
         return None
-    is_error = run.name.partition("/")[0] in NOT_NORMALISED
+    is_error = direction_of(run.name) == "lower"
     return None if is_error else Scored(run.on_target.value / run.on_source.value)
 
 

@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor, nn
 
 from l3.causal.concepts import Value
 from l3.data.graph import Edges
 from l3.data.labels import Labels
 from l3.errors import TrainingDiverged
-from l3.metrics.intervals import Floats, Interval, of_share
+from l3.metrics.direction import Direction, direction_of
+from l3.metrics.intervals import Floats, Interval, of_mean, of_share
 from l3.metrics.shift import LatentSpread
 from l3.settings import Settings
 from l3.workspace import Workspace
@@ -24,6 +26,8 @@ class TaskModule(nn.Module, ABC):
 
     CHECKED: ClassVar[str] = "accuracy"
     """The score of `each` that a check set is judged by."""
+    BETTER: ClassVar[Mapping[str, Direction]] = {}
+    """Whether "higher" or "lower" is better, for the scores whose names do not say."""
 
     spread: LatentSpread | None
     """Of the source's latents, for a task that has any."""
@@ -37,6 +41,11 @@ class TaskModule(nn.Module, ABC):
     def width(self) -> int:
         """How many outputs a model must have, where the labels say: classes, or concepts."""
         return 0
+
+    @property
+    def better(self) -> Direction | None:
+        """Which way `CHECKED` improves, if the task or the score's name says."""
+        return self.BETTER.get(self.CHECKED) or direction_of(self.CHECKED)
 
     @property
     def edges(self) -> Edges | None:
@@ -61,13 +70,20 @@ class TaskModule(nn.Module, ABC):
     def intervals(
         self, outputs: Tensor, labels: Labels, scores: dict[str, float]
     ) -> dict[str, Interval]:
-        """Of every score that is an accuracy."""
+        """Give `CHECKED` and its breakdowns an interval: Wilson's for a share, else Student's."""
+        own = {n: value for n, value in scores.items() if self.CHECKED in (n, n.partition("/")[0])}
+        # An accuracy is known for a share without the cost of scoring each sample again.
+        if own and not (self.better == "higher" and self.is_share(np.array([*own.values()]))):
+            each = self.each(outputs, labels)
+            if self.CHECKED in each and not self.is_share(each[self.CHECKED]):
+                return {n: ends for n in own if n in each and (ends := of_mean(each[n]))}
         counts = self.subsets(labels)
-        return {
-            name: of_share(value, counts.get(name, len(outputs)))
-            for name, value in scores.items()
-            if name.partition("/")[0] == self.CHECKED
-        }
+        return {n: of_share(value, counts.get(n, len(outputs))) for n, value in own.items()}
+
+    def is_share(self, values: Floats) -> bool:
+        """Say whether each sample earns up to one point of `CHECKED`, or is right or wrong."""
+        is_credit = self.better == "higher" and ((values >= 0) & (values <= 1)).all()
+        return bool(is_credit or np.isin(values, (0, 1)).all())
 
     def subsets(self, labels: Labels) -> dict[str, int]:
         """The sample count of each score that is taken on only some of the outputs."""

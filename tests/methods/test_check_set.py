@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,9 +8,12 @@ from PIL import Image
 from scipy.stats import binomtest
 
 import l3
+from l3 import catalog
 from l3.checkpoint import short_hashes, weights_digest
-from l3.errors import InvalidDataset
+from l3.errors import InvalidDataset, InvalidSettings
 from l3.metrics import intervals
+from l3.tasks.base import TaskModule
+from l3.tasks.regress import Regress
 
 TINY = {"backbone": "tests/tiny", "steps": 60}
 
@@ -88,6 +92,75 @@ def test_a_lower_error_is_what_helps_a_regressor(tmp_path):
     assert (result.name, result.outcome) == ("nmae", "helped")
     assert result.interval[1] < 0
     assert result.better > result.worse
+
+
+@pytest.fixture(scope="module")
+def dials(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dials")
+    parts = {"source": (120, 30), "target": (60, 120), "check": (30, 120)}
+    return [
+        l3.Dataset.scan(write_dials(root / name, count, seed=count, ground=ground))
+        for name, (count, ground) in parts.items()
+    ]
+
+
+@pytest.fixture
+def rank(dials, monkeypatch):
+    """Gives the check of the example plug-in's task, optionally with another module."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples" / "plugin")
+    from l3_example import RANK, models
+
+    monkeypatch.setitem(catalog.TASKS, "rank", RANK)
+
+    def checked(module=models.Rank):
+        monkeypatch.setattr(models, "Rank", module)
+        trained = l3.train(dials[0], "rank", settings={"columns": "reach_mm", "grid": 8})
+        return l3.adapt(trained, dials[1], check=dials[2]).manifest.check
+
+    return checked
+
+
+def scored_by(name, of_error, better=None):
+    """A task of one's own, with `TaskModule`'s intervals."""
+
+    class Own(Regress):
+        CHECKED, BETTER, intervals = name, {name: better} if better else {}, TaskModule.intervals
+
+        def each(self, outputs, labels):
+            return {name: of_error(super().each(outputs, labels)["mae/reach_mm"])}
+
+    return Own
+
+
+def test_a_plug_in_that_extends_regress_is_helped_by_a_lower_error(rank):
+    result = rank()
+    assert result.after < result.before / 2
+    assert (result.name, result.outcome) == ("nmae", "helped")
+    assert result.better > result.worse
+
+
+@pytest.mark.parametrize(
+    ("name", "of_error", "better", "outcome"),
+    [
+        ("reach_error", lambda error: error, None, "helped"),
+        ("gap", lambda error: error, "lower", "helped"),
+        ("error", lambda error: error, "higher", "hurt"),
+        ("psnr", lambda error: 100 - 20 * np.log10(error), None, "helped"),
+        ("hits", lambda error: 1.0 * (error < 20), "higher", "helped"),
+        ("error_rate", lambda error: 1.0 * (error > 20), None, "helped"),
+    ],
+)
+def test_a_plug_ins_own_score_has_its_direction_and_interval(rank, name, of_error, better, outcome):
+    result = rank(scored_by(name, of_error, better))
+    assert result.outcome == outcome
+    assert result.interval[0] < result.change < result.interval[1]
+    assert result.after_interval[0] < result.after < result.after_interval[1]
+
+
+@pytest.mark.parametrize("name", ["gap", "neg_mean_squared_error", "accuracy_loss"])
+def test_a_score_of_unknown_direction_is_not_judged(rank, name):
+    with pytest.raises(InvalidSettings, match=f"BETTER = {{'{name}'"):
+        rank(scored_by(name, lambda error: error))
 
 
 def test_blank_labels_are_adapted_on_and_not_scored(trained, tmp_path):
