@@ -1,6 +1,7 @@
 """Continuous labels, as `regress` reads them and as a model learns them. Free of torch."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -26,12 +27,18 @@ Floats = NDArray[np.float64]
 MAX_COLUMNS = 256
 ROUNDED_TURN = 6.3
 """A turn in radians, as a table with one decimal has it."""
+LARGEST_DIAL = 24
+"""Dials and clocks count from 0 to at most this, as in 0 to 10, or the hours of a day."""
+_NAMED_UNIT = re.compile(r"(?:^|[\W_])(deg|rad)(?:s|rees?|ians?)?(?:$|[\W_])")
 
 
 def read_values(
     dataset: Dataset, *, training: bool, columns: Collection[str] = (), angles: Collection[str] = ()
 ) -> Labels:
-    """The images that have every column. Its `levels` are each column's least and greatest."""
+    """The images that have every column. Its `levels` are each column's least and greatest.
+
+    `angles` names the columns that wrap. As a mapping it gives each one's full turn, or None.
+    """
     levels = dataset.index.levels
     numeric = [name for name in factor_columns(dataset) if mostly_numbers(levels[name])]
     names = sorted({*(columns or (name for name in numeric if len(levels[name]) > 1)), *angles})
@@ -65,11 +72,40 @@ def read_values(
         values.append(numbers[labels.column(name)])
         if training and not np.ptp(values[-1]):
             raise InvalidDataset(f"The column {name!r} never varies. Leave it out of `columns`.")
+        if training and isinstance(angles, Mapping) and name in angles and angles[name] is None:
+            _check_unit_is_clear(name, values[-1].min(), values[-1].max())
     ranges = {
         name: [repr(float(column.min())), repr(float(column.max()))]
         for name, column in zip(names, values, strict=True)
     }
     return replace(labels, levels=ranges, codes=labels.codes[:, :0], values=np.stack(values, 1))
+
+
+def assumed_turn(low: float, high: float) -> float:
+    """Return the full turn of an angle whose unit is unstated. Stored checkpoints rely on this."""
+    return math.tau if max(high - low, -low, high) <= ROUNDED_TURN else 360.0
+
+
+def _check_unit_is_clear(name: str, low: float, high: float) -> None:
+    """Refuse an angle unless its name or its range bears out the unit that would be assumed."""
+    assumed, reach = "deg" if assumed_turn(low, high) == 360 else "rad", max(-low, high)
+    if named := _NAMED_UNIT.search(name):
+        if named[1] == assumed:
+            return
+        doubt = "is an unusual range for the unit in its name"
+    elif reach <= ROUNDED_TURN:
+        doubt = "could be degrees, radians or turns"
+    elif low >= 0 and high <= LARGEST_DIAL:
+        doubt = "could be degrees, or the marks of a dial or a clock"
+    elif reach > 360:
+        doubt = "could be degrees over several turns, or another unit such as an encoder's steps"
+    else:
+        return
+    raise InvalidDataset(
+        f"The angle {name!r} runs from {low:g} to {high:g}, which {doubt}. Give its unit with "
+        f"`--angle` or the setting `angles`: {name}=degrees, {name}=radians, or the length of a "
+        f"full turn, as in {name}=1."
+    )
 
 
 class Scales:
@@ -80,9 +116,8 @@ class Scales:
         self.names = list(ranges)
         self.low, high = np.array(list(ranges.values()), np.float64).T
         self.span = high - self.low
-        radians = np.maximum(self.span, np.maximum(-self.low, high)) <= ROUNDED_TURN
         self.wraps = np.array([name in angles for name in ranges])
-        usual = np.where(radians, math.tau, 360.0)
+        usual = map(assumed_turn, self.low, high)
         self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])
         self.start = np.where(self.low < 0, -self.turn / 2, 0)
         """Where a predicted angle's range begins: as the source has it, from 0 or around 0."""

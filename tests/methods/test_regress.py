@@ -87,6 +87,48 @@ def table(folder, text):
     return l3.Dataset.scan(folder)
 
 
+@pytest.mark.parametrize(
+    ("name", "low", "high", "doubt"),
+    [
+        ("yaw", -3, 3, "degrees, radians or turns"),
+        ("yaw", -5, 5, "degrees, radians or turns"),
+        ("yaw", 0, 6.3, "degrees, radians or turns"),
+        ("gradient", 0, 0.99, "degrees, radians or turns"),
+        ("yaw", 0, 9.9, "a dial"),
+        ("yaw", 0, 23.5, "a dial"),
+        ("yaw", 0, 4095, "several turns"),
+        ("yaw", -540, 20, "several turns"),
+        ("yaw_deg", -3, 3, "unit in its name"),
+        ("yaw_rad", -10, 30, "unit in its name"),
+    ],
+)
+def test_an_angle_whose_unit_is_in_doubt_is_not_trained_on(name, low, high, doubt, tmp_path):
+    dataset = table(tmp_path, f"file_name,{name}\n0.png,{low}\n1.png,{high}")
+    with pytest.raises(InvalidDataset, match=f"'{name}' runs from.*{doubt}.*{name}=degrees"):
+        read_values(dataset, training=True, angles={name: None})
+    for training, turn in ((True, 360), (False, None)):
+        labels = read_values(dataset, training=training, angles={name: turn})
+        assert labels.values.T.tolist() == [[low, high]]
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high", "turn"),
+    [
+        ("yaw", 0, 360, 360),
+        ("yaw", -180, 180, 360),
+        ("yaw", -10, 10, 360),
+        ("yaw", 0, 45, 360),
+        ("Yaw (degrees)", 0, 720, 360),
+        ("yaw_rad", -3.14, 3.14, math.tau),
+    ],
+)
+def test_an_angle_whose_unit_is_clear_is_read(name, low, high, turn, tmp_path):
+    dataset = table(tmp_path, f"file_name,{name}\n0.png,{low}\n1.png,{high}")
+    angles = catalog.train_settings("regress", "l3", {"angles": name}).angles
+    levels = read_values(dataset, training=True, angles=angles).levels
+    assert list(Scales(levels, angles).turns.values()) == [turn]
+
+
 def test_a_full_column_does_not_displace_sparse_ones(tmp_path):
     rows = (f"{n}.png,{n},{n * 2 if n < 2 else ''}" for n in range(5))
     dataset = table(tmp_path, "file_name,frame,x\n" + "\n".join(rows))
