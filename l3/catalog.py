@@ -231,6 +231,8 @@ def adapt_settings(manifest: Manifest, method: str | None, given: Mapping[str, A
     kept = {
         k: v for k, v in manifest.settings.items() if k != "class_shares" or not manifest.parent
     }
+    if issubclass(entry.settings, of.Decoding):
+        kept["keep_decoder"] = manifest.keeps_decoder
     if method != manifest.method:
         # How another method adapted is nothing to this one.
         shared = entry.settings.model_fields
@@ -307,6 +309,14 @@ def check_asked(manifest: Manifest, question: str | None) -> None:
         )
     if question is not None:
         check_question(question)
+
+
+def check_decodes(manifest: Manifest) -> None:
+    if not manifest.keeps_decoder:
+        raise InvalidSettings(
+            "This checkpoint keeps no decoder, because a decoder can draw the source's images. "
+            "To decode latents, train with the setting `keep_decoder=true`."
+        )
 
 
 def has_grad_cam(manifest: Manifest) -> bool:

@@ -106,6 +106,8 @@ class Checkpoint:
             task.load_state_dict(part("task"))
             build = model_class(manifest.task, manifest.method)
             model = build(settings, task.width, manifest.built_with)
+            if not manifest.keeps_decoder:
+                model.drop_decoder()
             model.load_state_dict(part("model"))
             hashes = {name: part("hashes")[name].numpy() for name in ("trained_on", "adapted_on")}
         except (InvalidSettings, RuntimeError, KeyError, ValueError) as error:

@@ -10,7 +10,7 @@ from l3.errors import InvalidCheckpoint
 from l3.outcomes import Check, Shift, Verdict
 from l3.segment.spec import SegmenterSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_KEY = "l3"
 IMPORTED = "imported"
 """The key in `built_with` of a user's own classifier."""
@@ -47,6 +47,11 @@ class Manifest(BaseModel):
     """Whether a classifier was told to leave its target's held-out images unseen."""
     noise: int = 0
     """The step of diffusion noise that it was adapted under."""
+
+    @property
+    def keeps_decoder(self) -> bool:
+        """Whether it holds any decoder that its method trains. Format 1 always does."""
+        return self.settings.get("keep_decoder", True)
 
 
 class _Version(BaseModel):

@@ -98,6 +98,7 @@ class Predictor:
     def decode(self, latents: Sequence[float]) -> Image.Image:
         """The picture that these latents stand for, for `disentangle` and `causal`."""
         spread = self._spread()
+        catalog.check_decodes(self._checkpoint.manifest)
         if len(latents) != len(spread.mean):
             raise InvalidSettings(f"Give {len(spread.mean)} latents, and not {len(latents)}.")
         given = torch.tensor([latents], dtype=torch.float32, device=self._workspace.device)

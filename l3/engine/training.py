@@ -15,7 +15,7 @@ from l3.data.dataset import Data, Dataset
 from l3.engine.checking import compare, unseen_labels
 from l3.engine.inputs import inputs_of, look_for
 from l3.engine.judging import verdict_on
-from l3.manifest import Manifest
+from l3.manifest import FORMAT_VERSION, Manifest
 from l3.outcomes import Shift
 from l3.tasks.base import finite
 from l3.workspace import Workspace
@@ -84,6 +84,8 @@ def train(
         hold_out=hold_out,
         graph=task_module.edges,
     )
+    if not manifest.keeps_decoder:
+        model.drop_decoder()
     student = look.student_weights if look else {}
     trained_on, order = np.unique(short_hashes(source.digests), return_index=True)
     weights = None if model.image_weights is None else model.image_weights[order]
@@ -131,8 +133,9 @@ def adapt(
     if shares := catalog.class_shares(checkpoint.manifest.labels, chosen):
         target = replace(target, class_shares=torch.tensor(shares, device=workspace.device))
 
+    torch.manual_seed(seed)  # A decoder that the checkpoint lacks starts from random weights.
     model = model_class(task, method)(chosen, checkpoint.task.width, checkpoint.model.built_with)
-    model.load_state_dict(checkpoint.model.state_dict())
+    model.take_over(checkpoint.model)
     model.to(workspace.device).eval()
     sample = target.first(SHIFT_IMAGES)
     afresh = catalog.find_method(task, method).starts_afresh
@@ -147,6 +150,8 @@ def adapt(
             beside = inputs_of(source, catalog.adaptation_rows(task, source), None)
             model.adapt_beside(target, beside, cached)
         verdict = verdict_on(checkpoint.model, model, target, cached)
+    if not checkpoint.manifest.keeps_decoder:
+        model.drop_decoder()
     shift, task_module = None, copy.deepcopy(checkpoint.task)
     if task_module.spread and afresh:
         task_module.spread.fit(finite(model.predict(sample, workspace)))
@@ -154,6 +159,7 @@ def adapt(
         after = spread.distance(finite(model.predict(sample, workspace)))
         shift = Shift(before=before, after=after, images=len(sample))
     changes = {
+        "format_version": FORMAT_VERSION,
         "method": method,
         "shift": shift,
         "verdict": verdict,

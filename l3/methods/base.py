@@ -58,6 +58,8 @@ class Model(nn.Module, ABC, Generic[S]):
     input_size: int
     image_weights: Tensor | None = None
     """What `fit` made each source image count for, if it weighs them."""
+    has_decoder = True
+    """False once `decoder_parts` are dropped, and while they are untrained."""
 
     def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
         """`width` is the task's: see `TaskModule.width`. `built_with` is None for a new model."""
@@ -103,11 +105,33 @@ class Model(nn.Module, ABC, Generic[S]):
         """Those that it cannot read, for a model that answers questions."""
         raise NotImplementedError
 
+    @property
+    def decoder_parts(self) -> tuple[str, ...]:
+        """The names of the modules and buffers that can draw what the model was trained on."""
+        return ()
+
+    def drop_decoder(self) -> None:
+        for name in self.decoder_parts:
+            owner, _, part = name.rpartition(".")
+            setattr(self.get_submodule(owner), part, None)
+        self.has_decoder = False
+
+    def take_over(self, trained: "Model") -> None:
+        """Copy a trained model's tensors. A decoder that it lacks stays as it is here."""
+        self.load_state_dict(trained.state_dict(), strict=trained.has_decoder)
+        self.has_decoder = trained.has_decoder
+
+    def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
+        """Fit what `decode` needs to these images, and leave the latents as they are."""
+        raise NotImplementedError
+
     def decode(self, latents: Tensor) -> Tensor | None:
         """(N, 3, H, W) in [0, 1]: the images that these latents stand for, if it can draw any."""
         return None
 
     @torch.no_grad()
     def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor | None:
+        if not self.has_decoder:
+            return None
         decoded = self.decode(self.predict(inputs, workspace).to(workspace.device))
         return None if decoded is None else decoded.cpu()

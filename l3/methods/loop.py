@@ -14,6 +14,7 @@ from l3.workspace import Workspace
 
 WARM_UP = 0.05
 COOL_DOWN = 0.3
+DECODER_STEPS, DECODER_BATCH = 1000, 16
 
 
 def learn(
@@ -39,6 +40,26 @@ def learn(
         weight_decay=weight_decay,
         whole_batches=whole_batches,
         kept=kept,
+    )
+
+
+def learn_decoder(
+    parameters: Iterable[Tensor],
+    loss_of_batch: Callable[[Tensor], Tensor],
+    count: int,
+    settings: Training,
+    workspace: Workspace,
+) -> None:
+    """`optimise` on a short schedule, which is enough where the encoder is fixed."""
+    optimise(
+        parameters,
+        loss_of_batch,
+        count,
+        steps=min(settings.steps, DECODER_STEPS),
+        batch_size=DECODER_BATCH,
+        learning_rate=settings.learning_rate,
+        stage="Learning a decoder",
+        workspace=workspace,
     )
 
 

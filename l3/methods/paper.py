@@ -10,7 +10,8 @@ from torch.nn import functional as F
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
 from l3.methods.classifier import Classifier
-from l3.methods.loop import learn, optimise
+from l3.methods.loop import learn, learn_decoder, optimise
+from l3.methods.pixels import learn_to_draw
 from l3.methods.relations import relations_of
 from l3.methods.rows import Row, Table, frames, map_batches
 from l3.nets.ada_gvae import Gaussian, kl
@@ -18,6 +19,10 @@ from l3.nets.conv import IMAGE_SIZE, ImageDecoder, ImageEncoder, pixel_loss, uni
 from l3.nets.look import CELLS, FUSED, MASK_SIZE, WIDTH, Look, Seen, mlp
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
+
+LOOK_DECODERS = tuple(
+    f"look.{name}" for name in ("vis_dec", "x_vis_dec", "seg_dec", "x_seg_slots", "x_seg_dec")
+)
 
 
 class PaperVae(Model[of.Paper]):
@@ -69,10 +74,18 @@ class PaperVae(Model[of.Paper]):
                     return pixel_loss(self.look.vis_dec(seen.visual), pixels)
                 return self._leverage_loss(pixels, seen) + self._latent_gap(posterior, seen.visual)
 
-        leverage(self.look, loss, len(target), self.settings, workspace)
+        leverage(self, self.look, loss, len(target), workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return map_batches(self._means, self._rows(inputs, workspace), workspace)
+
+    @property
+    def decoder_parts(self) -> tuple[str, ...]:
+        return ("from_latents", *LOOK_DECODERS)
+
+    def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
+        decoder = nn.Sequential(self.from_latents, self.look.x_vis_dec)
+        learn_to_draw(self, decoder, inputs, workspace)
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.look.x_vis_dec(self.from_latents(latents)).sigmoid()
@@ -138,7 +151,11 @@ class PaperClassifier(Classifier[of.PaperClassifier]):
                 raw, seen = self._see(*table[batch])
                 return feature_leverage_loss(self.look, raw, seen, self.settings.align)
 
-        leverage(self.look, loss, len(target), self.settings, workspace)
+        leverage(self, self.look, loss, len(target), workspace)
+
+    @property
+    def decoder_parts(self) -> tuple[str, ...]:
+        return LOOK_DECODERS
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         def logits(*row: Tensor) -> Tensor:
@@ -190,12 +207,12 @@ def _mean(errors: Tensor) -> Tensor:
 
 
 def leverage(
-    look: Look,
-    loss: Callable[[Tensor], Tensor],
-    count: int,
-    settings: of.Paper,
-    workspace: Workspace,
+    model: Model, look: Look, loss: Callable[[Tensor], Tensor], count: int, workspace: Workspace
 ) -> None:
+    settings: of.Paper = model.settings
+    if not model.has_decoder:
+        # VisDec learns the target first, or its random weights would drag VisEnc away.
+        learn_decoder(look.vis_dec.parameters(), loss, count, settings, workspace)
     optimise(
         look.leveraged(),
         loss,

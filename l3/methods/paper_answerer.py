@@ -10,7 +10,13 @@ from l3.errors import InvalidDataset
 from l3.methods import settings as of
 from l3.methods.answering import Answerer, Scenes, grid_boxes
 from l3.methods.base import Inputs
-from l3.methods.paper import feature_learning_loss, feature_leverage_loss, leverage, with_masks
+from l3.methods.paper import (
+    LOOK_DECODERS,
+    feature_learning_loss,
+    feature_leverage_loss,
+    leverage,
+    with_masks,
+)
 from l3.methods.rows import Row
 from l3.nets.look import CELLS, WIDTH, Look, Seen, mlp
 from l3.nets.mcan import answer_loss
@@ -54,7 +60,11 @@ class PaperAnswerer(Answerer[of.PaperAnswering]):
                 seen = self.look(scenes.looks, *scenes.extras)
                 return feature_leverage_loss(self.look, scenes.looks, seen, self.settings.align)
 
-        leverage(self.look, loss, len(target), self.settings, workspace)
+        leverage(self, self.look, loss, len(target), workspace)
+
+    @property
+    def decoder_parts(self) -> tuple[str, ...]:
+        return LOOK_DECODERS
 
     def _see(self, scenes: Scenes) -> tuple[Seen, Tensor]:
         seen = self.look(scenes.looks, *scenes.extras)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs
-from l3.methods.pixels import FEATURES, PixelModel
+from l3.methods.pixels import FEATURES, PixelModel, learn_to_draw
 from l3.methods.relations import relations_of
 from l3.nets import conv
 from l3.nets.ada_gvae import Gaussian
@@ -49,6 +49,13 @@ class PixelVae(PixelModel[S]):
             return Gaussian.from_head(self.head(self.features(pixels))).mean
 
         return self.each_image(means, inputs, workspace)
+
+    @property
+    def decoder_parts(self) -> tuple[str, ...]:
+        return ("decoder",)
+
+    def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
+        learn_to_draw(self, self.decoder, inputs, workspace)
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.decoder(latents).sigmoid()

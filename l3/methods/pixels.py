@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Model
-from l3.methods.loop import learn, optimise
+from l3.methods.loop import learn, learn_decoder, optimise
 from l3.methods.rows import Row, Table, frames, map_batches
 from l3.nets.alignment import Critic
-from l3.nets.conv import unit_pixels
+from l3.nets.conv import pixel_loss, unit_pixels
 from l3.nets.precision import fast_precision
 from l3.resuming import Stateful
 from l3.workspace import Workspace
@@ -48,6 +48,20 @@ class PixelModel(Model[S]):
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
         return ((frame,) for frame in frames(inputs, self.input_size, workspace))
+
+
+def learn_to_draw(model: Model, decoder: nn.Module, inputs: Inputs, workspace: Workspace) -> None:
+    """Fit `decoder`, from the model's latents to the logits of pixels."""
+    latents = model.predict(inputs, workspace)
+    rows = zip(latents, frames(inputs, model.input_size, workspace), strict=True)
+    table = Table(rows, len(inputs), workspace)
+
+    def loss(batch: Tensor) -> Tensor:
+        given, images = table[batch]
+        with fast_precision(workspace.device):
+            return pixel_loss(decoder(given), unit_pixels(images))
+
+    learn_decoder(decoder.parameters(), loss, len(inputs), model.settings, workspace)
 
 
 class PixelAdda(PixelModel[A]):

@@ -46,7 +46,7 @@ class RoleModel(Model[S]):
     def find_roles(self, source: Inputs, workspace: Workspace) -> tuple[list[Floats], list[Planes]]:
         """Gives the tokens and masks of the first few scenes."""
         scenes = _studied(source, workspace)
-        planes = [source.masks(row).coverage(SIDE, SIDE) for row in range(len(scenes[:TRACED]))]
+        planes = traced_planes(source)
         self.reader.fit(scenes, planes)
         return scenes[:TRACED], planes
 
@@ -69,7 +69,7 @@ class RoleModel(Model[S]):
         return tokens, present, narrow
 
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
-        remaining = _scenes(inputs, len(inputs), workspace)
+        remaining = scenes_of(inputs, len(inputs), workspace)
         while scenes := list(islice(remaining, CHUNK)):
             yield from zip(*self.reader(scenes), strict=True)
 
@@ -101,14 +101,19 @@ def perceptron(inputs: int, outputs: int) -> nn.Sequential:
     )
 
 
-def _scenes(inputs: Inputs, count: int, workspace: Workspace) -> Iterator[Floats]:
+def traced_planes(inputs: Inputs) -> list[Planes]:
+    """The masks of the first few scenes."""
+    return [inputs.masks(row).coverage(SIDE, SIDE) for row in range(min(len(inputs), TRACED))]
+
+
+def scenes_of(inputs: Inputs, count: int, workspace: Workspace) -> Iterator[Floats]:
     for index in range(count):
         yield tokens_of(inputs.image(index), inputs.masks(index))
         workspace.progress("Reading tokens", index + 1, count)
 
 
 def _studied(inputs: Inputs, workspace: Workspace) -> list[Floats]:
-    scenes = list(_scenes(inputs, min(len(inputs), STUDIED), workspace))
+    scenes = list(scenes_of(inputs, min(len(inputs), STUDIED), workspace))
     if not any(map(len, scenes)):
         raise InvalidDataset(
             "No image of this dataset has any mask, and the method 'l3' learns from masks alone. "

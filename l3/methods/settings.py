@@ -21,7 +21,13 @@ class Training(Settings):
     learning_rate: float = Field(1e-3, gt=0, le=1)
 
 
-class AdaGvae(Training):
+class Decoding(Training):
+    keep_decoder: bool = Field(
+        False, description="Whether the checkpoint keeps its decoder, which can draw source images."
+    )
+
+
+class AdaGvae(Decoding):
     latents: int = Field(10, ge=3, le=256, description="Latent dimensions.")
     beta: float = Field(1.0, ge=0, description="Weight of the KL term.")
     appearance: tuple[str, ...] = Field(
@@ -30,7 +36,7 @@ class AdaGvae(Training):
     )
 
 
-class LabelledVae(Training):
+class LabelledVae(Decoding):
     label_weight: float = Field(1000.0, gt=0, description="How hard latents follow their labels.")
 
 
@@ -43,7 +49,7 @@ class Backbone(Training):
     backbone: str = Field("facebook/dinov2-small", description="A pretrained model on the hub.")
 
 
-class Paper(Training, MaskSettings):
+class Paper(Decoding, MaskSettings):
     ADAPTABLE = MaskSettings.ADAPTABLE | {
         "adapt_steps",
         "adapt_learning_rate",

@@ -10,9 +10,16 @@ from torch import Tensor
 
 from l3.methods import settings as of
 from l3.methods.base import Inputs
-from l3.methods.loop import learn, optimise
+from l3.methods.loop import learn, learn_decoder, optimise
 from l3.methods.relations import relations_of
-from l3.methods.role_model import GRAIN, Disturbance, RoleModel, perceptron
+from l3.methods.role_model import (
+    GRAIN,
+    Disturbance,
+    RoleModel,
+    perceptron,
+    scenes_of,
+    traced_planes,
+)
 from l3.methods.rows import Row, Table, map_batches
 from l3.nets.ada_gvae import Gaussian, prior_kl
 from l3.resuming import Schedule
@@ -23,6 +30,10 @@ from l3.workspace import Workspace
 
 FEWEST_TRACED = 10
 """The mean of fewer masks would show one image's."""
+IMAGES_PER_LATENT = 10
+"""With fewer, the decoder of tokens would recall single scenes, and not how scenes vary."""
+SMALL_SOURCE = "small_source"
+"""The key in `built_with` of a model whose source had fewer."""
 OFFSET_ROUNDS = 4
 KEPT = 0.5
 """Of the source's encoder. Tuned without pairs, it would forget some of what they taught."""
@@ -49,6 +60,8 @@ class TokenVae(RoleModel[of.Tokens]):
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         self._trace(*self.find_roles(source, workspace))
+        if len(source) < IMAGES_PER_LATENT * self.relations.latents:
+            self.built_with[SMALL_SOURCE] = True
         table = Table(self._rows(source, workspace), len(source), workspace)
         disturb = Disturbance(self.reader.source, workspace.device)
         # Judged finely from the start, a far-off number passes for an outlier and is never learnt.
@@ -75,7 +88,7 @@ class TokenVae(RoleModel[of.Tokens]):
         if self.source_encoder:
             self.encoder.load_state_dict(self.source_encoder.state_dict())
         # Where one number is narrow, the decoder's own error there would pass for an offset.
-        if len(tokens) >= TRUSTED_FROM and not narrow.any():
+        if self._decodes_tokens and len(tokens) >= TRUSTED_FROM and not narrow.any():
             self._remove_biases(tokens, present)
             if isinstance(self.settings, of.TokenVae):
                 self._tune(tokens - self.biases, present, self.settings, workspace)
@@ -121,6 +134,29 @@ class TokenVae(RoleModel[of.Tokens]):
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return map_batches(self._means, self._rows(inputs, workspace), workspace)
+
+    @property
+    def decoder_parts(self) -> tuple[str, ...]:
+        """Adaptation needs the decoder of tokens, which draws nothing without the silhouettes."""
+        return ("silhouettes", "decoder") if SMALL_SOURCE in self.built_with else ("silhouettes",)
+
+    @property
+    def _decodes_tokens(self) -> bool:
+        return self.has_decoder or "decoder" not in self.decoder_parts
+
+    def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
+        planes = traced_planes(inputs)
+        self._trace(list(scenes_of(inputs, len(planes), workspace)), planes)
+        if self._decodes_tokens:
+            return
+        table = Table(self._rows(inputs, workspace), len(inputs), workspace)
+
+        def loss(batch: Tensor) -> Tensor:
+            tokens, present = table[batch]
+            decoded = self.decoder(self._means(tokens, present)).view_as(tokens)
+            return _misfit(decoded - tokens, present)
+
+        learn_decoder(self.decoder.parameters(), loss, len(inputs), self.settings, workspace)
 
     def decode(self, latents: Tensor) -> Tensor:
         source = self.reader.source

@@ -13,6 +13,7 @@ import l3
 from l3.checkpoint import Checkpoint, weights_digest
 from l3.data.dataset import Dataset
 from l3.errors import InvalidCheckpoint, InvalidDataset, InvalidSettings
+from l3.report.decoders import with_decoders
 from l3.report.pictures import draw_results
 from l3.workspace import Workspace
 
@@ -248,6 +249,7 @@ def test_a_format_1_checkpoint_still_predicts_the_same(tmp_path):
 
 def test_reconstructions_show_the_source_look_of_a_target_image(trained, source, target, tmp_path):
     adapted = l3.adapt(trained, target)
+    trained, adapted = with_decoders(trained, adapted, source, target, Workspace())
     inputs = l3.engine.checkpoint_inputs(adapted, target, range(8), Workspace())
     clean = Dataset.scan(write_shapes(tmp_path / "clean", 8, seed=2))
     for row, painted in enumerate(adapted.model.reconstruct(inputs, Workspace())):

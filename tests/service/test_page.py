@@ -136,9 +136,8 @@ def test_sliders_and_the_causal_graph(site, page, tmp_path):
     table.write_text(
         "\n".join([f"{header},shadow", *(f"{r},{int(r[-1]) + int(r[-3])}" for r in rows)])
     )
-    trained = l3.train(
-        table.parent, "causal", "source-only", {"steps": 200, "mechanism_steps": 300}
-    )
+    settings = {"steps": 200, "mechanism_steps": 300, "keep_decoder": True}
+    trained = l3.train(table.parent, "causal", "source-only", settings)
     try_model(page, site[0], trained, table.parent / "images/000.png", tmp_path)
     expect(page.locator("line.edge")).to_have_count(len(trained.manifest.graph))
     assert ["x", "shadow"] in trained.manifest.graph

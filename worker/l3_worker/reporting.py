@@ -1,6 +1,7 @@
 """An experiment's last step: its steps have done the work, and what is left is to show it."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from l3.engine import assess
 from l3.report.answers import draw_answers
 from l3.report.charts import draw_graphs, draw_noise, draw_scores
 from l3.report.classes import write_classes
+from l3.report.decoders import with_decoders
 from l3.report.pictures import draw_results
 from l3.report.summary import summarise, write_summary
 from l3.report.traversals import draw_traversals
@@ -40,9 +42,18 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
     final = {name: pair[1] for name, pair in pairs.items()}
     first = next(iter(final.values()))
 
+    @cache
+    def shown() -> dict[str, tuple[Checkpoint, Checkpoint]]:
+        return {
+            name: with_decoders(*pair, source, target, workspace) for name, pair in pairs.items()
+        }
+
+    def traversals(out: Path) -> None:
+        draw_traversals({name: pair[1] for name, pair in shown().items()}, target, out, workspace)
+
     drawings: dict[str, Callable[[Path], list[str] | None]] = {}
     if not source.index.feature_width:
-        drawings["results.png"] = lambda out: draw_results(pairs, source, target, out, workspace)
+        drawings["results.png"] = lambda out: draw_results(shown(), source, target, out, workspace)
         if source.questions and catalog.find_task(spec.task).asks:
             drawings["answers.png"] = lambda out: draw_answers(
                 final, source, target, out, workspace
@@ -52,7 +63,7 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
     if lines:
         drawings["scores.png"] = lambda out: draw_scores(lines, out)
     if first.task.spread:
-        drawings["traversals.png"] = lambda out: draw_traversals(final, target, out, workspace)
+        drawings["traversals.png"] = traversals
     if first.manifest.graph is not None:
         factors, true = list(first.manifest.labels), source.index.graph
         learnt = {name: checkpoint.manifest.graph or [] for name, checkpoint in final.items()}

@@ -19,6 +19,9 @@ import {
 } from "./dom.js";
 import { datasetNames } from "./experiments.js";
 
+const NO_DECODER =
+  "This checkpoint keeps no decoder, because a decoder can draw the source's images. " +
+  "For sliders that move its latents, train with the setting keep_decoder=true.";
 const REACH = 2.5;
 
 const titleOf = ({ method, parent, manifest }) =>
@@ -84,7 +87,11 @@ export async function model(id) {
       row.grad_cam && heat(row.grad_cam),
       row.regions && boxes(row.regions),
     );
-    const decoded = row.latents && (await sliders(id, row.latents, guarded));
+    const decoded =
+      row.latents &&
+      (manifest.settings.keep_decoder === false
+        ? el("p", {}, NO_DECODER)
+        : await sliders(id, row.latents, guarded));
     fill(
       shown,
       el(
