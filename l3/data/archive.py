@@ -2,6 +2,7 @@
 
 import errno
 import lzma
+import os
 import shutil
 import stat
 import tarfile
@@ -11,8 +12,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO, Any, cast
 
 from l3.data.files import is_junk
 from l3.errors import InvalidDataset
@@ -68,6 +69,29 @@ def unpack(
         if existed:
             folder.mkdir()
         raise
+
+
+def extract_tree(archive: Path, folder: Path) -> None:
+    """Unpack a tar of l3's own, whole: with hidden files, empty folders and times, and no limits.
+
+    `extractall` has a safe filter only from Python 3.11.4, and Debian 12 has 3.11.2.
+    """
+    files: set[str] = set()
+    with tarfile.open(archive) as tar:
+        for info in tar:
+            name = PurePosixPath(info.name)
+            if name.anchor or ".." in name.parts:
+                raise InvalidDataset(f"The archive's {info.name!r} points outside it.")
+            path = folder / name
+            if info.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+            # A hard link to an earlier file is read from the archive, and becomes a copy.
+            elif info.isreg() or (info.islnk() and info.linkname in files):
+                _write(cast(IO[bytes], tar.extractfile(info)), path, info.name)
+                os.utime(path, (info.mtime, info.mtime))
+                files.add(info.name)
+            else:
+                raise InvalidDataset(f"The archive's {info.name!r} is a link or a special file.")
 
 
 def _unpack(archive: Path, folder: Path, limits: Limits, progress: Progress) -> None:

@@ -1,4 +1,5 @@
 import io
+import os
 import stat
 import tarfile
 import zipfile
@@ -135,3 +136,44 @@ def test_other_files(refused):
 
 def test_a_tar_that_holds_a_zip_is_read_as_a_tar(unpack):
     assert list(unpack(tarred({"inner.zip": zipped({"a": b"1"})}))) == ["inner.zip"]
+
+
+def test_a_tree_of_l3_s_own_comes_back_whole(tmp_path):
+    tree, out = tmp_path / "tree", tmp_path / "out"
+    (tree / "empty").mkdir(parents=True)
+    for name in (".hidden", "back\\slash", "a"):
+        (tree / name).write_text(name)
+    (tree / "linked").hardlink_to(tree / "a")
+    os.utime(tree / "a", (5, 5))
+    with tarfile.open(tmp_path / "tree.tar", "w") as file:
+        file.add(tree, ".")
+    archive.extract_tree(tmp_path / "tree.tar", out)
+    assert {path.name: path.is_dir() or path.read_text() for path in out.iterdir()} == {
+        "empty": True,
+        ".hidden": ".hidden",
+        "back\\slash": "back\\slash",
+        "a": "a",
+        "linked": "a",
+    }
+    assert (out / "a").stat().st_mtime == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("../beside", tarfile.REGTYPE),
+        ("{}/beside", tarfile.REGTYPE),
+        ("../beside", tarfile.DIRTYPE),
+        ("link", tarfile.SYMTYPE),
+        ("link", tarfile.LNKTYPE),
+        ("pipe", tarfile.FIFOTYPE),
+    ],
+)
+def test_a_tree_reaches_nothing_outside_its_folder(name, kind, tmp_path):
+    (tmp_path / "secret").write_text("secret")
+    info = tarfile.TarInfo(name.format(tmp_path))
+    info.type, info.linkname = kind, "../secret"
+    (tmp_path / "tree.tar").write_bytes(tarred({info: b""}))
+    with pytest.raises(InvalidDataset, match=r"outside|link or a special file"):
+        archive.extract_tree(tmp_path / "tree.tar", tmp_path / "out")
+    assert {path.name for path in tmp_path.rglob("*")} == {"secret", "tree.tar"}
