@@ -9,12 +9,9 @@ from typing import Self
 
 import torch
 
+from l3.gpus import check_gpu, default_device
 from l3.progress import Progress, silent
 from l3.resuming import Resumption
-
-
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,7 @@ class Workspace:
     cache: Path | None = None
     """Where masks and features are kept. With none, they are kept in memory."""
     device: torch.device = field(default_factory=default_device)
+    """By default a GPU that works, or else the CPU. A GPU that is named must work."""
     progress: Progress = silent
     losses: Callable[[float], None] = lambda loss: None
     """Hears each training step's loss, just before its progress."""
@@ -33,6 +31,8 @@ class Workspace:
         # Notebooks pass strings.
         object.__setattr__(self, "cache", self.cache and Path(self.cache))
         object.__setattr__(self, "device", torch.device(self.device))
+        if self.device.type == "cuda":
+            check_gpu(self.device)
 
     def pause_if_asked(self) -> None:
         """For places where all work so far is in the cache."""

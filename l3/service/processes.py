@@ -80,6 +80,8 @@ def _deaf_to_interrupts() -> Iterator[None]:
 
 def _main(function: str, *arguments: Any) -> None:
     os.dup2(2, 1)  # Standard output belongs to `--json`.
+    # The fork is done. With this, optimisers would try a GPU whose driver is too old, and fail.
+    os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     pkgutil.resolve_name(function)(*arguments)
 

@@ -1,10 +1,15 @@
 """The devices that jobs run on. Only a child process asks torch what there is."""
 
+import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from l3.service.errors import Misconfigured
 from l3.service.processes import Child
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -15,24 +20,61 @@ class Device:
     """Its share of the cores, where several workers have them."""
 
 
+@dataclass(frozen=True)
+class Unusable:
+    """Stands for a GPU that torch cannot use."""
+
+    why: str
+
+
 def find_devices(wanted: str | None) -> list[Device]:
-    """Those named, as in `0,1` or `cpu,cpu`; by default every GPU, or else the CPU."""
-    names = (wanted or "").lower().replace(",", " ").split()
-    gpus: list[str] = []
-    if set(names) != {"cpu"}:
-        child = Child("l3_worker.placing:describe_gpus", engine=True)
-        try:
-            gpus = child.pipe.recv()
-        finally:
-            child.kill()
+    """Those named, as in `0,1` or `cpu,cpu`; by default every GPU that works, or else the CPU."""
+    names = _full_names((wanted or "").lower().replace(",", " ").split())
+    gpus = [] if set(names) == {"cpu"} else _try_gpus(names)
     return choose_devices(names, gpus, len(os.sched_getaffinity(0)))
 
 
-def choose_devices(names: list[str], gpus: list[str], cores: int) -> list[Device]:
-    known = {f"cuda:{index}": description for index, description in enumerate(gpus)}
-    names = [f"cuda:{name}" if name.isdecimal() else name for name in names] or [*known] or ["cpu"]
-    threads = max(1, cores // len(names)) if len(names) > 1 else None
+def choose_devices(names: list[str], gpus: Sequence[str | Unusable], cores: int) -> list[Device]:
+    """`gpus` has each GPU's description, in torch's order."""
+    found = {f"cuda:{index}": gpu for index, gpu in enumerate(gpus)}
+    known = {name: gpu for name, gpu in found.items() if isinstance(gpu, str)}
+    problems = {name: gpu.why for name, gpu in found.items() if isinstance(gpu, Unusable)}
+    chosen = _full_names(names) or [*known] or ["cpu"]
+    threads = max(1, cores // len(chosen)) if len(chosen) > 1 else None
     known["cpu"] = f"{threads or cores} of {cores} cores"
-    for name in set(names) - known.keys():
-        raise Misconfigured(f"There is no device {name!r} here. Choose from: {', '.join(known)}.")
-    return [Device(name, known[name], threads) for name in names]
+    for name in chosen:
+        if name not in known:
+            why = problems.get(name, f"There is no device {name!r} here.")
+            raise Misconfigured(f"{why} Choose from: {', '.join(known)}.")
+    if problems and not names:
+        log.warning("%s l3 goes on with %s.", " ".join(problems.values()), ", ".join(chosen))
+    return [Device(name, known[name], threads) for name in chosen]
+
+
+def _full_names(names: list[str]) -> list[str]:
+    return [f"cuda:{name}" if name.isdecimal() else name for name in names]
+
+
+def _try_gpus(names: list[str]) -> list[str | Unusable]:
+    """Each in a process of its own, all at once, since a bad driver can crash its caller."""
+    count = _answer(Child("l3_worker.probing:count_gpus", engine=True), "the GPUs")
+    if isinstance(count, Unusable):
+        return [count]
+    gpus = [f"cuda:{index}" for index in range(count)]
+    # A GPU that was not named may be someone else's, and is left alone.
+    children = {
+        name: Child("l3_worker.probing:describe_gpu", name, engine=True)
+        for name in gpus
+        if name in names or not names
+    }
+    return [_answer(children[name], name) if name in children else "" for name in gpus]
+
+
+def _answer(child: Child, subject: str) -> Any:
+    try:
+        return child.pipe.recv()
+    except EOFError:
+        return Unusable(f"The process that tried {subject} {child.cause_of_death()}.")
+    finally:
+        child.kill()
+        child.pipe.close()
