@@ -54,6 +54,7 @@ def masks(
     as_json: of.Json = False,
 ) -> None:
     """Write a folder's masks to masks.jsonl, with a preview picture."""
+    from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
     from l3.service.checks import with_local_paths
 
@@ -61,12 +62,14 @@ def masks(
         sets, preset=preset, segmenter=segmenter, segmenter_weights=weights, max_masks=max_masks
     )
     settings = MaskSettings.parse({"max_masks": 100, **with_local_paths(given)})
-    of.check_out(out, folder)
+    output = OutFolder(out, "masks", [folder], of.files_named(given))
+    names = {"masks": "masks.jsonl", "preview": "preview.png"}
+    output.check(names.values())
     dataset = dataset_at(folder)
     from l3.cli import direct
 
-    report = direct.masks(dataset, settings, out, sample)
-    files = {"masks": str(out / "masks.jsonl"), "preview": str(out / "preview.png")}
+    report = direct.masks(dataset, settings, output, sample)
+    files = {key: str(output.path_of(name)) for key, name in names.items()}
     if as_json:
         print_json(report.model_dump(mode="json") | files)
     if audit := report.segmenter.audit:
@@ -89,11 +92,11 @@ def scenes(
     as_json: of.Json = False,
 ) -> None:
     """Render a labelled dataset."""
+    from l3.cli.destinations import new_dataset
     from l3.scenes import write_scenes
 
-    of.check_out(out)
-    with Bars() as bars:
-        look = write_scenes(kind, look, count, seed, out, bars)
+    with new_dataset(out) as folder, Bars() as bars:
+        look = write_scenes(kind, look, count, seed, folder, bars)
     if as_json:
         print_json({"out": str(out), "kind": kind, "look": look, "count": count, "seed": seed})
     say(f"Wrote {count} scenes to {out}.")
@@ -108,13 +111,13 @@ def mpi3d(
     as_json: of.Json = False,
 ) -> None:
     """Draw a labelled dataset from MPI3D. The same rows are held out in every look."""
+    from l3.cli.destinations import new_dataset
     from l3.cli.inputs import check_exists
     from l3.data.mpi3d import write_sample
 
     check_exists(file)
-    of.check_out(out)
-    with Bars() as bars:
-        write_sample(file, count, seed, out, bars)
+    with new_dataset(out) as folder, Bars() as bars:
+        write_sample(file, count, seed, folder, bars)
     if as_json:
         print_json({"out": str(out), "count": count, "seed": seed})
     say(f"Wrote {count} images to {out}.")

@@ -8,9 +8,9 @@ from typing import Any
 from l3 import engine
 from l3.cache import holding
 from l3.checkpoint import Checkpoint
+from l3.cli.destinations import OutFile, OutFolder
 from l3.cli.output import Bars
 from l3.data.dataset import Dataset
-from l3.folders import filling
 from l3.manifest import Manifest
 from l3.report.classes import write_classes
 from l3.report.weights import write_weights
@@ -31,7 +31,7 @@ def train(
     settings: dict[str, Any],
     seed: int,
     hold_out: bool,
-    out: Path,
+    out: OutFile,
 ) -> Manifest:
     with _workspace() as workspace:
         trained = engine.train(
@@ -44,8 +44,7 @@ def train(
             seed=seed,
             workspace=workspace,
         )
-    trained.save(out)
-    return trained.manifest
+    return _saved(trained, out)
 
 
 def adapt(
@@ -58,7 +57,7 @@ def adapt(
     seed: int,
     noise: int,
     hold_out: bool,
-    out: Path,
+    out: OutFile,
 ) -> Manifest:
     checkpoint = Checkpoint.load(file)
     with _workspace() as workspace:
@@ -74,8 +73,7 @@ def adapt(
             hold_out=hold_out,
             workspace=workspace,
         )
-    adapted.save(out)
-    return adapted.manifest
+    return _saved(adapted, out)
 
 
 def evaluate(
@@ -84,7 +82,7 @@ def evaluate(
     standard_split: bool,
     noise: int,
     weights: Path | None,
-    out: Path | None,
+    out: OutFolder | None,
 ) -> dict[str, Any]:
     checkpoint = Checkpoint.load(file, weights)
     with _workspace() as workspace:
@@ -104,27 +102,30 @@ def evaluate(
         document["confusion"] = confusion.counts.tolist()
         document["warnings"] = confusion.warnings
         if out:
-            with filling(out) as scratch:
-                document["files"] = write_classes({manifest.method: confusion}, scratch)
+            with out.filling() as scratch:
+                names = write_classes({manifest.method: confusion}, scratch)
+            document["files"] = [out.written[name] for name in names]
     return document
 
 
 def import_weights(
     weights: Path, arch: str, classes: list[str], preprocessing: dict[str, Any], out: Path
 ) -> Manifest:
-    imported = engine.import_weights(weights, arch, classes, preprocessing)
-    imported.save(out)
-    return imported.manifest
+    output = OutFile(out, weights)
+    return _saved(engine.import_weights(weights, arch, classes, preprocessing), output)
 
 
 def export(file: Path, weights: Path | None, out: Path, *, as_onnx: bool) -> None:
-    (engine.export_onnx if as_onnx else engine.export_bundle)(Checkpoint.load(file, weights), out)
+    write = engine.export_onnx if as_onnx else engine.export_bundle
+    with OutFile(out, file, weights).writing() as path:
+        write(Checkpoint.load(file, weights), path)
 
 
-def image_weights(file: Path, source: Dataset, out: Path) -> list[str]:
+def image_weights(file: Path, source: Dataset, out: OutFolder) -> list[Path]:
     checkpoint = Checkpoint.load(file)
-    with filling(out) as scratch:
-        return write_weights(checkpoint, source, scratch)
+    with out.filling() as scratch:
+        names = write_weights(checkpoint, source, scratch)
+    return [out.path_of(name) for name in names]
 
 
 def predict(
@@ -144,9 +145,17 @@ def predict(
         }
 
 
-def masks(dataset: Dataset, settings: MaskSettings, out: Path, sample: int | None) -> MaskReport:
-    with _workspace() as workspace:
-        return write_masks(dataset, settings, workspace, out, sample)
+def masks(
+    dataset: Dataset, settings: MaskSettings, out: OutFolder, sample: int | None
+) -> MaskReport:
+    with _workspace() as workspace, out.filling() as scratch:
+        return write_masks(dataset, settings, workspace, scratch, sample)
+
+
+def _saved(checkpoint: Checkpoint, out: OutFile) -> Manifest:
+    with out.writing() as path:
+        checkpoint.save(path)
+    return checkpoint.manifest
 
 
 @contextmanager

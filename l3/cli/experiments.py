@@ -1,6 +1,7 @@
 """`l3 run`, `experiment` and `demo`: an experiment through the service, saved to a folder."""
 
 import shutil
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Any
 
 from l3 import catalog
 from l3.cli.describing import overlap_lines, summary_of
+from l3.cli.destinations import OutFolder
 from l3.cli.inputs import check_exists
-from l3.cli.options import check_out
 from l3.cli.output import (
     Bars,
     print_json,
@@ -18,14 +19,15 @@ from l3.cli.output import (
     say,
     say_absent,
 )
-from l3.cli.saving import save
+from l3.cli.ownership import RUN
+from l3.cli.saving import CHECKPOINTS, check_clashes, save
 from l3.cli.serving import embedded
 from l3.cli.unfinished import Record, Unfinished, fingerprint, unfinished_run
 from l3.client import Client, JobFailed, ServiceError
 from l3.errors import InvalidSettings
-from l3.folders import filling
 from l3.scenes import demo as recipe
 from l3.scenes import write_scenes
+from l3.scratch import scratch_folder
 from l3.service.checks import experiment_variants, with_local_paths
 from l3.service.processes import preload_engine
 from l3.service.settings import ServiceSettings
@@ -42,26 +44,27 @@ class Where:
     as_json: bool
 
 
-def carry_out(spec: ExperimentSpec, data: Path, where: Where) -> None:
-    """The spec names its datasets by their paths from `data`."""
+def carry_out(spec: ExperimentSpec, data: Path, where: Where, inputs: Sequence[Path] = ()) -> None:
+    """The spec names its datasets by their paths from `data`. `inputs` are other files it reads."""
     service = ServiceSettings.from_environment()
     spec = _checked(service, spec, where)
     for path in _paths(spec, data).values():
         check_exists(path)
-        check_out(where.out, path)
+    out = OutFolder(where.out, RUN, list(_paths(spec, data).values()), inputs)
+    check_clashes(spec, out)
     with unfinished_run(service, where.out) as run:
         asked = fingerprint(spec, _paths(spec, data).values())
         if service.url is None and not run.find(asked):
             shutil.rmtree(run.folder, ignore_errors=True)
         with _connected(service, run, where) as client:
-            datasets, job = _finished(client, service.url is None, spec, data, run, asked)
-            document = save(client, job, datasets, where.out) if job.checkpoints else {}
+            datasets, job = _finished(client, service.url is None, spec, data, run, asked, out)
+            document = save(client, job, datasets, out) if job.checkpoints else {}
             _let_go(client, run)
     if job.status != "succeeded":
         if job.checkpoints:
             say(f"The steps that did finish are in {where.out}.")
         raise JobFailed(job)
-    _show(spec, job, datasets, document, where)
+    _show(spec, job, datasets, document, out, where.as_json)
 
 
 def demo(
@@ -78,11 +81,13 @@ def demo(
         task=recipe.TASK, methods=methods, seeds=seeds, settings=settings
     )
     _checked(ServiceSettings.from_environment(), spec, where)
-    check_out(where.out)
+    out = OutFolder(where.out, RUN)
+    check_clashes(spec, out)
+    out.check_folder("scenes")
     preload_engine()  # It loads while scenes render.
     with Bars() as bars:
         source, target = (
-            _scenes(look, count or default_count, seed, where.out, bars)
+            _scenes(look, count or default_count, seed, out.path, bars)
             for look, default_count, seed in (recipe.SOURCE, recipe.TARGET)
         )
     spec = spec.model_copy(update={"source": source.name, "target": target.name})
@@ -119,18 +124,26 @@ def _scenes(look: str, count: int, seed: int, out: Path, bars: Bars) -> Path:
     """Rendered once for each folder: a finished set is used again."""
     folder = out / "scenes" / f"{look}-{count}-seed{seed}"
     if not folder.exists():
-        with filling(folder.parent) as scratch:
-            write_scenes("arm", look, count, seed, scratch / folder.name, bars)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(folder.parent) as scratch:
+            write_scenes("arm", look, count, seed, scratch, bars)
+            scratch.rename(folder)
     return folder
 
 
 def _finished(
-    client: Client, embedded: bool, spec: ExperimentSpec, data: Path, run: Unfinished, asked: str
+    client: Client,
+    embedded: bool,
+    spec: ExperimentSpec,
+    data: Path,
+    run: Unfinished,
+    asked: str,
+    out: OutFolder,
 ) -> tuple[dict[str, DatasetView], JobView]:
     with Bars() as bars:
         if not (record := _taken_up(client, run.find(asked))):
             _let_go(client, run)
-            run.keep(record := _submitted(client, embedded, spec, data, asked, bars))
+            run.keep(record := _submitted(client, embedded, spec, data, asked, out, bars))
         datasets = {name: client.dataset(id) for name, id in record.datasets.items()}
         try:
             return datasets, _follow(client, record.job, bars)
@@ -159,7 +172,13 @@ def _taken_up(client: Client, record: Record | None) -> Record | None:
 
 
 def _submitted(
-    client: Client, in_place: bool, spec: ExperimentSpec, data: Path, asked: str, bars: Bars
+    client: Client,
+    in_place: bool,
+    spec: ExperimentSpec,
+    data: Path,
+    asked: str,
+    out: OutFolder,
+    bars: Bars,
 ) -> Record:
     ids: dict[str, str] = {}
     with ExitStack() as undo:
@@ -171,6 +190,8 @@ def _submitted(
             ids[name] = dataset.id
             if dataset.report:
                 say(f"{name}: {summary_of(dataset.report)}")
+            if name == spec.all_directions[0].target and dataset.labelled:
+                check_clashes(spec, out, labelled_target=True)
         for way in spec.all_directions:
             for line in overlap_lines(client.overlap(ids[way.source], ids[way.target])):
                 say(line)
@@ -203,13 +224,14 @@ def _show(
     job: JobView,
     datasets: dict[str, DatasetView],
     document: dict[str, Any],
-    where: Where,
+    out: OutFolder,
+    as_json: bool,
 ) -> None:
-    out, directions = where.out, spec.all_directions
-    if where.as_json:
+    directions = spec.all_directions
+    if as_json:
         print_json(document)
     elif len(directions) > 1:
-        print((out / "table.md").read_text(encoding="utf-8"))
+        print(out.path_of("table.md").read_text(encoding="utf-8"))
     else:
         print_scores(document["metrics"])
     for way in spec.all_directions:
@@ -221,7 +243,8 @@ def _show(
                 lack = "too few held-out images" if labelled else "no labels"
                 which = f"{domain} {name}" if len(directions) > 1 else domain
                 say(f"The {which} is not scored: it has {lack}.")
-    say(f"Wrote {', '.join(['metrics.json', 'checkpoints/', *job.files])} to {out}.")
+    files = [name for name in out.written.values() if "/" not in name]
+    say(f"Wrote {', '.join([f'{CHECKPOINTS}/', *files])} to {out.path}.")
 
 
 def _follow(client: Client, id: str, bars: Bars) -> JobView:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.cli.destinations import OutFolder
+from l3.cli.inputs import picture_names
 from l3.data.images import opened, read_file, read_image
 from l3.drawing import heat_overlay
 from l3.engine import Checkpoint, Predictor
 from l3.errors import InvalidImage
-from l3.folders import filling
 from l3.metrics.attention import CENTRE, rank_correlation
 from l3.progress import Progress
 
@@ -23,23 +24,23 @@ def explain(
     images: Mapping[str, Path],
     label: str | None,
     maps: Mapping[str, Path],
-    out: Path,
+    out: OutFolder,
     progress: Progress,
 ) -> list[dict[str, Any]]:
     predictor, rows = Predictor(Checkpoint.load(file)), []
-    with filling(out) as scratch:
+    pictures = picture_names(images)
+    with out.filling() as scratch:
         for done, (name, path) in enumerate(images.items(), 1):
             image = read_image(read_file(path, name), name)
             (row,) = predictor.explain([image], label)
-            picture = f"{done:0{len(str(len(images)))}}-{path.stem[:100]}.png"
-            heat_overlay(image, row["grad_cam"]).save(scratch / picture)
+            heat_overlay(image, row["grad_cam"]).save(scratch / pictures[name])
             if maps:
                 attention = _read_map(maps[name])
                 row["rank_correlation"] = rank_correlation(row["grad_cam"], attention)
                 row["centre_correlation"] = rank_correlation(CENTRE, attention)
-            rows.append({"file_name": name, **row, "picture": str(out / picture)})
+            rows.append({"file_name": name, **row})
             progress("Explaining", done, len(images))
-    return rows
+    return [row | {"picture": str(out.path_of(pictures[row["file_name"]]))} for row in rows]
 
 
 def _read_map(path: Path) -> NDArray[np.float32]:

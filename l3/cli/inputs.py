@@ -56,6 +56,15 @@ def name_of(image: Path, paths: list[Path]) -> str:
     return str(image.relative_to(paths[0]) if len(paths) == 1 and paths[0].is_dir() else image)
 
 
+def picture_names(images: Mapping[str, Path]) -> dict[str, str]:
+    """The file that `l3 explain` draws for each image."""
+    digits = len(str(len(images)))
+    return {
+        name: f"{number:0{digits}}-{path.stem[:100]}.png"
+        for number, (name, path) in enumerate(images.items(), 1)
+    }
+
+
 def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> list[Dataset]:
     """Checks every file before the first is segmented, which may take hours in all."""
     with Bars() as bars:

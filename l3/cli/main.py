@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs, so that help and refusals come at once."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from statistics import fmean
@@ -27,6 +26,7 @@ from l3.cli.output import (
 from l3.errors import InvalidSettings, L3Error
 from l3.service.errors import describe
 from l3.settings import MAX_NOISE
+from l3.signals import stop_as_on_ctrl_c
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -100,7 +100,8 @@ def run(
         noise=noise or [],
         settings=settings,
     )
-    experiments.carry_out(spec, Path(), experiments.Where(out, devices, as_json))
+    where = experiments.Where(out, devices, as_json)
+    experiments.carry_out(spec, Path(), where, of.files_named(settings, shares))
 
 
 @app.command()
@@ -115,7 +116,8 @@ def experiment(
     from l3.cli import experiments
     from l3.cli.recipes import read_recipe
 
-    experiments.carry_out(read_recipe(recipe), data, experiments.Where(out, devices, as_json))
+    where = experiments.Where(out, devices, as_json)
+    experiments.carry_out(read_recipe(recipe), data, where, [recipe])
 
 
 @app.command()
@@ -135,6 +137,7 @@ def train(
 ) -> None:
     """Train on a labelled source."""
     from l3 import catalog
+    from l3.cli.destinations import OutFile
     from l3.cli.inputs import dataset_at, optional_dataset_at
     from l3.service.checks import with_local_paths
 
@@ -143,14 +146,14 @@ def train(
     named = {"columns": of.listed(column), "angles": of.listed(angle)}
     settings = with_local_paths(of.read_settings(sets, backbone=backbone, **named))
     chosen = catalog.train_settings(task, method, settings)
-    of.check_out(out, file=True)
+    output = OutFile(out, folder, target, *of.files_named(settings))
     dataset = dataset_at(folder)
     beside = optional_dataset_at(target)
     catalog.training_labels(task, dataset, chosen)
 
     from l3.cli import direct
 
-    trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, out)
+    trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, output)
     report_checkpoint(trained, out, as_json)
 
 
@@ -174,6 +177,7 @@ def adapt(
 ) -> None:
     """Adapt a checkpoint to a target. Its labels are never read."""
     from l3 import catalog
+    from l3.cli.destinations import OutFile
     from l3.cli.inputs import dataset_at, optional_dataset_at
     from l3.manifest import read_manifest
     from l3.service.checks import with_local_paths
@@ -185,7 +189,7 @@ def adapt(
     catalog.adapt_settings(manifest, method, settings)
     catalog.check_source_given(manifest.task, method, source is not None)
     catalog.check_noise(manifest.task, noise)
-    of.check_out(out, file=True)
+    output = OutFile(out, checkpoint, folder, source, check, *of.files_named(settings, shares))
     seed = manifest.seed if seed is None else seed
     dataset = dataset_at(folder)
     beside = optional_dataset_at(source)
@@ -196,7 +200,7 @@ def adapt(
     from l3.cli import direct
 
     adapted = direct.adapt(
-        checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, out
+        checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, output
     )
     said = adapted.model_dump()
     say_shift(method, said["shift"])
@@ -221,20 +225,23 @@ def evaluate(
 ) -> None:
     """Score a checkpoint on a labelled dataset."""
     from l3 import catalog
+    from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
     from l3.manifest import read_manifest
 
     manifest = read_manifest(checkpoint)
+    output = None
     if out:
         if manifest.task != "classify":
             raise InvalidSettings("Only `classify` has classes to write. Leave --out out.")
-        of.check_out(out, folder)
+        output = OutFolder(out, "evaluate", [folder], [checkpoint, weights])
+        output.check(["classes.csv", "confusion.csv", "confusion.png"])
     dataset = dataset_at(folder)
     catalog.checkpoint_labels(manifest, dataset)
 
     from l3.cli import direct
 
-    document = direct.evaluate(checkpoint, dataset, standard_split, noise, weights, out)
+    document = direct.evaluate(checkpoint, dataset, standard_split, noise, weights, output)
     if as_json:
         print_json(document)
     else:
@@ -296,19 +303,21 @@ def explain(
 ) -> None:
     """Grad-CAM: where each image speaks for its class."""
     from l3 import catalog
-    from l3.cli.inputs import images_at, match_maps, name_of, unpacked
+    from l3.cli.destinations import OutFolder
+    from l3.cli.inputs import images_at, match_maps, name_of, picture_names, unpacked
     from l3.manifest import read_manifest
 
     catalog.check_explained(manifest := read_manifest(checkpoint), label)
+    output = OutFolder(out, "explain", [*paths, attention], [checkpoint])
     paths = unpacked(paths, manifest)
     images = {name_of(image, paths): image for path in paths for image in images_at(path)}
     maps = match_maps(images, attention) if attention else {}
-    of.check_out(out, *paths, *([attention] if attention else []))
+    output.check(picture_names(images).values())
 
     from l3.cli import explaining
 
     with Bars() as bars:
-        rows = explaining.explain(checkpoint, images, label, maps, out, bars)
+        rows = explaining.explain(checkpoint, images, label, maps, output, bars)
     scores = ("rank_correlation", "centre_correlation") if maps else ()
     means = {name: fmean(row[name] for row in rows) for name in scores}
     if as_json:
@@ -324,15 +333,17 @@ def weights(
     checkpoint: of.CheckpointFile, folder: of.Folder, out: of.OutFolder, as_json: of.Json = False
 ) -> None:
     """Show which of its source's images dcdan weighted most and least."""
+    from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
     from l3.manifest import read_manifest
 
     read_manifest(checkpoint)
-    of.check_out(out, folder)
+    output = OutFolder(out, "weights", [folder], [checkpoint])
+    output.check(["weights.csv", "weights.png"])
     source = dataset_at(folder)
     from l3.cli import direct
 
-    files = [str(out / name) for name in direct.image_weights(checkpoint, source, out)]
+    files = [str(file) for file in direct.image_weights(checkpoint, source, output)]
     if as_json:
         print_json({"files": files})
     say(f"Wrote {' and '.join(files)}.")
@@ -344,7 +355,7 @@ for commands in (porting, datasets, operating):
 
 def main() -> None:
     # Being told to stop is Ctrl-C by another name: jobs are cancelled and nothing is left behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_as_on_ctrl_c()
     # Torch's idle threads spin 30 times as long by default, which cripples it on shared cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

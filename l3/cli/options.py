@@ -2,7 +2,7 @@
 
 import json
 import math
-import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -111,23 +111,19 @@ def read_shares(given: str | None) -> Any:
     return {name: share.strip(" %") for name, share in pairs}
 
 
-def check_out(out: Path, *datasets: Path, file: bool = False) -> None:
-    """Refuse now an `--out` that could not be written after hours of work."""
-    resolved = out.resolve()
-    if out.exists() and out.is_dir() == file:
-        kind = "a folder. Give a file's name" if file else "a file. Give a folder"
-        raise InvalidSettings(f"--out {out} is {kind}.")
-    nearest = next(p for p in (resolved, *resolved.parents)[file:] if p.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InvalidSettings(f"--out {out} cannot be written: {nearest} is not a writable folder.")
-    for dataset in datasets:
-        if resolved == dataset.resolve() and file:
-            raise InvalidSettings(f"--out {out} is an input, and would be lost. Give another.")
-        if resolved.is_relative_to(dataset.resolve()) and not file:
-            raise InvalidSettings(
-                f"--out {out} is inside the dataset {dataset}, and its pictures would become "
-                "part of it. Give a folder outside."
-            )
+def files_named(settings: Mapping[str, Any], shares: str | None = None) -> list[Path]:
+    """The inputs that settings and `--class-shares` may name, such as a segmenter's weights."""
+    return [Path(value) for value in (*settings.values(), shares) if isinstance(value, str)]
+
+
+def check_out(out: Path, *inputs: Path | None, file: bool = False) -> None:
+    """Refuse now an `--out` that cannot be written, or that holds what must not be replaced."""
+    from l3.cli import destinations
+
+    if file:
+        destinations.OutFile(out, *inputs)
+    else:
+        destinations.OutFolder(out, "", inputs)
 
 
 def _value(text: str) -> Any:

@@ -1,54 +1,66 @@
 """An experiment's checkpoints, scores and pictures, fetched into a folder."""
 
 import re
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
+from l3.cli.destinations import OutFolder
 from l3.cli.output import say_check, say_shift, say_verdict
 from l3.client import Client
 from l3.folders import write_whole
+from l3.service.checks import experiment_variants
 from l3.service.jsontext import to_json
-from l3.service.views import DatasetView, JobView
+from l3.service.specs import ExperimentSpec
+from l3.service.views import CheckpointView, DatasetView, JobView
 
-_TABLES = ("table.json", "table.csv", "table.md")
-_FILES = (
-    *_TABLES,
-    "results.png",
-    "scores.png",
-    "traversals.png",
-    "graph.png",
-    "answers.png",
-    "noise.png",
-    "values.png",
-    "classes.csv",
-    "confusion.csv",
-    "confusion.png",
-    "weights.csv",
-    "weights.png",
+CHECKPOINTS = "checkpoints"
+_ALWAYS = ("table.json", "table.csv", "table.md", "results.png", "scores.png")
+_BY_TASK = {
+    "disentangle": ("traversals.png",),
+    "causal": ("traversals.png", "graph.png"),
+    "vqa": ("answers.png",),
+}
+_IF_LABELLED = {
+    "regress": ("values.png",),
+    "classify": ("classes.csv", "confusion.csv", "confusion.png"),
+}
+_NOISE, _WEIGHTS = ("noise.png",), ("weights.csv", "weights.png")
+_FILES = tuple(
+    dict.fromkeys(chain(_ALWAYS, *_BY_TASK.values(), _NOISE, *_IF_LABELLED.values(), _WEIGHTS))
 )
 
 
+def check_clashes(spec: ExperimentSpec, out: OutFolder, *, labelled_target: bool = False) -> None:
+    """Refuse the experiment if it would write over a file that must stay."""
+    variants = experiment_variants(spec)
+    names = ["metrics.json", *_ALWAYS, *_BY_TASK.get(spec.task, ())]
+    names += _IF_LABELLED.get(spec.task, ()) if labelled_target else ()
+    names += _NOISE if any(spec.noise) else ()
+    names += _WEIGHTS if any(variant.method == "dcdan" for variant in variants) else ()
+    out.check_folder(CHECKPOINTS)
+    domains = ".+-" if len(spec.directions) > 1 else ""
+    runs = (re.escape(_as_name(f"{v.name}-seed{seed}")) for v in variants for seed in spec.seeds)
+    ours = rf"{domains}({'|'.join(runs)})-(trained|adapted)(-noise\d+)?(-held-out)?"
+    there = sorted((out.path / CHECKPOINTS).glob("*.safetensors"))
+    out.check(names + [f"{CHECKPOINTS}/{f.name}" for f in there if re.fullmatch(ours, f.stem)])
+
+
 def save(
-    client: Client, job: JobView, datasets: dict[str, DatasetView], out: Path
+    client: Client, job: JobView, datasets: dict[str, DatasetView], out: OutFolder
 ) -> dict[str, Any]:
     names: dict[str | None, str] = {dataset.id: name for name, dataset in datasets.items()}
-    files: dict[str, Path] = {}
+    checkpoints = list(map(client.checkpoint, job.checkpoints))
+    stems = _stems(checkpoints, names if len(job.spec["directions"]) > 1 else None)
+    drawn = [name for name in _FILES if name in job.files]
+    with out.filling() as scratch, out.filling(CHECKPOINTS) as models:
+        for id, stem in stems.items():
+            client.download_checkpoint(id, models / f"{stem}.safetensors")
+        for name in drawn:
+            client.download_file(job.id, name, scratch / name)
+    files = {id: out.path_of(f"{CHECKPOINTS}/{stem}.safetensors") for id, stem in stems.items()}
     verdicts, checks = [], []
-    for checkpoint in map(client.checkpoint, job.checkpoints):
-        stage = "adapted" if checkpoint.parent else "trained"
-        name = f"{checkpoint.method}-seed{checkpoint.manifest['seed']}-{stage}"
-        if noise := checkpoint.manifest.get("noise"):
-            name += f"-noise{noise}"
-        if hold_out := checkpoint.manifest.get("hold_out"):
-            name += "-held-out"
-        if len(job.spec["directions"]) > 1:
-            domains = [names[id][-60:] for id in (checkpoint.source, checkpoint.target) if id]
-            name = f"{'-to-'.join(domains)}-{name}"
-        name = re.sub(r"[^\w.-]+", "_", name).lstrip(".")
-        if any(file.stem == name for file in files.values()):
-            name += f"-{checkpoint.id}"
-        files[checkpoint.id] = out / "checkpoints" / f"{name}.safetensors"
-        client.download_checkpoint(checkpoint.id, files[checkpoint.id])
+    for checkpoint in checkpoints:
+        name, hold_out = stems[checkpoint.id], checkpoint.manifest.get("hold_out")
         say_shift(name, checkpoint.manifest.get("shift"))
         run = {"method": checkpoint.method, "seed": checkpoint.manifest["seed"]}
         run |= {"source": names.get(checkpoint.source), "target": names.get(checkpoint.target)}
@@ -59,11 +71,6 @@ def save(
         if (check := checkpoint.manifest.get("check")) and not hold_out:
             say_check(name, check)
             checks.append(run | check)
-    for name in _FILES:
-        if name in job.files:
-            client.download_file(job.id, name, out / name)
-        else:
-            (out / name).unlink(missing_ok=True)  # An earlier run's would mislead.
     fields = {"method", "domain", "name", "value", "interval", "seed", "samples"}
     document = {
         "metrics": [
@@ -84,7 +91,33 @@ def save(
         "task": job.spec["task"],
         "settings": job.spec["settings"],
         "checkpoints": [str(file) for file in files.values()],
-        "files": [str(out / name) for name in _FILES if name in job.files],
+        "files": [str(out.path_of(name)) for name in drawn],
     }
-    write_whole(out / "metrics.json", to_json(document, indent=2) + b"\n")
+    with out.filling() as scratch:
+        write_whole(scratch / "metrics.json", to_json(document, indent=2) + b"\n")
+    out.remove_stale()  # An earlier run's would mislead.
     return document
+
+
+def _stems(
+    checkpoints: list[CheckpointView], domains: dict[str | None, str] | None
+) -> dict[str, str]:
+    """Each checkpoint's file name by its id, which starts with its datasets' if they are given."""
+    stems: dict[str, str] = {}
+    for checkpoint in checkpoints:
+        stage = "adapted" if checkpoint.parent else "trained"
+        name = f"{checkpoint.method}-seed{checkpoint.manifest['seed']}-{stage}"
+        if noise := checkpoint.manifest.get("noise"):
+            name += f"-noise{noise}"
+        if checkpoint.manifest.get("hold_out"):
+            name += "-held-out"
+        if domains:
+            way = [domains[id][-60:] for id in (checkpoint.source, checkpoint.target) if id]
+            name = f"{'-to-'.join(way)}-{name}"
+        name = _as_name(name)
+        stems[checkpoint.id] = f"{name}-{checkpoint.id}" if name in stems.values() else name
+    return stems
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).lstrip(".")

@@ -1,8 +1,6 @@
 """Commands that need no service, called in this process to spare each the import of torch."""
 
-import json
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -11,29 +9,8 @@ import numpy as np
 import pytest
 from harness import write_shapes
 
-from l3.cli.main import main
 from l3.cli.options import read_settings, spread_lists
 from l3.cli.output import print_scores
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    handler = signal.getsignal(signal.SIGTERM)
-
-    def call(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["l3", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        out, err = capsys.readouterr()
-        assert exit.value.code == code, err
-        if code:
-            assert out == ""
-            return err
-        return json.loads(out) if "--json" in arguments else out
-
-    yield call
-    signal.signal(signal.SIGTERM, handler)
 
 
 def train(cli, shape_sets, method):

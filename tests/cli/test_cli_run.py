@@ -72,14 +72,22 @@ def test_run_through_a_server_with_an_unlabelled_target(shape_sets, tmp_path):
 
 def test_the_demo_runs_twice_in_one_folder(tmp_path):
     arguments = ["demo", "--method", "source-only", "--count", 40, "--set", "steps=2"]
-    first, second = (l3_json(*arguments, cwd=tmp_path) for _ in range(2))
-    assert first == second
+    out = tmp_path / "l3-demo"
+    out.mkdir()
+    for name in ("graph.png", "weights.csv"):
+        (out / name).write_text("mine")
+    first = l3_json(*arguments, "--seed", 0, 1, cwd=tmp_path)
+    second = l3_json(*arguments, cwd=tmp_path)
+    assert second["metrics"] == [row for row in first["metrics"] if row["seed"] == 0]
+    assert second["files"] == first["files"]
+    assert [file.stem for file in out.glob("checkpoints/*")] == ["source-only-seed0-trained"]
+    assert (out / "graph.png").read_text() == (out / "weights.csv").read_text() == "mine"
     assert {row["domain"] for row in first["metrics"]} == {"source", "target"}
     assert {"mig", "dci", "factor_vae", "probe"} <= {row["name"] for row in first["metrics"]}
     assert Image.open(tmp_path / "l3-demo" / "results.png").format == "PNG"
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_and_ends_as_an_unbroken_one(how, shape_sets, tmp_path):
     arguments = ["run", "--task", "regress", "--method", "source-only", "--out", tmp_path / "out"]
     arguments += ["--source", shape_sets / "source", "--target", shape_sets / "target"]
@@ -87,8 +95,10 @@ def test_an_interrupted_run_goes_on_and_ends_as_an_unbroken_one(how, shape_sets,
     env = {"L3_HOME": str(tmp_path), "L3_SAVE_SECONDS": "0.3", "OMP_NUM_THREADS": "1"}
     with started(*arguments, env=env, log=tmp_path / "log") as first:
         eventually(lambda: list(tmp_path.glob("runs/**/*.state")))
+        children = first.descendants()
         os.killpg(first.process.pid, how)
-        first.process.wait(60)
+        assert first.process.wait(60) == (130 if how == signal.SIGHUP else -how)
+        eventually(lambda: all(map(has_ended, children)))
     second = l3(*arguments, env=env)
     assert "Going on with job" in second.stderr
     assert "Reading images" not in second.stderr
