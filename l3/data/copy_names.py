@@ -1,10 +1,11 @@
 """What file names say about augmented copies, which may look quite unlike their original."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 _MAX_COPIES = 64
+_MAX_GUESSED = 24
 _EXTENSION = r"[._](?:jpe?g|png|bmp|tiff?|webp)"
 _CHANGE = (
     r"(?:aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:[-_]?(?:lr|ud|[hv]|horizontal|vertical))?"
@@ -12,53 +13,73 @@ _CHANGE = (
     r"|shear(?:ed)?|blur(?:red)?|nois[ey]|bright(?:ness|ened|er)?|contrast|jitter(?:ed)?"
     r"|copy|orig(?:inal)?)(?:[-_ ]{0,2}\(?\d+(?:\.\d+)?\)?){0,2}"
 )
-_ROBOFLOW = re.compile(rf"(.+?)(?:{_EXTENSION})?[.-]rf[.-][0-9a-f]{{6,}}.*", re.I)
+_ROBOFLOW = re.compile(rf"(.+?)(?:{_EXTENSION})*[.-]rf[.-][0-9a-f]{{6,}}.*", re.I)
 _AUGMENTOR = re.compile(rf".*?_original_(.+?){_EXTENSION}_[0-9a-f-]{{36}}", re.I)
 _SUFFIX = re.compile(rf"(.*?[^-_ .])(?:{_EXTENSION})?[-_ .]+{_CHANGE}(?:[-_ .].*)?", re.I)
 _AUG_PREFIX = re.compile(r"aug(?:mented)?[-_]?(?:\d+[-_])?(.*[a-z].*)", re.I)
-_PREFIX = re.compile(rf"(?:{_CHANGE}?[-_])+?(?=(.+))", re.I)
+_PREFIX = re.compile(rf"{_CHANGE}[-_]", re.I)
 _NUMBERED = re.compile(r"(.+?)(?:_0_\d+|_\d{1,2})")
 
 
-def originals(names: Sequence[str]) -> list[str]:
-    """For each file, the name of the picture that it was made from, with no folder or extension."""
+def named_copies(names: Sequence[str], sides: Sequence[str]) -> tuple[list[list[int]], list[str]]:
+    """The sets of files that are one picture by their names, and the name of each file's picture.
+
+    `sides` are the files' split folders. A picture's name has no folder or extension.
+    """
     stems = [_stem(name) for name in names]
     present = set(stems)
+    made_from = [_original(stem, present) for stem in stems]
+    in_folder = Counter(name.rpartition("/")[0] for name in names)
 
-    def original(stem: str) -> str:
-        for pattern in (_ROBOFLOW, _AUGMENTOR, _SUFFIX, _AUG_PREFIX):
-            if match := pattern.fullmatch(stem):
-                return match[1]
-        # These marks are common in other names too, so they count only beside their original.
-        for match in (_PREFIX.match(stem), _NUMBERED.fullmatch(stem)):
-            if match and match[1] in present:
-                return match[1]
-        return stem
+    def is_one_picture(rows: list[int]) -> bool:
+        if any(_ROBOFLOW.fullmatch(stems[row]) or _AUGMENTOR.fullmatch(stems[row]) for row in rows):
+            return len(rows) <= min(_MAX_COPIES, len(names) // 2)
+        # A name that many files share, as in apple_rot_17.jpg, is that of a class or a video.
+        beside = sum(in_folder[path] for path in {names[row].rpartition("/")[0] for row in rows})
+        return len(rows) <= min(_MAX_GUESSED, max(beside // 2, 2))
 
-    return [original(stem) for stem in stems]
+    sets = []
+    for rows in _namesakes(names, stems, made_from, sides):
+        if len(rows) > 1 and is_one_picture(rows):
+            sets.append(rows)
+        elif len(rows) > 1:
+            for row in rows:
+                made_from[row] = stems[row]
+    return sets, made_from
 
 
-def named_copies(
-    names: Sequence[str], made_from: list[str], sides: Sequence[str]
-) -> list[list[int]]:
-    """The sets of files that are one picture by their names. `sides` are their split folders."""
-    copied = {stem for name, stem in zip(names, made_from, strict=True) if stem != _stem(name)}
-    namesakes = defaultdict(list)
-    for row, stem in enumerate(made_from):
-        if stem in copied:
-            namesakes[stem].append(row)
-    pictures: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for stem, rows in namesakes.items():
+def _original(stem: str, present: set[str]) -> str:
+    for pattern in (_ROBOFLOW, _AUGMENTOR, _SUFFIX, _AUG_PREFIX):
+        if match := pattern.fullmatch(stem):
+            return match[1]
+    # These marks are common in other names too, so they count only beside their original.
+    if (match := _NUMBERED.fullmatch(stem)) and match[1] in present:
+        return match[1]
+    if _PREFIX.match(stem):
+        endings = (stem[mark.end() :] for mark in re.finditer("[-_]", stem))
+        return next((ending for ending in endings if ending in present), stem)
+    return stem
+
+
+def _namesakes(
+    names: Sequence[str], stems: list[str], made_from: list[str], sides: Sequence[str]
+) -> Iterator[list[int]]:
+    """The files that are made from one name, for each name that has a copy."""
+    copied = {original for stem, original in zip(stems, made_from, strict=True) if original != stem}
+    by_name = defaultdict(list)
+    for row, original in enumerate(made_from):
+        if original in copied:
+            by_name[original].append(row)
+    for original, rows in by_name.items():
         # Many datasets have a 1.jpg in each class folder, or on each side of their split.
-        places = {(sides[r], _stem(names[r]) == stem, _folder(names[r])) for r in rows}
+        places = {(sides[row], stems[row] == original, _folder(names[row])) for row in rows}
         kinds = {place[:2] for place in places}
         by_folder = len(places) > len(kinds)
         by_side = sum(is_original for _, is_original in kinds) > 1
+        pictures = defaultdict(list)
         for row in rows:
-            pictures[stem, _folder(names[row]) * by_folder, sides[row] * by_side].append(row)
-    # A name that very many files share, as in cat_aug_17.jpg, is that of a class.
-    most = min(_MAX_COPIES, max(len(names) // 5, 4))
-    return [rows for rows in pictures.values() if 1 < len(rows) <= most]
+            pictures[_folder(names[row]) * by_folder, sides[row] * by_side].append(row)
+        yield from pictures.values()
 
 
 def _stem(name: str) -> str:

@@ -4,6 +4,8 @@ A distance is the root mean square difference of two thumbnails that have unit v
 about 0.05 for a resized copy, and 1.4 for unrelated pictures.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -11,18 +13,21 @@ from PIL import Image
 SIDE = 16
 _COLOUR_SIDE = 4
 FINGERPRINT_BYTES = SIDE**2 + 2 * _COLOUR_SIDE**2
-ORIENTATIONS = 8
 _SAMPLED_SIDE = 256
 _GREY_AND_COLOUR = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
-_COLOUR_WEIGHT = 0.7
+_COLOUR_WEIGHT = 0.6
 _BATCH = 256
-_ALIGNMENT_STEPS = 3
+_HOPELESS = 0.55, 0.35, 0
+"""For each step of alignment, the distance beyond which no further step is taken."""
+_SHIFT_COST = 0.07
+"""A crop costs a little, so that a plain copy is nearer than the next frame of a pan."""
+_RIDGE = 1e-3
 _MAX_SHIFT = 1.25
 """How far alignment may move an edge of each thumbnail, in its pixels."""
-_INSIDE = np.arange(1, SIDE - 1)
-_ALONG = np.linspace(0, 1, len(_INSIDE), dtype=np.float32)
+_ALONG = np.linspace(0, 1, SIDE - 2, dtype=np.float32)
 
 Fingerprints = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 
@@ -65,6 +70,14 @@ def thumbnails(fingerprints: Fingerprints) -> tuple[Floats, Floats]:
     return (grey / spread).reshape(-1, SIDE, SIDE), colour
 
 
+def is_plain(fingerprints: Fingerprints) -> Flags:
+    """For each image, whether most of it has one shade."""
+    parts = np.array_split(fingerprints[:, : SIDE**2], len(fingerprints) // 4096 + 1)
+    ordered = (np.sort(part, 1, kind="stable") for part in parts)
+    most = SIDE**2 * 2 // 3
+    return np.concatenate([(part[:, most:] - part[:, :-most]).min(1) <= 16 for part in ordered])
+
+
 def _orders() -> Numbers:
     """For each flip and quarter turn, the order in which it puts a fingerprint's bytes."""
     grey, colour = np.split(np.arange(FINGERPRINT_BYTES), [SIDE**2])
@@ -81,50 +94,71 @@ def _orders() -> Numbers:
 ORDERS = _orders()
 
 
-def distances(fingerprints: Fingerprints, first: Numbers, second: Numbers) -> Floats:
-    """The distance between the images of each pair, as they lie."""
-    result = np.empty(len(first), np.float32)
-    for start in range(0, len(first), _BATCH):
-        part = slice(start, start + _BATCH)
-        (a, a_colour), (b, b_colour) = (thumbnails(fingerprints[n[part]]) for n in (first, second))
-        result[part] = np.hypot(_rms(a - b), _rms(a_colour - b_colour))
-    return result
+def distances(fingerprints: Fingerprints, order: Numbers, lags: Sequence[int]) -> list[Floats]:
+    """For each lag, the distance from each image to the one that many places later, as they lie."""
+    result = np.empty((len(lags), len(order)), np.float32)
+    for start in range(0, len(order), _BATCH):
+        grey, colour = thumbnails(fingerprints[order[start : start + _BATCH + max(lags)]])
+        both = np.hstack([grey.reshape(len(grey), -1) / SIDE, colour / colour.shape[1] ** 0.5])
+        for row, lag in zip(result, lags, strict=True):
+            change = both[lag:] - both[:-lag]
+            row[start : start + len(change)] = np.sqrt(np.vecdot(change, change))
+    return [row[:-lag] for row, lag in zip(result, lags, strict=True)]
 
 
-def aligned_distances(
-    fingerprints: Fingerprints, first: Numbers, second: Numbers, orientations: Numbers
-) -> Floats:
-    """The distance for each pair once the second is turned, and crops and tones are matched."""
+def aligned_distances(fingerprints: Fingerprints, first: Numbers, second: Numbers) -> Floats:
+    """The distance for each pair, once flips, quarter turns, crops and tones are matched."""
     result = np.empty(len(first), np.float32)
     for start in range(0, len(first), _BATCH):
         part = slice(start, start + _BATCH)
         a, a_colour = thumbnails(fingerprints[first[part]])
-        b, b_colour = thumbnails(fingerprints[second[part, None], ORDERS[orientations[part]]])
-        result[part] = np.hypot(_aligned(a, b), _rms(a_colour - b_colour))
+        others = fingerprints[second[part]]
+        turned = np.take(others, ORDERS[:, : SIDE**2], axis=1).astype(np.float32)
+        best = (turned @ a.reshape(len(a), -1, 1)).argmax(1)[:, 0]
+        b, b_colour = thumbnails(np.take_along_axis(others, ORDERS[best], 1))
+        grey, shift = _aligned(a, b)
+        # The colours are too coarse to align, so a crop excuses part of their difference.
+        cells = (a_colour + b_colour).reshape(len(a), 2, _COLOUR_SIDE, _COLOUR_SIDE)
+        excused = shift * np.hypot(_rms(np.diff(cells, axis=2)), _rms(np.diff(cells, axis=3))) / 4
+        colour = np.maximum(_rms(a_colour - b_colour) - excused, 0)
+        result[part] = np.linalg.norm([grey, colour, _SHIFT_COST * shift], axis=0)
     return result
 
 
-def _aligned(a: Floats, b: Floats) -> Floats:
-    """What is left of the difference after Lucas-Kanade steps on the four edges of a crop."""
+def _aligned(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """The distance left after Lucas-Kanade steps on a crop's four edges, and how far they moved."""
+    result, rows = np.empty(len(a), np.float32), np.arange(len(a))
     shifts = np.zeros((len(a), 2, 2), np.float32)
-    x, y = _ALONG, _ALONG[:, None]
-    for _ in range(_ALIGNMENT_STEPS):
-        one, other = _resampled(a, -shifts), _resampled(b, shifts)
-        both = (one + other) / 2
-        down = both[:, 2:, 1:-1] - both[:, :-2, 1:-1]
-        across = both[:, 1:-1, 2:] - both[:, 1:-1, :-2]
-        tone, difference = both[:, 1:-1, 1:-1], (one - other)[:, 1:-1, 1:-1]
-        edges = down * (1 - y), down * y, across * (1 - x), across * x
-        turn = down * (x - 0.5) - across * (y - 0.5)
-        terms = np.stack([*edges, turn, np.ones_like(tone), tone, tone * tone, difference], 1)
-        terms = terms.reshape(len(a), terms.shape[1], -1)
-        products = terms @ terms.transpose(0, 2, 1) / terms.shape[2]
-        # The ridge keeps each change small, and the system solvable.
-        system = products[:, :-1, :-1] + 1e-3 * np.eye(terms.shape[1] - 1, dtype=np.float32)
-        step = np.linalg.solve(system, products[:, :-1, -1:])[..., 0]
-        left = products[:, -1, -1] - (step * products[:, :-1, -1]).sum(1)
-        shifts = (shifts + step[:, :4].reshape(-1, 2, 2)).clip(-_MAX_SHIFT, _MAX_SHIFT)
-    return np.sqrt(np.maximum(left, 0) / np.maximum(tone.var((1, 2)), 1e-3))
+    for hopeless in _HOPELESS:
+        moved = _resampled(a[rows], -shifts[rows]), _resampled(b[rows], shifts[rows])
+        step, result[rows] = _alignment_step(*moved)
+        shifts[rows] = (shifts[rows] + step).clip(-_MAX_SHIFT, _MAX_SHIFT)
+        rows = rows[(result[rows] < hopeless) & (np.abs(step).max((1, 2)) > 0.15)]
+        if not len(rows):
+            break
+    return result, _rms(shifts)
+
+
+def _alignment_step(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """The shifts of the edges that best explain a difference, and the distance that they leave.
+
+    A slight rotation and a curve of tones explain their part of it too.
+    """
+    both, x, y = (a + b) / 2, _ALONG, _ALONG[:, None]
+    down = both[:, 2:, 1:-1] - both[:, :-2, 1:-1]
+    across = both[:, 1:-1, 2:] - both[:, 1:-1, :-2]
+    tone, difference = both[:, 1:-1, 1:-1].copy(), (a - b)[:, 1:-1, 1:-1]
+    edges = down * (1 - y), down * y, across * (1 - x), across * x
+    turn = down * (x - 0.5) - across * (y - 0.5)
+    terms = np.stack([*edges, turn, np.ones_like(tone), tone, tone * tone, difference], 1)
+    terms = terms.reshape(len(a), terms.shape[1], -1)
+    products = terms @ terms.transpose(0, 2, 1) / terms.shape[2]
+    # The ridge keeps each change small, and the system solvable.
+    system = products[:, :-1, :-1] + _RIDGE * np.eye(terms.shape[1] - 1, dtype=np.float32)
+    step = np.linalg.solve(system, products[:, :-1, -1:])[..., 0]
+    left = products[:, -1, -1] - (step * products[:, :-1, -1]).sum(1)
+    distance = np.sqrt(np.maximum(left, 0) / np.maximum(tone.var((1, 2)), 1e-3))
+    return step[:, :4].reshape(-1, 2, 2), distance
 
 
 def _resampled(grey: Floats, shifts: Floats) -> Floats:

@@ -4,138 +4,124 @@ Two images are near-duplicates if they are close, and also much closer than eith
 The second test keeps apart images that all look alike by nature, such as solar cells or renders.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from l3.data.fingerprints import (
     FINGERPRINT_BYTES,
-    ORDERS,
-    ORIENTATIONS,
-    SIDE,
     Fingerprints,
+    Flags,
     Floats,
     Numbers,
     aligned_distances,
     fingerprint,
-    thumbnails,
+    is_plain,
 )
+from l3.data.neighbours import nearest
 
-__all__ = ["FINGERPRINT_BYTES", "Pairs", "fingerprint", "near", "near_pairs"]
+__all__ = ["FINGERPRINT_BYTES", "Pairs", "components", "fingerprint", "near", "near_pairs"]
 
-_CLOSE = 0.2
+_CLOSE = 0.22
+_GAP = 0.6
+"""The largest ratio of the distance to an image's last copy and to the next image after it."""
 _CLOSER = 0.4
-"""The largest ratio of a pair's distance to the distance from either image to the rest."""
-_CANDIDATES = 6
-_NEIGHBOURS = 20
-_REFERENCES = 3
-_FREQUENCIES = 6
-_TREES = 3
-_COMPARISONS = 2**24
-_MIN_LEAF = 128
+"""The largest ratio of the distance between neighbours and from either to the rest."""
+_SHARE, _PLAIN_SHARE = 1 / 5, 1 / 16
+"""The largest part of a dataset that may be copies of one picture, and of one plain picture."""
+_FEW, _MAX_COPIES = 4, 32
+_NEIGHBOURS = 24
+_ALIGNMENTS = 200_000
+"""In a set so large that this allows few for each image, only the likeliest pairs are tried."""
 
 
 class Pairs(NamedTuple):
-    """Pairs of near-duplicates, as rows of the fingerprints."""
+    """Pairs of near-duplicates."""
 
-    first: Numbers
-    second: Numbers
+    rows: Numbers
+    """(2, N) rows of the fingerprints, the lower first."""
     distance: Floats
-    ratio: Floats
+    is_copy: Flags
+    """Whether a gap sets the pair apart. If not, they are neighbours, as frames of a video are."""
+    is_closest: Flags
+    """Whether it is a copy that lies before the first gap of both its images."""
 
 
-def near(a: Fingerprints, b: Fingerprints) -> NDArray[np.bool_]:
+def near(a: Fingerprints, b: Fingerprints) -> Flags:
     """For each fingerprint of `a`, whether `b` has a near-duplicate of it."""
-    first, second, _, _ = near_pairs(np.concatenate([a, b]))
-    found = np.zeros(len(a), bool)
-    found[first[(first < len(a)) & (second >= len(a))]] = True
-    return found
+    (first, second), _, is_copy, _ = near_pairs(np.concatenate([a, b]))
+    across, rows = (first < len(a)) & (second >= len(a)), np.arange(len(a))
+    found = np.isin(rows, first[across])
+    # Frames taken from all along a video have most of that video beside them.
+    return found if 2 * found.sum() <= len(a) else np.isin(rows, first[across & is_copy])
 
 
 def near_pairs(fingerprints: Fingerprints) -> Pairs:
-    """The pairs of near-duplicates, each once and with its lower row first."""
+    """The pairs of near-duplicates. A blank image is in none."""
     rows = np.flatnonzero(fingerprints.any(1))
-    if len(rows) < 2 + _REFERENCES:
-        return Pairs(rows[:0], rows[:0], np.zeros(0, np.float32), np.zeros(0, np.float32))
+    if len(rows) < 3:
+        none = np.zeros(0, bool)
+        return Pairs(np.zeros((2, 0), np.int64), np.zeros(0, np.float32), none, none)
     fingerprints = fingerprints[rows]
-    count = min(_NEIGHBOURS, max(len(rows) // 8, 4) + _REFERENCES, len(rows) - 1)
-    neighbours, turns, likeness = _nearest(fingerprints, count)
+    pairs, distance, rest = _measured(fingerprints)
+    # A large set is a kind of picture. Plain shapes on a plain ground also match by chance.
+    share = np.where(is_plain(fingerprints), _PLAIN_SHARE, _SHARE)
+    most = np.clip(share * len(rows), _FEW, _MAX_COPIES)
 
-    tried = min(_CANDIDATES, count - _REFERENCES)
-    first, rank = np.nonzero(likeness[:, :tried] > 0.7)
-    second = neighbours[first, rank]
-    _, once = np.unique(np.minimum(first, second) * len(rows) + np.maximum(first, second), True)
-    first, second, rank = first[once], second[once], rank[once]
-    distance = aligned_distances(fingerprints, first, second, turns[first, rank])
-    first, second, distance = (part[distance < _CLOSE] for part in (first, second, distance))
+    def within(reach: Floats) -> Flags:
+        joined = distance <= reach[pairs].min(0)
+        sets = components(len(rows), pairs[:, joined])
+        return joined & ~np.isin(sets, sets[np.bincount(sets)[sets] > most])[pairs[0]]
 
-    paired, rest = np.union1d(first, second), np.zeros(len(rows), np.float32)
-    far = (part[paired, -_REFERENCES:].ravel() for part in (neighbours, turns))
-    to_rest = aligned_distances(fingerprints, paired.repeat(_REFERENCES), *far)
-    rest[paired] = to_rest.reshape(-1, _REFERENCES).min(1)
-    ratio = distance / np.maximum(np.minimum(rest[first], rest[second]), 1e-6)
-    kept = ratio < _CLOSER
-    first, second = np.sort(rows[np.stack([first, second])[:, kept]], 0)
-    return Pairs(first, second, distance[kept], ratio[kept])
+    is_closest, is_copy = map(within, _gaps(len(rows), pairs, distance))
+    is_copy |= is_closest
+    kept = is_copy | (distance < np.minimum(_CLOSE, _CLOSER * rest[pairs].min(0)))
+    return Pairs(rows[pairs[:, kept]], distance[kept], is_copy[kept], is_closest[kept])
 
 
-def _nearest(fingerprints: Fingerprints, count: int) -> tuple[Numbers, Numbers, Floats]:
-    """Each image's `count` most similar others, their best orientations, and the correlations."""
+def _gaps(count: int, pairs: Numbers, distance: Floats) -> Floats:
+    """For each image, where the first and the last gap begin among its distances. NaN is no gap."""
+    images, lengths = pairs.ravel(), np.tile(distance, 2)
+    order = np.lexsort((lengths, images))
+    images, lengths = images[order], lengths[order]
+    is_gap = (lengths[:-1] < np.minimum(_CLOSE, _GAP * lengths[1:])) & (np.diff(images) == 0)
+    reaches = np.full((2, count), np.nan, np.float32)
+    for reach, extreme in zip(reaches, (np.fmin, np.fmax), strict=True):
+        extreme.at(reach, images[:-1][is_gap], lengths[:-1][is_gap])
+    return reaches
+
+
+def components(count: int, pairs: Numbers) -> Numbers:
+    """For each of `count` images, the first of those that the (2, N) pairs connect it to."""
+    # SciPy takes long to import, and most commands scan nothing.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
+    numbers = connected_components(graph, directed=False)[1]
+    return np.unique(numbers, return_index=True)[1][numbers]
+
+
+def _measured(fingerprints: Fingerprints) -> tuple[Numbers, Floats, Floats]:
+    """Pairs that include the close ones, their distances, and each image's from the rest."""
     total = len(fingerprints)
-    cosines = np.cos(np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) * np.pi / SIDE)
-    cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
-    basis = np.kron(cosines, cosines).astype(np.float32)
-    turning = np.stack([basis[:, order[: SIDE**2]].T for order in ORDERS])
-    turning = (basis @ turning).round().transpose(0, 2, 1)
-    spectra = np.concatenate(
-        [
-            thumbnails(fingerprints[start : start + 4096])[0].reshape(-1, SIDE**2) @ basis.T
-            for start in range(0, total, 4096)
-        ]
+    # The rest must begin within an image's own class, or that class would pass for its copies.
+    count = min(
+        _NEIGHBOURS if total < 20_000 else _NEIGHBOURS // 2, max(total // 6, 4) + 1, total - 1
     )
-    spectra /= np.maximum(np.linalg.norm(spectra, axis=1, keepdims=True), 1e-6)
-
-    neighbours = np.full((total, count), -1, np.int64)
-    likeness = np.full((total, count), -2, np.float32)
-    for leaf in _leaves(spectra):
-        turned = (spectra[leaf] @ turning).transpose(0, 2, 1)
-        for start in range(0, len(leaf), 128):
-            rows = leaf[start : start + 128]
-            alike = (spectra[rows] @ turned).max(0)
-            alike[np.arange(len(rows)), start + np.arange(len(rows))] = -3
-            best = np.argpartition(alike, -count, 1)[:, -count:]
-            alike, found = np.take_along_axis(alike, best, 1), leaf[best]
-            alike[(found[:, :, None] == neighbours[rows, None]).any(2)] = -3
-            alike, found = np.hstack([likeness[rows], alike]), np.hstack([neighbours[rows], found])
-            best = np.argsort(-alike, 1)[:, :count]
-            likeness[rows] = np.take_along_axis(alike, best, 1)
-            neighbours[rows] = np.take_along_axis(found, best, 1)
-    turns = np.empty_like(neighbours)
-    for start in range(0, total, 1024):
-        part = slice(start, start + 1024)
-        back = (spectra[part] @ turning.transpose(0, 2, 1)).transpose(1, 2, 0)
-        turns[part] = (spectra[neighbours[part]] @ back).argmax(2)
-    assert turning.shape[0] == ORIENTATIONS
-    return neighbours, turns, likeness
-
-
-def _leaves(spectra: Floats) -> Iterator[Numbers]:
-    """Sets of similar images to compare in full: the leaves of random projection trees."""
-    total = len(spectra)
-    if total**2 <= _TREES * _COMPARISONS:
-        yield np.arange(total)
-        return
-    # A flip changes the signs of a spectrum, and a quarter turn transposes it.
-    sizes = np.abs(spectra).reshape(total, _FREQUENCIES, _FREQUENCIES)
-    keys = (sizes + sizes.transpose(0, 2, 1))[:, *np.triu_indices(_FREQUENCIES)]
-    random = np.random.default_rng(0)
-    nodes = [np.arange(total)] * _TREES
-    while nodes:
-        node = nodes.pop()
-        if len(node) <= max(_MIN_LEAF, _COMPARISONS // total):
-            yield node
-        else:
-            one, other = keys[random.choice(node, 2, replace=False)]
-            nodes += np.array_split(node[np.argsort(keys[node] @ (one - other))], 2)
+    neighbours = nearest(fingerprints, count)
+    table = np.full(neighbours.shape, np.nan, np.float32)
+    rows, start, end = np.arange(total), 0, max(1, _ALIGNMENTS // total)
+    while len(rows) and start < count:
+        others = neighbours[rows, start:end]
+        found = aligned_distances(fingerprints, rows.repeat(others.shape[1]), others.ravel())
+        table[rows, start:end] = found.reshape(others.shape)
+        # An image that has a close neighbour needs a few that are not, to show the gap.
+        rows = rows[(table[rows] < _CLOSE).any(1) & ((table[rows] >= _CLOSE).sum(1) < 2)]
+        start, end = end, end + 2
+    first, rank = np.nonzero(~np.isnan(table))
+    pairs = np.sort([first, neighbours[first, rank]], 0)
+    _, once = np.unique(pairs[0] * total + pairs[1], return_index=True)
+    ordered = np.sort(table, 1)
+    rest = ordered[np.arange(total), (np.bincount(first) - 1) * 2 // 3]
+    return pairs[:, once], table[first, rank][once], rest

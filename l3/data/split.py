@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.copy_names import named_copies, originals
-from l3.data.fingerprints import Fingerprints, Numbers
-from l3.data.near_duplicates import near_pairs
+from l3.data.copy_names import named_copies
+from l3.data.fingerprints import Fingerprints, Flags, Numbers
+from l3.data.near_duplicates import components, near_pairs
 from l3.data.videos import find_videos
 from l3.errors import InvalidDataset
 
@@ -17,10 +17,9 @@ HELD_OUT_SHARE = 0.2
 HELD_OUT = "held_out"
 """The column with which a dataset sets its own split."""
 _ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_MAX_COPIES = 100
 _MAX_WHOLE = 32
-"""A chain of more similar images than this is cut, and does not go to one side whole."""
-
-Flags = NDArray[np.bool_]
+"""A video with more frames than this is cut into stretches. A shorter clip goes to one side."""
 
 
 class Split(NamedTuple):
@@ -39,8 +38,9 @@ class _Links(NamedTuple):
     groups: Numbers
     copies: Numbers
     neighbours: Numbers
-    chains: list[Numbers]
-    """Videos and other long chains of similar images, each in order."""
+    """Frames that look nearly the same."""
+    videos: list[Numbers]
+    """The frames of each, in order."""
 
 
 def split(
@@ -65,7 +65,7 @@ def split(
     count = len(digests)
     folders = folders or [""] * len(names)
     links = _find_links(fingerprints, names, content, groups, folders)
-    alike = len(np.unique(np.concatenate([*links.copies, *links.neighbours, *links.chains])))
+    alike = len(np.unique(np.concatenate([*links.copies, *links.videos])))
     inside = np.bincount(content, [folder == "held-out" for folder in folders]) > 0
     if not inside.any():
         return Split(_by_content(digests, links, np.ones(count, bool)), "content", alike)
@@ -74,7 +74,7 @@ def split(
     if labelled is None or not labelled.any() or labelled[inside].any():
         return Split(held_out, "folders", alike, moved)
     # The held-out folders have no labels, so the rest must give something to score.
-    held_out |= _by_content(digests, links, ~held_out)
+    held_out = held_out | _by_content(digests, links, ~held_out)
     return Split(held_out, "folders and content", alike, moved)
 
 
@@ -89,60 +89,74 @@ def _find_links(
     grouped = _as_pairs([(leaders.setdefault(group, image), image) for image, group in groups])
     if fingerprints is None:
         return _Links(grouped, grouped[:, :0], grouped[:, :0], [])
-    count, stems = len(fingerprints), originals(names)
-    by_name = [pair for rows in named_copies(names, stems, folders) for pair in pairwise(rows)]
-    named = content[_as_pairs(by_name)].astype(np.int64)
+    count = len(fingerprints)
+    sets, stems = named_copies(names, folders)
+    named = content[_as_pairs([pair for rows in sets for pair in pairwise(rows)])].astype(np.int64)
+    # A group says which images are one scene, and says it better than their pixels do.
+    is_grouped = np.isin(np.arange(count), grouped)
 
-    # One file stands for each picture. A group says more of its images than their order does.
-    pictures = _components(count, named)
-    rows = np.unique(pictures[content], return_index=True)[1]
-    rows = rows[~np.isin(content[rows], grouped)].tolist()
+    # One file stands for each picture. The one with the shortest name is likely the original.
+    rows = np.argsort([len(name) for name in names], kind="stable")
+    rows = np.sort(rows[np.unique(components(count, named)[content[rows]], return_index=True)[1]])
+    rows = rows[~is_grouped[content[rows]]]
     places = [names[row].rpartition("/")[0] for row in rows]
-    videos = find_videos(fingerprints, content[rows].tolist(), places, [stems[row] for row in rows])
-
-    first, second, distance, _ = near_pairs(fingerprints)
-    pairs = np.stack([first, second])
-    video_of, step = np.full(count, -1), np.zeros(count, np.float32)
+    images = content[rows].astype(np.int64)
+    videos = find_videos(fingerprints, images, places, [stems[row] for row in rows])
+    video_of, step = -1 - np.arange(count), np.full(count, np.inf, np.float32)
     for number, (frames, steps) in enumerate(videos):
         video_of[frames], step[frames] = number, np.median(steps)
-    of_frames = (video_of[pairs] >= 0).all(0)
-    is_copy = ~of_frames | ((video_of[first] != video_of[second]) & (distance < step[first] / 8))
-    sets = _components(count, pairs[:, is_copy])
-    is_long = np.bincount(sets)[sets] > min(_MAX_WHOLE, max(count // 6, 4))
-    chains = [video.frames for video in videos]
-    chains += _in_order(pairs[:, is_copy & is_long[first]], sets)
-    is_copy &= ~is_long[first]
-    return _Links(grouped, np.hstack([named, pairs[:, is_copy]]), pairs[:, ~is_copy], chains)
+
+    pairs, distance, is_copy, is_closest = near_pairs(
+        fingerprints[: 0 if is_grouped.all() else count]
+    )
+    is_copy &= ~is_grouped[pairs].all(0)
+    # A video that passes one place twice is still cut by time. Only a copy of it follows it.
+    has_frame = (video_of[pairs] >= 0).any(0)
+    is_copy &= ~has_frame | (is_closest & (distance < step[pairs].max(0) / 4))
+    is_copy &= video_of[pairs[0]] != video_of[pairs[1]]
+    # A few chance matches must not chain many pictures, each with its named copies, into one.
+    joined = components(count, np.hstack([named, pairs[:, is_copy]]))
+    is_copy &= np.bincount(joined)[joined[pairs[0]]] <= _MAX_COPIES
+    copies, neighbours = pairs[:, is_copy], pairs[:, has_frame]
+    return _Links(grouped, np.hstack([named, copies]), neighbours, [v.frames for v in videos])
 
 
 def _with_their_like(inside: Flags, links: _Links) -> Flags:
     """The images of the held-out folders, with their groups, copies and nearest frames."""
-    count = len(inside)
-    sets = _components(count, np.hstack([links.groups, links.copies]))
+    sets = components(len(inside), np.hstack([links.groups, links.copies]))
     copies = np.isin(sets, sets[inside])
-    beside = np.isin(sets, sets[links.neighbours[:, inside[links.neighbours].any(0)]]) | copies
+    if copies.all():
+        return inside
+    steps = _steps(links.videos)
     # Where frames were dealt to the folders at random, their neighbours are most of the rest.
-    if 2 * (~beside).sum() >= (~copies).sum() > 0:
-        return beside
-    return inside.copy() if copies.all() else copies
+    for pairs in (np.hstack([steps, links.neighbours]), steps):
+        beside = copies | np.isin(sets, sets[pairs[:, copies[pairs].any(0)]])
+        if 2 * (~beside).sum() >= (~copies).sum():
+            return beside
+    return copies
+
+
+def _steps(videos: list[Numbers]) -> Numbers:
+    """The pairs of each frame and the next."""
+    return np.hstack([_as_pairs([]), *(np.stack([frames[:-1], frames[1:]]) for frames in videos)])
 
 
 def _by_content(digests: NDArray[np.uint8], links: _Links, among: Flags) -> Flags:
     """About a fifth of the images `among`. Those that go together follow their first."""
     count = len(digests)
     longest = min(_MAX_WHOLE, count // 20)
-    whole = [np.stack([c[:-1], c[1:]]) for c in links.chains if len(c) <= longest]
-    leaders = _components(count, np.hstack([links.groups, links.copies, *whole]))
+    clips = _steps([frames for frames in links.videos if len(frames) <= longest])
+    leaders = components(count, np.hstack([links.groups, links.copies, clips]))
     if len(np.unique(leaders[among])) < 2:
-        leaders = _components(count, links.groups)
+        leaders = components(count, links.groups)
     # The last bytes: a group's first digest is not uniform in its leading ones.
     draws = np.ascontiguousarray(digests[:, -4:]).view(">u4")[:, 0] / 2**32
     is_cut = np.zeros(count, bool)
-    for chain in (chain for chain in links.chains if len(chain) > longest):
-        members = leaders[chain]
+    for frames in (frames for frames in links.videos if len(frames) > longest):
+        members = leaders[frames]
         # Longer videos give more stretches, and longer ones. Each stretch ends its period.
-        periods = max(1, round(len(chain) ** 0.5 / 7))
-        place = np.arange(len(chain))[::-1] * periods / len(chain) % 1
+        periods = max(1, round(len(frames) ** 0.5 / 7))
+        place = np.arange(len(frames))[::-1] * periods / len(frames) % 1
         draws[members[~is_cut[members]]] = place[~is_cut[members]]
         is_cut[members] = True
     draws = draws[leaders]
@@ -153,30 +167,6 @@ def _by_content(digests: NDArray[np.uint8], links: _Links, among: Flags) -> Flag
 
 def _as_pairs(pairs: list[tuple[int, int]]) -> Numbers:
     return np.array(pairs, np.int64).reshape(-1, 2).T
-
-
-def _components(count: int, pairs: Numbers) -> Numbers:
-    """For each image, the first of those that the pairs connect it to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
-    numbers = connected_components(graph, directed=False)[1]
-    return np.unique(numbers, return_index=True)[1][numbers]
-
-
-def _in_order(pairs: Numbers, sets: Numbers) -> list[Numbers]:
-    """The images of each connected set, in an order that keeps every pair close."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    if not pairs.size:
-        return []
-    graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (len(sets), len(sets)))
-    order = reverse_cuthill_mckee(graph.tocsr())
-    order = order[np.isin(order, pairs)]
-    order = order[np.argsort(sets[order], kind="stable")]
-    return np.split(order, np.flatnonzero(np.diff(sets[order])) + 1)
 
 
 def as_given(cells: list[str], content: NDArray[np.int32]) -> NDArray[np.bool_]:
