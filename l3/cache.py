@@ -11,12 +11,13 @@ from pathlib import Path
 from string import hexdigits
 from typing import Any
 
+from l3.permissions import private_folder
+
 
 @contextmanager
 def holding(cache: Path, *, alone: bool = False) -> Iterator[None]:
     """Commands share a project's cache. `alone` raises BlockingIOError while one has it."""
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / ".lock").open("ab") as lock:
+    with (private_folder(cache) / ".lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
         yield
 
@@ -31,7 +32,7 @@ class ContentCache:
     def __init__(self, folder: Path | None) -> None:
         """With no folder, the records last as long as this object."""
         if folder:
-            folder.mkdir(parents=True, exist_ok=True)
+            private_folder(folder)
         self._folder = folder
         self._shards: dict[str, sqlite3.Connection] = {}
 

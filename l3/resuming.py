@@ -16,6 +16,7 @@ import torch
 import l3
 from l3.errors import Paused
 from l3.folders import write_whole
+from l3.permissions import make_private
 
 Value = TypeVar("Value")
 
@@ -74,7 +75,9 @@ class Resumption:
 
     def save(self, file: Path, state: dict[str, Any]) -> None:
         torch.save(state, buffer := io.BytesIO())
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
         write_whole(file, buffer.getbuffer())
+        make_private(file)  # The folder may be one that the user shares.
         self.saved(file)
 
     def load(self, file: Path, device: torch.device) -> dict[str, Any] | None:

@@ -20,6 +20,7 @@ from l3.service.errors import Unavailable
 from l3.service.settings import DEFAULT_PROJECT
 from l3_api import page
 from l3_api.problems import problem
+from l3_api.proxies import is_proxied
 
 MAX_JSON_BYTES = 2**20
 OPEN_PATHS = frozenset({"/healthz", "/readyz", *page.FILES})
@@ -73,12 +74,10 @@ class Guard:
             project, caller = DEFAULT_PROJECT, "L3_API_KEY"
         else:
             try:
-                project, caller = await run_in_threadpool(self._look_up, given)
+                project, caller = await run_in_threadpool(self._look_up, given, scope)
             except Unavailable:  # Its message names hosts, and this caller may be anyone.
                 detail = "The database cannot be reached."
                 raise HTTPException(503, detail, {"Retry-After": "1"}) from None
-        if project and not caller:
-            _check_is_local(headers)
         # Strangers are counted apart, so that they use up nobody's share.
         self._count(caller or f"{project} from {(scope.get('client') or [''])[0]}")
         if not project:
@@ -86,13 +85,16 @@ class Guard:
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         return project
 
-    def _look_up(self, given: str) -> tuple[str, str]:
+    def _look_up(self, given: str, scope: Scope) -> tuple[str, str]:
         """The project and the key's id. Each is empty where there is none."""
         with self._backend.database.read() as session:
             if given and (key := keys.find(session, given)):
                 return key.project_id, key.id
             locked = self._settings.api_key or not self._on_loopback or keys.any_made(session)
-        return "" if locked else DEFAULT_PROJECT, ""
+        if locked:
+            return "", ""
+        _check_is_local(scope)
+        return DEFAULT_PROJECT, ""
 
     def _count(self, caller: str) -> None:
         if not self._limiter.hit(self._rate, caller):
@@ -110,8 +112,15 @@ class Guard:
         return limit, f"The body is over the limit of {limit:,} bytes.{fix}"
 
 
-def _check_is_local(headers: Headers) -> None:
+def _check_is_local(scope: Scope) -> None:
     """With no key, only being on this machine authorises, and so is every page in its browser."""
+    if is_proxied(scope):
+        raise HTTPException(
+            403,
+            "This server has no key yet, so a request that may have come through a proxy is "
+            "refused. Make a key on the server with `l3 keys create`.",
+        )
+    headers = Headers(scope=scope)
     host = headers.get("host", "")
     if not is_loopback(_name_in(host)):
         raise HTTPException(403, f"Host {host!r} is refused. Use localhost, or make a key.")

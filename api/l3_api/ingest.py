@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from l3.data.archive import Limits, safe_parts
-from l3.data.dataset import Dataset
-from l3.data.layout import Layout
 from l3.data.packed import as_folder
 from l3.data.report import example_rows, report_on
-from l3.data.scan import scan
 from l3.errors import InvalidDataset
 from l3.progress import Progress
 from l3.service import uploads
 from l3.service.bucket import Bucket
+from l3.service.in_place import confined, read_dataset
+from l3.service.reach import Reach
 from l3.service.store import DatasetFiles, StoredFile
 
 THUMBNAIL = 256
@@ -25,9 +24,17 @@ class Ingest:
     upload: list[StoredFile]
     bucket: Bucket | None
     limits: Limits
+    reach: Reach
 
 
 def run(work: Ingest, progress: Progress) -> dict[str, Any]:
+    if not work.files.in_place:
+        return _take_in(work, progress)
+    with confined(work.files.root, work.reach, progress) as found:
+        return _take_in(work, progress) | {"stamp": found.files}
+
+
+def _take_in(work: Ingest, progress: Progress) -> dict[str, Any]:
     output = work.files.output
     given = Path(work.files.in_place) if work.files.in_place else output / "upload"
     if work.bucket:
@@ -40,7 +47,7 @@ def run(work: Ingest, progress: Progress) -> dict[str, Any]:
     if root == output / "upload":
         root = root.rename(output / "files")
     work.files.store.remove_here(output / "upload")
-    dataset = Dataset(root, scan(Layout(root), progress))
+    dataset = read_dataset(root, progress)
     dataset.save_index(work.files.index)
     for number, row in enumerate(example_rows(dataset)):
         (image := dataset.image(row)).thumbnail((THUMBNAIL, THUMBNAIL))

@@ -36,12 +36,15 @@ def shown_as(status: Status) -> ColumnElement[bool]:
 
 
 def dataset_view(row: DatasetRow) -> DatasetView:
+    progress = _own_progress(row.job)
+    if row.job.status == "queued" and row.job.error:
+        progress = ProgressView(stage=_waiting(row.job.error), done=0, total=1)
     return DatasetView(
         id=row.id,
         name=row.name,
         status=row.status,
         error=row.job.error if row.status == "failed" else None,
-        progress=_own_progress(row.job),
+        progress=progress,
         created_at=row.created_at,
         **(row.job.result or {}),
     )
@@ -102,7 +105,7 @@ def job_view(session: Session, job: JobRow) -> JobView:
         # The other steps go on, perhaps for hours: the caller may prefer to cancel.
         warnings += [cause_from(step) for step in steps if step.status == "failed"][:1]
         put_off = (row.error for row in (job, *steps) if row.status == "queued" and row.error)
-        warnings += [f"Waiting to try again. {error}" for error in put_off][:1]
+        warnings += [_waiting(error) for error in put_off][:1]
     waits_for_steps = job.status == "queued" and job.attempt == 0 and job.started_at is not None
     return JobView(
         id=job.id,
@@ -126,6 +129,10 @@ def job_view(session: Session, job: JobRow) -> JobView:
         started_at=job.started_at,
         finished_at=job.finished_at,
     )
+
+
+def _waiting(cause: str) -> str:
+    return f"Waiting to try again. {cause}"
 
 
 def _own_progress(job: JobRow) -> ProgressView | None:

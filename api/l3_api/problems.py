@@ -16,6 +16,7 @@ from l3.service.errors import (
     Conflict,
     Forbidden,
     NotFound,
+    StoreRefused,
     TooLarge,
     TooMany,
     Unavailable,
@@ -28,6 +29,7 @@ _STATUSES = {
     Conflict: 409,
     TooLarge: 413,
     TooMany: 429,
+    StoreRefused: 500,  # Clients send a request again after a 503.
     Unavailable: 503,
     WeightsUnavailable: 503,
 }

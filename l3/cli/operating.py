@@ -94,22 +94,24 @@ def backup(out: Annotated[Path, Argument(help="A new or empty folder.")]) -> Non
 @command
 def restore(folder: Annotated[Path, Argument(help="What `l3 backup` wrote.")]) -> None:
     """Fill an empty database and its store from a backup."""
-    from l3.service import backups
+    from l3.service import restoring
     from l3.service.settings import ServiceSettings
 
     with Bars() as bars:
-        backups.restore(ServiceSettings.from_environment(), folder, bars)
+        incomplete = restoring.restore(ServiceSettings.from_environment(), folder, bars)
+    for name in incomplete:
+        say(f"The backup lacks files of the dataset {name!r}, which is marked as failed.")
     say("Restored. Jobs that were running are queued again.")
 
 
 @command
 def sweep() -> None:
     """Remove orphaned files now, as the service does every hour."""
-    from l3.service import forgetting, sweeping
+    from l3.service import deletion, sweeping
 
     with _backend() as backend:
         say(f"Removed {sweeping.sweep(backend)} folders.")
-        forgetting.clear_caches(backend)
+        deletion.clear_caches(backend)
 
 
 @keys_app.command("create")

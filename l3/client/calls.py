@@ -88,7 +88,10 @@ class Client:
         return self._call(Overlap, "GET", "datasets", source, "overlap", target)
 
     def delete_dataset(self, id: str, keep_derived: bool = False) -> None:
-        """Its masks, features and pictures go too, unless `keep_derived`."""
+        """Whatever shows or names its images goes too, so download a job's files first.
+
+        With `keep_derived`, its cached masks and features stay for a while, for the next upload.
+        """
         self._transport.delete(_path("datasets", id), params={"keep_derived": keep_derived})
 
     def submit(self, kind: str, **spec: Any) -> JobView:

@@ -1,8 +1,8 @@
 """Which files under a folder count, going by their names."""
 
 import os
-from collections.abc import Iterator
-from pathlib import Path, PurePath
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from l3.errors import InvalidDataset
 
@@ -24,20 +24,27 @@ def is_junk(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
-def list_files(folder: Path) -> list[str]:
-    """Sorted relative names with `/`, without junk and `true-masks/`. Links are followed."""
+def list_files(folder: Path, enter: Callable[[Path], None] = lambda path: None) -> list[str]:
+    """Sorted relative names with `/`, without junk and `true-masks/`. Links are followed.
 
-    def walk(path: PurePath, prefix: str, above: frozenset[str]) -> Iterator[str]:
+    `enter` is called with each link and each inner folder before that, and may refuse it.
+    """
+
+    def walk(path: Path, prefix: str, above: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(path)
         if real in above:
             return
         with os.scandir(path) as entries:
-            found = [(entry.name, entry.is_dir()) for entry in entries if not is_junk(entry.name)]
-        for name, is_folder in found:
-            if not is_folder:
-                yield prefix + name
-            elif name.lower() != TRUE_MASKS:
+            found = [entry for entry in entries if not is_junk(entry.name)]
+        for entry in sorted(found, key=lambda entry: entry.name):
+            if (name := entry.name).lower() == TRUE_MASKS and entry.is_dir():
+                continue
+            if entry.is_symlink() or entry.is_dir():
+                enter(path / name)
+            if entry.is_dir():
                 yield from walk(path / name, f"{prefix}{name}/", above | {real})
+            else:
+                yield prefix + name
 
     try:
         return sorted(walk(folder, "", frozenset()))

@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from l3.errors import L3Error, Paused
-from l3.service.errors import describe, is_passing
+from l3.errors import HubUnreachable, InvalidDataset, L3Error, Paused
+from l3.service.errors import HUB_TRIES, STORE_TRIES, describe, is_passing
 from l3.service.store import Store
 
 _REPORT_SECONDS = 0.2
@@ -43,11 +43,14 @@ class Succeeded:
 class Failed:
     cause: str
     trace: str | None = None
+    names_files: bool = False
+    """Whether the cause is about a dataset, and so is kept only where its deletion can reach."""
 
 
 @dataclass(frozen=True)
 class Deferred:
     cause: str
+    tries: int
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,14 @@ def run(pipe: Connection, function: str, work: object, store: Store, out: Path) 
     except Paused:
         outcome = HandedBack()
     except Exception as error:
-        trace = None if isinstance(error, L3Error | OSError) else traceback.format_exc()
-        outcome = Deferred(describe(error)) if is_passing(error) else Failed(describe(error), trace)
+        outcome = outcome_of(error)
     pipe.send(outcome)
+
+
+def outcome_of(error: Exception) -> Deferred | Failed:
+    if is_passing(error):
+        tries = HUB_TRIES if isinstance(error, HubUnreachable) else STORE_TRIES
+        return Deferred(describe(error), tries)
+    is_expected = isinstance(error, L3Error | OSError)
+    trace = None if is_expected else "".join(traceback.format_exception(error))
+    return Failed(describe(error), trace, isinstance(error, InvalidDataset))

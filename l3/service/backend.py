@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sqlalchemy import select
+
+from l3.permissions import close_own, make_private
 from l3.service.broker import Broker
 from l3.service.database import Database
 from l3.service.errors import Misconfigured
 from l3.service.settings import ServiceSettings
 from l3.service.store import Store
+from l3.service.tables import Project
 from l3_migrations import UnknownRevision, is_current, upgrade
 
 
@@ -25,7 +29,8 @@ def connect(
     settings: ServiceSettings, *, worker_here: bool = True, revision: str | None = "head"
 ) -> Iterator[Backend]:
     """Open the backend, with its database brought up to `revision`. None changes nothing."""
-    settings.store_folder.mkdir(parents=True, exist_ok=True)
+    settings.close_home()
+    close_own(settings.store_folder, ("projects", "students", "cache"), ("projects",))
     database = Database(settings)
     try:
         try:
@@ -37,6 +42,8 @@ def connect(
                         "The database is empty, or of another release. Check L3_HOME and "
                         "L3_DATABASE_URL, and use the release that the service runs."
                     )
+                for project in session.scalars(select(Project.id)):
+                    make_private(settings.cache_of(project))
         except UnknownRevision as error:
             raise Misconfigured(str(error)) from None
         broker = Broker(settings.broker_url, worker_here=worker_here)

@@ -1,6 +1,9 @@
 """Wake-ups for workers. A message carries nothing, so losing or doubling one does no harm."""
 
 import logging
+import ssl
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -17,6 +20,7 @@ class Broker:
         # Messages in memory reach no other process: there, the worker's ticker does it all.
         self._heard = worker_here or url != MEMORY_BROKER
         address = f"{url}localhost" if url == MEMORY_BROKER else url  # With no host, kombu warns.
+        address, tls = _split_tls(address)
         self.celery = Celery("l3", broker=address, set_as_current=False)
         self.celery.conf.update(
             task_default_queue="l3",
@@ -26,6 +30,7 @@ class Broker:
             worker_enable_remote_control=False,
             # In memory, acks lag by seconds, and a limit would hold the next message as long.
             worker_prefetch_multiplier=0 if url == MEMORY_BROKER else 1,
+            broker_use_ssl=tls,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_transport_options=(
@@ -53,3 +58,19 @@ class Broker:
         except OperationalError:
             return False
         return True
+
+
+def _split_tls(url: str) -> tuple[str, dict[str, Any]]:
+    """Take the `ssl_…` options out of a URL, and check the certificate unless they say not to.
+
+    Left to itself, kombu checks nothing, and takes a misspelt `ssl_cert_reqs` for `none`.
+    """
+    address, _, query = url.partition("?")
+    options = dict(parse_qsl(query))
+    tls: dict[str, Any] = {k: options.pop(k) for k in list(options) if k.startswith("ssl_")}
+    if not (tls or url.startswith("rediss://")):
+        return url, {}
+    checked = tls.get("ssl_cert_reqs", "").lower() not in ("none", "cert_none")
+    tls["ssl_cert_reqs"] = ssl.CERT_REQUIRED if checked else ssl.CERT_NONE
+    tls["ssl_check_hostname"] = checked and tls.get("ssl_check_hostname", "").lower() != "false"
+    return f"{address}?{urlencode(options)}".removesuffix("?"), tls

@@ -1,6 +1,9 @@
 """Objects under one prefix of an S3-compatible store."""
 
+import base64
 import functools
+import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,10 +11,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from l3.folders import filling
-from l3.service.errors import Misconfigured, Unavailable
+from l3.service.errors import Misconfigured, StoreRefused, Unavailable
 from l3.service.settings import ServiceSettings
 
 _DELETED_AT_ONCE = 1000
+_MAY_PASS = re.compile("Timeout|Quota|Full|SlowDown|Throttl|Aborted|Incomplete|BadDigest|Upload$")
+"""Among the codes that stores send with a status below 500."""
 
 
 @dataclass(frozen=True)
@@ -80,13 +85,37 @@ class Bucket:
         try:
             yield _connect(self.endpoint, self.region, self.credentials)
         except (Boto3Error, BotoCoreError, ClientError) as error:
-            code = getattr(error, "response", None) and error.response["Error"].get("Code")
-            if code in ("404", "NoSuchKey"):
-                raise FileNotFoundError("A file is missing from the store's bucket.") from error
-            # Its own message names the endpoint, and callers see this one.
-            raise Unavailable(
-                f"The store cannot be used: {code or type(error).__name__}."
-            ) from error
+            # An upload wraps the store's answer in an error that has no code.
+            is_wrapped = isinstance(error.__context__, ClientError)
+            raise _translated(error.__context__ if is_wrapped else error) from error
+
+
+def _translated(error: Any) -> Exception:
+    """Boto's own message names the endpoint, and callers see this one."""
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return StoreRefused(
+            "The store's certificate is not trusted. Check L3_S3_ENDPOINT, or name its authority's "
+            "certificate in AWS_CA_BUNDLE."
+        )
+    answer = getattr(error, "response", None) or {}
+    code = answer.get("Error", {}).get("Code") or type(error).__name__
+    if code in ("404", "NoSuchKey"):
+        return FileNotFoundError("A file is missing from the store's bucket.")
+    status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 503)
+    if (status >= 500 and status != 501) or status in (408, 429) or _MAY_PASS.search(code):
+        return Unavailable(f"The store cannot be used: {code}.")
+    return StoreRefused(
+        f"The store refused {error.operation_name}: {code}. Check the bucket's name and policy, "
+        "and the server's L3_S3_… variables."
+    )
+
+
+def _sign_with_md5(request: Any, **event: object) -> None:
+    """Every store takes this checksum of a deletion, and some know no other. Boto sends CRC32."""
+    del request.headers["x-amz-checksum-crc32"], request.headers["x-amz-sdk-checksum-algorithm"]
+    del request.headers["Content-MD5"]  # A request that is sent again is signed again.
+    digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 @functools.cache
@@ -102,4 +131,6 @@ def _connect(endpoint: str | None, region: str, credentials: tuple[str, str]) ->
         request_checksum_calculation="when_required",
     )
     session = boto3.Session(*credentials, region_name=region)
-    return session.client("s3", endpoint_url=endpoint, config=config)
+    client = session.client("s3", endpoint_url=endpoint, config=config)
+    client.meta.events.register("before-sign.s3.DeleteObjects", _sign_with_md5)
+    return client

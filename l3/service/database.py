@@ -2,14 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import (
     URL,
     ColumnElement,
     Connection,
+    Delete,
     Double,
+    Update,
     create_engine,
     event,
     literal_column,
@@ -19,8 +22,9 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
+from l3.permissions import make_private, private_file
 from l3.service.errors import Misconfigured, Unavailable
-from l3.service.settings import ServiceSettings
+from l3.service.settings import SQLITE_SIDE_FILES, ServiceSettings
 
 _CLOCKS = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
@@ -36,7 +40,11 @@ FROZEN_SECONDS = 10
 class Database:
     def __init__(self, settings: ServiceSettings) -> None:
         url = _url(settings)
-        if url.get_backend_name() == "sqlite":
+        if file := sqlite_file(settings):
+            with suppress(OSError):  # SQLite says what is wrong with the path.
+                private_file(file)  # SQLite gives new side files the same mode.
+            for ending in SQLITE_SIDE_FILES:
+                make_private(file.with_name(file.name + ending))
             self._engine = create_engine(url, connect_args={"timeout": 60}, **_POOL)
             event.listen(self._engine, "connect", _prepare_sqlite)
             event.listen(self._engine, "begin", _begin_sqlite)
@@ -82,9 +90,20 @@ class Database:
             raise Unavailable(f"The database cannot be used: {cause}") from error
 
 
+def changes_a_row(session: Session, change: Update | Delete) -> bool:
+    """Run a change, and say whether any row matched. SQLite before 3.35 has no RETURNING."""
+    return session.connection().execute(change).rowcount > 0
+
+
+def sqlite_file(settings: ServiceSettings) -> Path | None:
+    if (url := _url(settings)).get_backend_name() != "sqlite":
+        return None
+    name = str(url.database)
+    return Path(name.removeprefix("file:") if "uri" in url.query else name).resolve()
+
+
 def _url(settings: ServiceSettings) -> URL:
     if settings.database_url is None:
-        settings.home.mkdir(parents=True, exist_ok=True)
         return URL.create("sqlite", database=str(settings.home / "l3.sqlite"))
     try:
         url = make_url(settings.database_url)
@@ -108,6 +127,8 @@ def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
     # The journal mode stays as it is: WAL can lose a write before SQLite 3.51.3.
     connection.isolation_level = None
     connection.execute("PRAGMA foreign_keys = ON")
+    # What is erased with a dataset must not stay in the file's free pages.
+    connection.execute("PRAGMA secure_delete = ON")
 
 
 def _begin_sqlite(connection: Connection) -> None:

@@ -4,11 +4,11 @@ import logging
 
 from sqlalchemy import select, update
 
-from l3.service import forgetting, jobs, lookup, uploads
+from l3.service import deletion, jobs, lookup, uploads
 from l3.service.backend import Backend
 from l3.service.errors import Conflict, Unavailable
 from l3.service.once import Mark
-from l3.service.tables import INGEST, DatasetRow, JobRow, job_datasets, new_id, utc_now
+from l3.service.tables import ID_PATTERN, INGEST, DatasetRow, JobRow, job_datasets, new_id, utc_now
 from l3.service.views import UNFINISHED
 
 log = logging.getLogger(__name__)
@@ -36,9 +36,14 @@ def add(
 
 
 def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) -> None:
-    """Remove its files, and what was made of them. Checkpoints and metrics stay."""
+    """Remove its files, and what was made of them. Checkpoints and metrics stay.
+
+    `keep_derived` keeps its cached masks and features, until they expire or it is deleted again.
+    """
     with backend.database.write() as session:
-        row = lookup.find(session, DatasetRow, project, id, lock=True)
+        kept = deletion.deleted().filter_by(project_id=project, id=id, forgotten=False)
+        row = session.scalar(kept) if ID_PATTERN.fullmatch(id) and not keep_derived else None
+        row = row or lookup.find(session, DatasetRow, project, id, lock=True)
         user = session.scalar(
             select(JobRow)
             .join(job_datasets, job_datasets.c.job_id == JobRow.id)
@@ -49,13 +54,13 @@ def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) 
                 f"Dataset {row.name!r} is needed by {user.kind} job {user.id}. Wait for that "
                 "job, or cancel it."
             )
-        row.deleted_at, row.forgotten = utc_now(), not keep_derived
+        row.deleted_at, row.forgotten = row.deleted_at or utc_now(), not keep_derived
         session.execute(
             update(JobRow)
             .where(JobRow.id == id, JobRow.status.in_(UNFINISHED))
             .values(status="cancelled", finished_at=utc_now(), lease_until=None)
         )
     try:
-        forgetting.remove(backend, row)
+        deletion.remove(backend, row)
     except (Unavailable, OSError) as error:
         log.warning("Dataset %s is left for the next sweep: %s", id, error)

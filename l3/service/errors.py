@@ -6,7 +6,11 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from l3.errors import L3Error
+from l3.errors import HubUnreachable, L3Error
+
+STORE_TRIES, HUB_TRIES = 100, 20
+"""How often a job is put off: for about an hour and a half, and for a quarter of an hour. The
+hub gets less, since a machine that is simply offline looks the same."""
 
 
 class NotFound(L3Error):
@@ -25,6 +29,10 @@ class Unavailable(L3Error):
     """A part of the service is busy or cannot be reached. Trying again may work."""
 
 
+class StoreRefused(Unavailable):
+    """The store refuses a request, and will go on doing so until its operator acts."""
+
+
 class TooMany(L3Error):
     """More than the service takes at once. Trying again later works."""
 
@@ -38,11 +46,13 @@ class Misconfigured(L3Error):
 
 
 def is_passing(error: BaseException) -> bool:
-    """Whether the store is full or out of reach, which is no fault of the work's."""
+    """Whether the store is full, or it or the hub is out of reach: no fault of the work's."""
+    if isinstance(error, StoreRefused):
+        return False
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
     full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return full or isinstance(error, Unavailable)
+    return full or isinstance(error, Unavailable | HubUnreachable)
 
 
 def describe(error: BaseException) -> str:

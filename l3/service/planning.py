@@ -158,7 +158,9 @@ class Plan:
                 raise InvalidSettings("`classes` and `preprocessing` go with `arch`. Give it too.")
             return spec
         Preprocessing.parse(spec.preprocessing)
-        arch = str(self._reach.path("arch", spec.arch)) if spec.arch[0] in "/~." else spec.arch
+        arch = (
+            str(self._reach.model_path("arch", spec.arch)) if spec.arch[0] in "/~." else spec.arch
+        )
         return spec.model_copy(update={"arch": arch, "classes": checked_classes(spec.classes)})
 
     def _open(self, id: str | None) -> None:

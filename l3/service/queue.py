@@ -7,12 +7,13 @@ from sqlalchemy import ColumnElement, Select, case, exists, func, literal, or_, 
 from sqlalchemy.orm import Session, aliased
 
 from l3.service.backend import Backend
+from l3.service.database import changes_a_row
 from l3.service.tables import INGEST, Base, JobRow, LogRow, UtcDateTime, job_needs, utc_now
 from l3.service.views import UNFINISHED
 
 LEVELS = 6
 """A job drops a level with each fourfold of the time that it has had. Higher levels go first."""
-MAX_DEFERRALS, LONGEST_DEFERRAL = 100, 60
+LONGEST_DEFERRAL = 60
 PAUSING = ("extract", "train", "adapt")
 """The kinds that can make way at any time. The others can only while they fill the cache."""
 
@@ -43,10 +44,11 @@ class Queue:
         first = self._ready().order_by(self._level, JobRow.id).limit(1)
         locked = first.with_for_update(skip_locked=True, key_share=True, of=JobRow)
         with self._database.write() as session:
-            job = session.scalar(
+            if (id := session.scalar(locked)) is None:
+                return None
+            session.execute(
                 update(JobRow)
-                .where(JobRow.id == locked.correlate(None).scalar_subquery())
-                .where(JobRow.status == "queued")
+                .where(JobRow.id == id)
                 .values(
                     status="running",
                     attempt=JobRow.attempt + 1,
@@ -56,10 +58,9 @@ class Queue:
                     error=None,
                     started_at=_first_start(),
                 )
-                .returning(JobRow)
             )
-        if job is not None:
-            self._tell_parent(job, started_at=_first_start())
+            job = session.get_one(JobRow, id)
+        self._tell_parent(job, started_at=_first_start())
         return job
 
     def should_make_way(self, job: JobRow) -> bool:
@@ -113,10 +114,10 @@ class Queue:
         """Give a job back, through no fault of its own."""
         return self._change(job, [why], status="queued", lease_until=None)
 
-    def defer(self, job: JobRow, cause: str) -> bool:
-        """Queue the job for later, when the store may have room or be back."""
-        if job.deferrals >= MAX_DEFERRALS:
-            return self.fail(job, cause)
+    def defer(self, job: JobRow, cause: str, tries: int) -> bool:
+        """Queue the job for later, unless it has been put off `tries` times since it last saved."""
+        if job.deferrals >= tries:
+            return self.fail(job, f"{cause} Gave up after attempt {job.attempt}.")
         return self._change(
             job,
             [f"Put off: {cause}"],
@@ -175,8 +176,7 @@ class Queue:
 
 def _fenced(session: Session, job: JobRow, *conditions: ColumnElement[bool], **values: Any) -> bool:
     current = (JobRow.id == job.id, JobRow.attempt == job.attempt, JobRow.status == "running")
-    change = update(JobRow).where(*current, *conditions).values(values).returning(JobRow.id)
-    return session.scalar(change, execution_options={"synchronize_session": False}) is not None
+    return changes_a_row(session, update(JobRow).where(*current, *conditions).values(values))
 
 
 def _line(job: JobRow, message: str) -> LogRow:

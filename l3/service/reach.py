@@ -1,5 +1,6 @@
 """What callers may name outside their own data: server paths, buckets and hub models."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +8,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
+from l3.data.files import list_files
 from l3.errors import InvalidSettings
 from l3.manifest import Manifest
 from l3.service.errors import Forbidden
-from l3.service.settings import ServiceSettings
+from l3.service.settings import COMMAND_FOLDERS, ServiceSettings
 
 BUNDLES = "bundles"
 """Among the allowed models, it lets callers upload checkpoints that bring their own."""
@@ -28,18 +30,27 @@ class Reach:
 
     @classmethod
     def of(cls, settings: ServiceSettings, project: str) -> Self:
-        folder = settings.allowed_folder
+        from l3.service.database import sqlite_file  # Local commands start without SQLAlchemy.
+
+        folder, database = settings.allowed_folder, sqlite_file(settings)
+        own = [settings.home / name for name in ("l3.sqlite", *COMMAND_FOLDERS)]
+        own += [settings.store_folder, settings.cache_folder, *([database] if database else [])]
         return cls(
             folder and Path(str(folder).replace("{project}", project)),
             settings.allowed_models,
             tuple(url.replace("{project}", project) for url in settings.allowed_buckets),
-            (settings.home / "l3.sqlite", settings.store_folder, settings.cache_folder),
+            tuple(path.resolve() for path in own),
             settings.store_url if settings.in_bucket else None,
         )
 
     @classmethod
     def everything(cls) -> Self:
         return cls(Path("/"), ("*",))
+
+    @property
+    def confines(self) -> bool:
+        """Whether any part of the machine is closed, which for a local command it is not."""
+        return self.folder != Path("/")
 
     def path(self, what: str, given: str) -> Path:
         """An existing one. Outside the folder, the answer does not tell what exists."""
@@ -52,12 +63,40 @@ class Reach:
                 f"{what} {given!r} is a path on the server, outside the folder that its operator "
                 "opens with L3_ALLOWED_FOLDER."
             )
-        if any(path.is_relative_to(own) or own.is_relative_to(path) for own in self.own_folders):
+        if self._touches_own_files(path):
             raise Forbidden(f"{what} {given!r} holds the service's own files. Give another.")
         try:
             path.stat()
         except OSError as error:
             raise InvalidSettings(f"{what} {given!r} cannot be read: {error.strerror}.") from None
+        return path
+
+    def check_link(self, named: Path, link: Path) -> None:
+        """Refuse a link that leads out of reach. It is `named`, which `path` gave, or lies there.
+
+        If the operator has since closed the folder, links may lead nowhere but within `named`.
+        """
+        within = self.folder if self.folder and named.is_relative_to(self.folder) else named
+        real = Path(os.path.realpath(link))  # Unlike `resolve`, it does not raise on a loop.
+        if not real.is_relative_to(within) or self._touches_own_files(real):
+            raise Forbidden(
+                f"{link} is a symbolic link to a place outside the folder that the server's "
+                "operator opens with L3_ALLOWED_FOLDER. Replace it with a copy, or remove it."
+            )
+
+    def check_model_files(self, named: Path) -> None:
+        """Check every link that loading a model may follow. A config has others read beside it."""
+        if not self.confines:
+            return
+        self.check_link(named, named)
+        if named.is_dir():
+            list_files(named, lambda link: self.check_link(named, link))
+        elif named.suffix not in (".safetensors", ".pth"):
+            for link in filter(Path.is_symlink, named.parent.glob("*config.json")):
+                self.check_link(named, link)
+
+    def model_path(self, what: str, given: str) -> Path:
+        self.check_model_files(path := self.path(what, given))
         return path
 
     def bucket(self, url: str) -> str:
@@ -77,7 +116,7 @@ class Reach:
         """Checked, and with any path absolute, so that every process reads the same."""
         settings = dict(settings)
         if isinstance(weights := settings.get("segmenter_weights"), str):
-            settings["segmenter_weights"] = str(self.path("segmenter_weights", weights))
+            settings["segmenter_weights"] = str(self.model_path("segmenter_weights", weights))
         if isinstance(backbone := settings.get("backbone"), str):
             self._check_model(backbone)
         return settings
@@ -97,7 +136,10 @@ class Reach:
                 raise Forbidden("The checkpoint's backbone is not a commit on the model hub.")
         segmenter = manifest.segmenter and manifest.segmenter.weights_path
         for weights in {segmenter, manifest.settings.get("segmenter_weights")} - {None, *bundled}:
-            self.path("The checkpoint's segmenter", str(weights))
+            self.model_path("The checkpoint's segmenter", str(weights))
+
+    def _touches_own_files(self, path: Path) -> bool:
+        return any(path.is_relative_to(own) or own.is_relative_to(path) for own in self.own_folders)
 
     def _check_model(self, name: str) -> None:
         if not _HUB_NAME.fullmatch(name):

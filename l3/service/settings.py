@@ -1,6 +1,7 @@
 """The service's configuration, from `L3_…` environment variables."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.request import url2pathname
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from l3.permissions import close_own
 from l3.service.errors import Misconfigured
 
 DEFAULT_PROJECT = "default"
@@ -20,6 +22,15 @@ DOCUMENTED_MODELS = (
     "microsoft/resnet-50",
     "timm/resnet18.*",
     "timm/resnet50.*",
+)
+SQLITE_SIDE_FILES = ("-journal", "-wal", "-shm")
+COMMAND_FOLDERS = ("runs", "training")
+"""Where interrupted commands keep their work, in the home."""
+_IN_HOME = (
+    *COMMAND_FOLDERS,
+    "store",
+    "mirror",
+    *(f"l3.sqlite{e}" for e in ("", *SQLITE_SIDE_FILES)),
 )
 
 Names = Annotated[tuple[str, ...], NoDecode]
@@ -67,13 +78,22 @@ class ServiceSettings(BaseSettings):
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Read the variables. Every command does so first, so this also closes the home."""
         try:
-            return cls()
+            settings = cls()
         except ValidationError as error:
             # The value is left out, since URLs and keys hold secrets.
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")
             raise Misconfigured(f"Bad L3_{str(first['loc'][0]).upper()}: {reason}.") from None
+        settings.close_home()
+        return settings
+
+    def close_home(self) -> None:
+        """Make the home if it is missing, and keep what l3 has there from other users."""
+        # A process may need no home. One that does names the fault when it first writes there.
+        with suppress(OSError):
+            close_own(self.home, _IN_HOME, COMMAND_FOLDERS)
 
     @field_validator("home", "cache_dir", "allowed_folder")
     @classmethod

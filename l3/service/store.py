@@ -12,6 +12,7 @@ import os
 import shutil
 import tarfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from l3.progress import Progress, silent
 from l3.service.bucket import Bucket
 from l3.service.errors import Unavailable
 from l3.service.settings import ServiceSettings
-from l3.service.tables import CheckpointRow, DatasetRow, JobRow, Owned, UploadRow
+from l3.service.tables import ID_PATTERN, CheckpointRow, DatasetRow, JobRow, Owned, UploadRow
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 STATE, PARTS, MASKS, FORGOTTEN = "state", "parts", "masks", "forgotten"
@@ -52,8 +53,10 @@ class Store:
         return self.folder(job) / str(job.attempt)
 
     def dataset(self, row: DatasetRow, attempt: JobRow | None = None) -> "DatasetFiles":
-        in_place = None if (row.job.result or {}).get("unpacked") else row.folder
-        return DatasetFiles(self, self.output(attempt or row.job), in_place)
+        result, began = row.job.result or {}, row.job.started_at or row.created_at
+        in_place = None if result.get("unpacked") else row.folder
+        output = self.output(attempt or row.job)
+        return DatasetFiles(self, output, in_place, result.get("stamp"), began.timestamp())
 
     def checkpoint(self, row: CheckpointRow) -> "StoredFile":
         return StoredFile(self, self.output(row.job) / CHECKPOINT_FILE)
@@ -130,15 +133,14 @@ class Store:
             yield from self.sections_here()
             return
         for entry in self.bucket.entries("projects/"):
-            if len(parts := entry.key.split("/")) > 4:
+            if len(parts := entry.key.split("/")) > 4 and ID_PATTERN.fullmatch(parts[2]):
                 yield Section(parts[1], parts[2], parts[3], entry.modified)
 
     def sections_here(self) -> Iterator[Section]:
         for path in self.root.glob("projects/*/*/*"):
-            try:
-                yield Section(path.parts[-3], path.parts[-2], path.name, path.stat().st_mtime)
-            except FileNotFoundError:
-                continue
+            with suppress(FileNotFoundError):
+                if ID_PATTERN.fullmatch(path.parts[-2]):  # Anything else is the user's own.
+                    yield Section(path.parts[-3], path.parts[-2], path.name, path.stat().st_mtime)
 
     def path_of(self, section: Section) -> Path:
         return self.root / "projects" / section.project / section.owner / section.name
@@ -177,6 +179,10 @@ class DatasetFiles:
     store: Store
     output: Path
     in_place: str | None
+    stamp: str | None = None
+    """A digest of the names, sizes and times that the files in place had when they were read."""
+    read_at: float = 0
+    """When that was, in seconds since 1970."""
 
     @property
     def root(self) -> Path:

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 from sqlalchemy.orm import Session
 
-from l3.service.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded
+from l3.service.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded, outcome_of
 from l3.service.backend import Backend
-from l3.service.errors import Unavailable, describe, is_passing, surviving
+from l3.service.errors import Unavailable, describe, surviving
 from l3.service.processes import Child, wait_for_engine
 from l3.service.queue import Queue
 from l3.service.specs import Role
@@ -106,12 +106,14 @@ class Supervisor(ABC):
         outcome: Outcome | str
         try:
             need = self.queue.unmet_need(job)
-            outcome = Failed(cause_from(need)) if need else self._run(job)
+            outcome = Failed(cause_from(need), names_files=True) if need else self._run(job)
         except Exception as error:
             log.exception("The job could not be run", extra=about)
-            outcome = (Deferred if is_passing(error) else Failed)(describe(error))
+            outcome = outcome_of(error)
         ending = "Crashed" if isinstance(outcome, str) else type(outcome).__name__
         details = {name: getattr(outcome, name, None) for name in ("cause", "trace")}
+        if isinstance(outcome, Failed) and outcome.names_files:
+            details["cause"] = "See the job's `error`."
         log.info("Attempt ended", extra=about | {"outcome": ending} | details)
         try:
             self._patiently(partial(self._record, job, outcome))
@@ -153,8 +155,8 @@ class Supervisor(ABC):
                 self.queue.succeed(job, result, rows)
             case Failed(cause):
                 self.queue.fail(job, cause)
-            case Deferred(cause):
-                self.queue.defer(job, cause)
+            case Deferred(cause, tries):
+                self.queue.defer(job, cause, tries)
             case HandedBack():
                 why = "its worker stops" if self._stopping.is_set() else "a shorter job waits"
                 self.queue.release(job, f"Handed back, since {why}.")

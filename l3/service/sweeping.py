@@ -10,7 +10,7 @@ from itertools import islice
 
 from sqlalchemy import delete, select
 
-from l3.service import forgetting, uploads
+from l3.service import deletion, uploads
 from l3.service.backend import Backend
 from l3.service.errors import surviving
 from l3.service.store import FORGOTTEN, PARTS, STATE, Section
@@ -32,7 +32,7 @@ def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
         due = 0.0
         while not stopping.wait(CACHE_SECONDS):
             with surviving(log):
-                forgetting.clear_caches(backend)
+                deletion.clear_caches(backend)
             with surviving(log):
                 if time.monotonic() > due:
                     due = time.monotonic() + STORE_SECONDS
@@ -52,10 +52,13 @@ def sweep(backend: Backend) -> int:
         session.execute(delete(WorkerRow).where(WorkerRow.seen < backend.database.clock - DAY))
         stale = session.scalars(select(UploadRow).where(UploadRow.touched_at < oldest)).all()
     removed = sum(uploads.discard(backend, row.project_id, row.id) for row in stale)
+    for row in deletion.unfinished(backend):
+        with surviving(log):
+            deletion.remove(backend, row)
     for section, job, dataset, is_upload in _with_owners(backend, store.sections()):
         with surviving(log):  # One folder must not keep the rest from their turn.
             if dataset is not None and dataset.deleted_at and section.name != FORGOTTEN:
-                forgetting.remove(backend, dataset)
+                deletion.remove(backend, dataset)
             elif is_upload or not _is_waste(section, job, oldest.timestamp()):
                 continue
             store.remove(path := store.path_of(section))

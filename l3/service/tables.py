@@ -135,7 +135,7 @@ class JobRow(Owned):
     """Seconds of workers' time that it and its steps have had."""
     deferrals: Mapped[int] = mapped_column(server_default="0")
     not_before: Mapped[float | None]
-    """While it waits for the store, on the database's clock. `error` then says why."""
+    """While it waits for the store or the hub, on the database's clock. `error` then says why."""
     worker_id: Mapped[str | None]
     upload_id: Mapped[str | None] = mapped_column(index=True)
     idempotency_key: Mapped[str | None]
@@ -195,7 +195,7 @@ class DatasetRow(Owned):
     """Set for a folder that is read in place, and is never the service's to change."""
     deleted_at: Mapped[datetime | None]
     forgotten: Mapped[bool] = mapped_column(server_default=false(), index=True)
-    """Whether its deletion takes its masks, features and pictures too."""
+    """Whether its deletion takes its cached masks and features at once."""
 
     job: Mapped[JobRow] = relationship(lazy="selectin")
 

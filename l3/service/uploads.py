@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from l3.service import lookup
 from l3.service.backend import Backend
+from l3.service.database import changes_a_row
 from l3.service.errors import Conflict, TooLarge
 from l3.service.store import PARTS, StoredFile
 from l3.service.tables import JobRow, UploadRow, new_id, utc_now
@@ -47,17 +48,17 @@ def append(backend: Backend, row: UploadRow, part: Path) -> UploadRow:
     """Of two requests that go on from one offset, the first counts."""
     received, parts = row.received + keep_part(backend, part), [*row.parts, part.name]
     with backend.database.write() as session:
-        changed = session.scalar(
+        changed = changes_a_row(
+            session,
             update(UploadRow)
             .where(UploadRow.id == row.id, UploadRow.received == row.received)
-            .values(received=received, parts=parts, touched_at=utc_now())
-            .returning(UploadRow)
+            .values(received=received, parts=parts, touched_at=utc_now()),
         )
-        now = changed or lookup.find(session, UploadRow, row.project_id, row.id)
-    if changed is None:
+        now = lookup.find(session, UploadRow, row.project_id, row.id)
+    if not changed:
         backend.store.remove(part)
         raise _out_of_step(now, row.received)
-    return changed
+    return now
 
 
 def complete(session: Session, project: str, id: str, *, lock: bool = False) -> UploadRow:
@@ -72,8 +73,8 @@ def discard(backend: Backend, project: str, id: str) -> bool:
     needed = exists().where(JobRow.upload_id == id, JobRow.status.in_(UNFINISHED))
     with backend.database.write() as session:
         row = session.get(UploadRow, id, with_for_update=True)
-        if row is not None and not session.scalar(
-            delete(UploadRow).where(UploadRow.id == id, ~needed).returning(UploadRow.id)
+        if row is not None and not changes_a_row(
+            session, delete(UploadRow).where(UploadRow.id == id, ~needed)
         ):
             return False
     backend.store.remove(backend.store.folder(UploadRow(id=id, project_id=project)))

@@ -1,5 +1,8 @@
 import pytest
 from harness import QUICK, serving
+from local import settings_from
+
+from l3.service.backend import connect
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +35,11 @@ def baseline(server, source):
 def backend_env(new_backend, tmp_path):
     with new_backend(tmp_path) as env:
         yield env
+
+
+@pytest.fixture
+def backend(new_backend, tmp_path):
+    with new_backend(tmp_path / "home") as env:
+        settings = settings_from(env, allowed_folder=tmp_path / "data" / "{project}")
+        with connect(settings, worker_here=False) as connected:
+            yield connected

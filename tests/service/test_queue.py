@@ -8,16 +8,17 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from harness import write_shapes
+from local import settings_from
 from sqlalchemy import insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
 from l3.cache import holding
+from l3.errors import HubUnreachable
 from l3.progress import silent
-from l3.service import backups, datasets, forgetting, jobs, planning
+from l3.service import backups, datasets, deletion, jobs, planning
 from l3.service.backend import connect
-from l3.service.errors import Misconfigured, NotFound, Unavailable
+from l3.service.errors import HUB_TRIES, Misconfigured, NotFound, Unavailable
 from l3.service.queue import Queue
-from l3.service.settings import ServiceSettings
 from l3.service.specs import JOB_SPEC, ExperimentSpec
 from l3.service.supervisor import Supervisor
 from l3.service.tables import Base, JobRow, Project, job_needs
@@ -27,8 +28,7 @@ from l3_api.presenting import job_view
 
 @pytest.fixture
 def settings(backend_env):
-    values = {name.removeprefix("L3_").lower(): value for name, value in backend_env.items()}
-    return ServiceSettings(**values, max_crashes=2)
+    return settings_from(backend_env, max_crashes=2)
 
 
 @pytest.fixture
@@ -180,7 +180,7 @@ def test_a_damaged_index_holds_up_no_deletion_and_no_backup_passes_without_files
     assert not folders[0].exists()
     assert not mark.exists()
     datasets.delete(backend, "default", other)
-    forgetting.clear_caches(backend)
+    deletion.clear_caches(backend)
     assert mark.exists()
 
 
@@ -199,6 +199,8 @@ def scripted(work, progress):
         os.abort()
     if work["does"] == "find the disk full" and work["attempt"] < 4:
         raise OSError(errno.ENOSPC, "No space left on device")
+    if work["does"] == "miss the hub":
+        raise HubUnreachable("The hub did not answer.")
     if work["does"] == "crash once" and work["attempt"] == 1:
         os._exit(3)
     return {"attempt": work["attempt"]}
@@ -250,6 +252,18 @@ def test_a_full_store_puts_a_job_off_and_is_no_crash(backend):
             job.not_before = None
     supervisor.drain()
     assert stored(backend, id).result == {"attempt": 4}
+
+
+def test_a_hub_outage_puts_a_job_off_with_its_cause_but_not_for_ever(backend):
+    id, supervisor = add_job(backend, does="miss the hub"), Scripted(backend)
+    supervisor.drain()
+    with backend.database.write() as session:
+        job = session.get_one(JobRow, id)
+        assert job_view(session, job).warnings == ["Waiting to try again. The hub did not answer."]
+        job.not_before, job.deferrals = None, HUB_TRIES
+    supervisor.drain()
+    assert stored(backend, id).status == "failed"
+    assert stored(backend, id).error.startswith("The hub did not answer. Gave up")
 
 
 def test_a_success_whose_answer_was_lost_keeps_its_files(backend, monkeypatch):

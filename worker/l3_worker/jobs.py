@@ -9,6 +9,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from l3.manifest import read_manifest
+from l3.permissions import private_folder
 from l3.service.backend import Backend
 from l3.service.errors import Unavailable
 from l3.service.reach import Reach
@@ -40,7 +41,7 @@ from l3_worker.work import Work
 
 
 class EngineJobs(Supervisor):
-    FUNCTION = "l3_worker.runs:run"
+    FUNCTION = "l3_worker.inputs:check_and_run"
 
     def __init__(self, backend: Backend, device: Device) -> None:
         super().__init__(backend, f"{socket.gethostname()}, {device.name}")
@@ -84,7 +85,7 @@ class EngineJobs(Supervisor):
             device=self._device,
             save_seconds=self.backend.settings.save_seconds,
             state=store.folder(job) / STATE,
-            cache=self.backend.settings.cache_of(job.project_id),
+            cache=private_folder(self.backend.settings.cache_of(job.project_id)),
             out=store.output(job),
             is_step=job.parent_id is not None,
             runs=runs_of(session, job, spec, datasets) if isinstance(spec, ExperimentSpec) else [],

@@ -10,7 +10,7 @@ import importlib
 from l3 import catalog
 
 _SLOW_TO_IMPORT = [
-    "l3_worker.runs",
+    "l3_worker.inputs",
     "l3_worker.inference",
     "l3.service.attempt",
     "l3.service.processes",

@@ -101,7 +101,7 @@ def delete_dataset(
     backend: TheBackend,
     project: Project,
     keep_derived: Annotated[
-        bool, Query(description="Keep its masks, features and pictures.")
+        bool, Query(description="Keep its cached masks and features for a while.")
     ] = False,
 ) -> None:
     """Refused while an unfinished job needs it. Checkpoints and metrics stay."""

@@ -3,7 +3,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from sqlalchemy import select
 
-from l3.service.errors import Unavailable
+from l3.service.errors import StoreRefused, Unavailable
 from l3.service.tables import Project
 from l3_api.dependencies import TheBackend
 
@@ -24,7 +24,10 @@ def ready(backend: TheBackend) -> dict[str, str]:
     except Unavailable:
         # The cause names hosts and users, and this route takes no key.
         raise Unavailable("The database cannot be reached.") from None
-    backend.store.check()
+    try:
+        backend.store.check()
+    except StoreRefused as error:
+        raise Unavailable(str(error)) from None
     if not backend.broker.reachable():
         raise Unavailable("The broker cannot be reached.")
     return {"status": "ok"}

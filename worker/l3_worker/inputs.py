@@ -1,0 +1,25 @@
+"""Checks what a job reads outside the store, which may have changed since it was submitted."""
+
+from pathlib import Path
+
+from l3.manifest import read_manifest
+from l3.service.attempt import Line
+from l3.service.in_place import check_unchanged
+from l3_worker import runs
+from l3_worker.work import Work
+
+
+def check_and_run(work: Work, line: Line) -> runs.Result:
+    spec = work.spec.model_dump()
+    for id, files in work.datasets.items():
+        if files.in_place and (id in spec.values() or not work.is_step):
+            check_unchanged(files, work.reach, work.cache, line)
+    named = [spec.get("arch"), spec.get("settings", {}).get("segmenter_weights")]
+    if "checkpoint" in spec:
+        manifest = read_manifest(work.checkpoints[spec["checkpoint"]].fetch())
+        named.append(manifest.segmenter and manifest.segmenter.weights_path)
+    for path in named:
+        # An experiment keeps its settings as they were given. Its steps have the checked ones.
+        if path and Path(path).is_absolute() and spec["kind"] != "experiment":
+            work.reach.check_model_files(Path(path))
+    return runs.run(work, line)
