@@ -110,6 +110,7 @@ class Maker:
         for name, (task, method, data, changes) in {
             "fusion-reversed": ("disentangle", "l3-paper", "shapes", {"fusion": "reversed"}),
             "fusion-concatenated": ("causal", "l3-paper", "shapes", {"fusion": "concatenated"}),
+            "causal-graph": ("causal", "l3", "effects", {"steps": 300}),
             "no-masks": ("classify", "l3", "classes", {"use_masks": False}),
             "finetuned": (
                 "classify",

@@ -34,6 +34,8 @@ def write_datasets(root):
         write_regions(root / "regions" / part, count, seed=seed, shift=ground / 90)
         small = write_dials(root / "small-angles" / part, count, seed=seed, ground=ground)
         _rewrite(small, "yaw", lambda yaw, _: f"{float(yaw) / 60:.3f}")
+        caused = write_shapes(root / "effects" / part, count, seed=seed, ground=ground)
+        _rewrite(caused, "x,y,sum", lambda _, x, y: f"{x},{y},{int(x) + int(y)}")
         classes = write_shapes(root / "classes" / part, count, seed=seed, ground=ground)
         _rewrite(classes, "label", lambda colour, *_: "rgb"[int(colour)])
         asked = write_shapes(root / "questions" / part, count, seed=seed, ground=ground)
