@@ -48,12 +48,19 @@ class Pairs(NamedTuple):
 
 
 def near(a: Fingerprints, b: Fingerprints) -> Flags:
-    """For each fingerprint of `a`, whether `b` has a near-duplicate of it."""
-    (first, second), _, is_copy, _ = near_pairs(np.concatenate([a, b]))
-    across, rows = (first < len(a)) & (second >= len(a)), np.arange(len(a))
-    found = np.isin(rows, first[across])
-    # Frames taken from all along a video have most of that video beside them.
-    return found if 2 * found.sum() <= len(a) else np.isin(rows, first[across & is_copy])
+    """For each fingerprint of `a`, whether `b` has a near-duplicate of it.
+
+    Every copy counts. Mere neighbours count, the nearest first, for up to a quarter of `a`: frames
+    taken from all along a video have most of that video beside them.
+    """
+    (first, second), distance, is_copy, _ = near_pairs(np.concatenate([a, b]))
+    across = (first < len(a)) & (second >= len(a))
+    to_b = np.full(len(a), np.inf, np.float32)
+    np.minimum.at(to_b, first[across], distance[across])
+    found = np.isin(np.arange(len(a)), first[across & is_copy])
+    beside = np.flatnonzero(np.isfinite(to_b) & ~found)
+    found[beside[np.argsort(to_b[beside], kind="stable")[: (~found).sum() // 4]]] = True
+    return found
 
 
 def near_pairs(fingerprints: Fingerprints) -> Pairs:

@@ -280,7 +280,7 @@ def test_a_check_set_takes_its_neighbouring_frames_but_not_a_whole_video():
     found = near(frames[:180], frames[180:])
     assert found[-1]
     assert not found[:160].any()
-    assert near(np.delete(frames, np.s_[::4], 0), frames[::4]).mean() <= 0.5
+    assert 0.2 < near(np.delete(frames, np.s_[::4], 0), frames[::4]).mean() < 0.5
 
 
 def test_copies_are_found_in_a_set_too_large_to_compare_in_full(monkeypatch):
