@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from l3.methods.base import Inputs
 from l3.nets import pretrained
+from l3.nets.encoders import Reading
 from l3.nets.features import cached_records, in_batches
 from l3.workspace import Workspace
 
@@ -30,10 +31,12 @@ class Backbone(BaseModel, frozen=True):
     width: int
     patch_width: int
     grid: int
+    reading: Reading | None = None
+    """Absent or None, it is the plain reading: see `Pretrained.reading`."""
 
     @classmethod
     def fetch(cls, name: str) -> Self:
-        """Pin the hub's newest revision."""
+        """Pin the hub's newest revision, and the reading of its own processor and pooling."""
         model = pretrained.load(name, None, torch.device("cpu"))
         pooled, patches = model.encode(torch.zeros(1, 3, model.input_size, model.input_size))
         return cls(
@@ -43,7 +46,11 @@ class Backbone(BaseModel, frozen=True):
             width=pooled.shape[1],
             patch_width=patches.shape[1],
             grid=min(patches.shape[-1], LARGEST_GRID),
+            reading=model.reading,
         )
+
+    def load(self, device: torch.device) -> pretrained.Pretrained:
+        return pretrained.load(self.name, self.revision, device, self.reading)
 
     def features(self, inputs: Inputs, workspace: Workspace) -> Iterator[tuple[Tensor, Tensor]]:
         """Each image's (width,) global and (grid², patch_width) patch features, on the CPU.
@@ -64,7 +71,7 @@ class Backbone(BaseModel, frozen=True):
             size, device = (self.input_size, self.input_size), workspace.device
             resized = (np.array(image.resize(size, Image.Resampling.BICUBIC)) for image in images)
             for batch in in_batches(list(map(torch.from_numpy, resized)), device):
-                rows = self.encode(pretrained.load(self.name, self.revision, device), batch)
+                rows = self.encode(self.load(device), batch)
                 yield from (row.numpy().tobytes() for row in rows.cpu())
 
         size = count * torch.float16.itemsize
@@ -79,5 +86,5 @@ class Backbone(BaseModel, frozen=True):
         return torch.cat([pooled, patches.permute(0, 2, 3, 1).flatten(1)], dim=1).half()
 
     def _key(self) -> str:
-        identity = f"{FEATURES_VERSION} {self.model_dump_json()}"
+        identity = f"{FEATURES_VERSION} {self.model_dump_json(exclude_none=True)}"
         return hashlib.sha256(identity.encode()).hexdigest()[:24]

@@ -1,149 +1,227 @@
 """Vision models from the hub, through transformers or timm. Neither loads until needed."""
 
+import inspect
 import json
-import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download
-from torch import Tensor, nn
+from torch import Tensor
 
-from l3 import bundles
+from l3 import bundles, hub
 from l3.errors import WeightsUnavailable
-
-WEIGHTS = "model.safetensors"
-PREPROCESSOR = "preprocessor_config.json"
-
-
-class Encoder(nn.Module):
-    """Normalised (B, 3, S, S) pixels to (B, D) global and (B, P, G, G) patch features."""
-
-    def __init__(self, network: Any) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.hidden(pixels)
-        return self.pool(hidden), self.grid(hidden)
-
-    def hidden(self, pixels: Tensor) -> Tensor:
-        return self.network(pixels)
-
-    def pool(self, hidden: Tensor) -> Tensor:
-        patches = self.grid(hidden)
-        has_class_token = hidden.numel() > patches.numel()
-        return hidden[:, 0] if has_class_token else patches.mean((2, 3))
-
-    def grid(self, hidden: Tensor) -> Tensor:
-        """A transformer's tokens as a map, without the class and register tokens that lead them."""
-        if hidden.ndim == 4:
-            return hidden
-        side = math.isqrt(hidden.shape[1])
-        return hidden[:, -side * side :].mT.unflatten(2, (side, side))
-
-
-class _TimmEncoder(Encoder):
-    def hidden(self, pixels: Tensor) -> Tensor:
-        return self.network.forward_features(pixels)
-
-    def pool(self, hidden: Tensor) -> Tensor:
-        return self.network.forward_head(hidden, pre_logits=True)
-
-    def grid(self, hidden: Tensor) -> Tensor:
-        channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
-        return super().grid(hidden.permute(0, 3, 1, 2) if channels_last else hidden)
-
-
-class _TransformersEncoder(Encoder):
-    def hidden(self, pixels: Tensor) -> Tensor:
-        return self.network(pixel_values=pixels).last_hidden_state
+from l3.hub import CONFIG, PREPROCESSOR, WEIGHTS
+from l3.nets import readings
+from l3.nets.encoders import (
+    Encoder,
+    Reading,
+    TimmEncoder,
+    TransformersEncoder,
+    standardised,
+    transformers_encoder,
+)
 
 
 @dataclass(frozen=True)
 class Pretrained:
     revision: str
     input_size: int
-    mean: list[float]
-    std: list[float]
+    mean: Sequence[float]
+    std: Sequence[float]
     encode: Encoder
+    reading: Reading | None = None
+    """None is the plain reading: the size, mean and std in its settings, and `Encoder`'s pool."""
 
     def normalised(self, frames: Tensor) -> Tensor:
         """(B, S, S, 3) uint8 frames as the encoder takes them."""
-        return standardised(frames, self.mean, self.std)
-
-
-def standardised(frames: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
-    """From (B, H, W, 3) uint8 to (B, 3, H, W)."""
-    centre, spread = (torch.tensor(own, device=frames.device) for own in (mean, std))
-    return ((frames / 255 - centre) / spread).permute(0, 3, 1, 2)
+        pixels = frames.float().flip(-1) if self.reading and self.reading.bgr else frames
+        return standardised(pixels, self.mean, self.std)
 
 
 @lru_cache(maxsize=4)
-def load(name: str, revision: str | None, device: torch.device) -> Pretrained:
-    """Frozen, at a hub commit or at the newest. No pickle is read and no remote code runs."""
+def load(
+    name: str, revision: str | None, device: torch.device, reading: Reading | None = None
+) -> Pretrained:
+    """The frozen model at a hub commit, with this reading. No pickle is read and no hub code runs.
+
+    With no `revision` it is the newest, with the reading of its own processor and pooling.
+    """
     try:
-        folder = folder_of(name, revision)
         # Building a network draws random numbers, which must not shift a seeded run.
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            model = (_from_timm if _is_timm(folder) else _from_transformers)(folder)
-            model.encode.eval().requires_grad_(False).to(device)
-        with torch.no_grad():
-            model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
-    except Exception as error:  # The hub and the two libraries have no error class in common.
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.no_grad():
+            model = _pinned(name, revision, reading) if revision else _newest(name)
+            model.encode.to(device)
+            if revision:  # The newest has run already, in being checked.
+                model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
+    except Exception as error:  # The two libraries have no error class in common.
+        kind = type(error) if isinstance(error, WeightsUnavailable) else WeightsUnavailable
         at = f" at revision {revision}" if revision else ""
-        cause = str(error).strip().partition("\n")[0]
-        raise WeightsUnavailable(
-            f"The backbone {name!r}{at} could not be loaded ({cause}). Check the connection, and "
-            f"name a transformers or timm vision model on the Hugging Face hub that has {WEIGHTS}."
-        ) from error
+        raise kind(f"The backbone {name!r}{at} could not be loaded. {_cause(error)}") from error
     return model
 
 
 def folder_of(name: str, revision: str | None) -> Path:
-    """Where a model's files lie, fetched if need be. The folder is named as its revision."""
+    """Where a model's settings and weights lie, fetched if need be. It is named as its revision."""
     if revision and bundles.is_bundled(revision):
         return bundles.folder_of(revision)
-    folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
-    for file in [WEIGHTS] if _is_timm(folder) else [WEIGHTS, PREPROCESSOR]:
-        hf_hub_download(name, file, revision=folder.name)
+    folder = hub.fetch(name, CONFIG, revision).parent
+    if revision is None and not _is_timm(folder):
+        _check_is_vision(folder)  # A language model's weights would take long to fetch.
+    try:
+        hub.fetch(name, WEIGHTS, folder.name)
+    except hub.NoSuchFile as error:
+        raise WeightsUnavailable(f"{error} l3 reads no pickled or sharded backbone.") from None
     return folder
 
 
-def _is_timm(folder: Path) -> bool:
-    return "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
-
-
-def _from_timm(folder: Path) -> Pretrained:
-    import timm
-
-    network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
-    config = timm.data.resolve_model_data_config(network)
-    size = config["input_size"][-1]
-    mean, std = list(config["mean"]), list(config["std"])
-    return Pretrained(folder.name, size, mean, std, _TimmEncoder(network))
-
-
-def _from_transformers(folder: Path) -> Pretrained:
-    from transformers import AutoModel
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' report on unused and missing weights, which l3 checks itself."""
     from transformers.utils import logging
 
+    logging.disable_progress_bar()
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, WeightsUnavailable):
+        return str(error)
+    for cause in hub.causes(error):
+        # On a CPU, torch and safetensors tell it only in their messages.
+        if isinstance(cause, MemoryError | torch.OutOfMemoryError) or re.search(
+            r"out of memory|(can't|cannot) allocate memory", str(cause), re.IGNORECASE
+        ):
+            return "The machine ran out of memory for it. Free some, or name a smaller model."
+    return f"Its library failed on it: {hub.first_line(error)}."
+
+
+def _pinned(name: str, revision: str, reading: Reading | None) -> Pretrained:
+    folder = folder_of(name, revision)
+    if _is_timm(folder):
+        return _read(folder, _timm_network(folder), reading)
+    if reading is None and not bundles.is_bundled(revision):
+        hub.fetch(name, PREPROCESSOR, revision)
+    return _read(folder, _transformers_network(folder)[0], reading)
+
+
+def _newest(name: str) -> Pretrained:
+    folder = folder_of(name, None)
+    if _is_timm(folder):
+        reading = readings.of_timm(network := _timm_network(folder))
+    else:
+        hub.fetch_any(name, hub.PROCESSORS, folder.name)
+        network, missing = _transformers_network(folder)
+        with quietly():
+            reading = readings.of_transformers(network, folder, missing)
+    own = _read(folder, network, reading)
+    try:
+        plain = _read(folder, network, None)
+    except (OSError, LookupError, TypeError):  # Its processor's settings are not the plain ones.
+        return own
+    # Where the plain reading is right it is kept, and with it the features that are cached.
+    return plain if _read_alike(plain, own) else own
+
+
+def _read_alike(plain: Pretrained, own: Pretrained) -> bool:
+    frame = readings.probe(own.input_size)
+    if (plain.input_size, type(plain.encode)) != (own.input_size, type(own.encode)):
+        return False
+    pixels = own.normalised(frame)
+    if not (plain.mean and plain.std and readings.agree(plain.normalised(frame), pixels)):
+        return False
+    pooled, hidden = own.encode.outputs(pixels)
+    same_grid = plain.encode.grid(hidden).shape == own.encode.grid(hidden).shape
+    return same_grid and readings.agree(plain.encode.pool(hidden), pooled)
+
+
+def _read(folder: Path, network: Any, reading: Reading | None) -> Pretrained:
+    encoder: Encoder
+    if _is_timm(folder):
+        encoder = TimmEncoder(network, reading)
+    else:
+        encoder = (
+            transformers_encoder(network, reading) if reading else TransformersEncoder(network)
+        )
+    size, mean, std = (
+        (reading.size, reading.mean, reading.std) if reading else _stated_input(folder, network)
+    )
+    return Pretrained(folder.name, size, mean, std, encoder.eval(), reading)
+
+
+def _stated_input(folder: Path, network: Any) -> tuple[int, Sequence[float], Sequence[float]]:
+    """The size, mean and std of the plain reading."""
+    if _is_timm(folder):
+        from timm.data import resolve_model_data_config
+
+        config = resolve_model_data_config(network)
+        return config["input_size"][-1], list(config["mean"]), list(config["std"])
     config = json.loads((folder / PREPROCESSOR).read_bytes())
     size = config.get("crop_size") or config["size"]
     size = max(size.values()) if isinstance(size, dict) else size
+    return size, config["image_mean"], config["image_std"]
 
-    logging.disable_progress_bar()
-    network, report = AutoModel.from_pretrained(
-        folder,
-        use_safetensors=True,
-        trust_remote_code=False,
-        dtype=torch.float32,
-        output_loading_info=True,
-    )
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise ValueError(f"its weights lack {missing[0]}")
-    mean, std = config["image_mean"], config["image_std"]
-    return Pretrained(folder.name, size, mean, std, _TransformersEncoder(network))
+
+def _is_timm(folder: Path) -> bool:
+    return "pretrained_cfg" in json.loads((folder / CONFIG).read_bytes())
+
+
+def _timm_network(folder: Path) -> Any:
+    import timm
+
+    network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+    return network.eval().requires_grad_(False)
+
+
+def _vision_config(folder: Path) -> Any:
+    """Of a model that also reads text, such as CLIP, it is that of the vision tower."""
+    from transformers import AutoConfig
+
+    with quietly():
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    return getattr(config, "vision_config", None) or config
+
+
+def _check_is_vision(folder: Path) -> None:
+    from transformers import CONFIG_MAPPING, MODEL_MAPPING
+
+    kind = json.loads((folder / CONFIG).read_bytes()).get("model_type")
+    if kind not in CONFIG_MAPPING:
+        raise WeightsUnavailable(
+            f"Neither timm nor this transformers knows its model_type, {kind!r}, and l3 runs no "
+            "code from the hub."
+        )
+    config = _vision_config(folder)
+    model: Any = MODEL_MAPPING.get(type(config), None)
+    model = model[0] if isinstance(model, tuple) else model
+    if model and "pixel_values" not in inspect.signature(model.forward).parameters:
+        raise WeightsUnavailable(f"It is a {kind} model, and not a vision model.")
+    if not model or getattr(config, "is_encoder_decoder", False):
+        raise WeightsUnavailable(
+            f"It is a {kind} model, and not a vision model that only encodes an image."
+        )
+
+
+def _transformers_network(folder: Path) -> tuple[Any, set[str]]:
+    """The network, and the names of the weights that its file lacks."""
+    from transformers import AutoModel
+
+    with quietly():
+        network, report = AutoModel.from_pretrained(
+            folder,
+            config=_vision_config(folder),
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+    return network.eval().requires_grad_(False), set(report["missing_keys"])

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from l3 import bundles, plugins
+from l3 import bundles, hub, plugins
 from l3.errors import WeightsUnavailable
 from l3.segment.spec import SegmenterSpec
 from l3.settings import MaskSettings
@@ -53,18 +53,16 @@ def weights_file(spec: SegmenterSpec) -> Path:
             raise WeightsUnavailable(f"{file} is not the file that these masks were made with.")
         return file
 
-    from huggingface_hub import hf_hub_download
-
     assert spec.model
     repository = HUB[spec.model][0]
     try:
-        hf_hub_download(repository, "config.json", revision=spec.revision)
-        return Path(hf_hub_download(repository, "model.safetensors", revision=spec.revision))
-    except Exception as error:  # The hub's errors share no base with those of its HTTP client.
-        raise WeightsUnavailable(
-            f"Could not fetch {repository} from the model hub ({error}). Check the network, or "
-            "give a path in the setting `segmenter_weights`."
-        ) from None
+        hub.fetch(repository, hub.CONFIG, spec.revision)
+        return hub.fetch(repository, hub.WEIGHTS, spec.revision)
+    except WeightsUnavailable as error:
+        raise type(error)(
+            f"SAM's weights could not be fetched. {error} The setting `segmenter_weights` takes a "
+            "path to them instead."
+        ) from error
 
 
 def _weights_in(place: str) -> Path:

@@ -1,0 +1,106 @@
+"""Files from the Hugging Face hub, and the true cause when one cannot be had. Free of torch."""
+
+import ssl
+from collections.abc import Iterator
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import constants, errors
+
+from l3.errors import HubUnreachable, WeightsUnavailable
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+PREPROCESSOR = "preprocessor_config.json"
+PROCESSORS = (PREPROCESSOR, "processor_config.json")
+"""transformers keeps an image processor's settings in either."""
+
+# They are matched by name, since the hub's releases use different HTTP clients.
+_CONNECTION_ERRORS = {"NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"}
+
+
+class NoSuchFile(WeightsUnavailable):
+    """The model is on the hub, and lacks the file."""
+
+
+def fetch(repository: str, file: str, revision: str | None = None) -> Path:
+    """The file lies in the hub's cache, in a folder that is named as its commit."""
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
+    except Exception as error:  # The hub's errors share no base with those of its HTTP client.
+        raise _explained(error, repository, file, revision) from error
+
+
+def fetch_any(repository: str, files: tuple[str, ...], revision: str | None) -> Path:
+    """The first of these files that the model has."""
+    failures = []
+    for file in files:
+        try:
+            return fetch(repository, file, revision)
+        except HubUnreachable:
+            raise
+        except WeightsUnavailable as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then each that led to it."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def _explained(error: Exception, name: str, file: str, revision: str | None) -> WeightsUnavailable:
+    no_model = WeightsUnavailable(
+        f"The Hugging Face hub has no model {name!r}. Check the name, or set HF_TOKEN if the model "
+        "is private."
+    )
+    no_file = NoSuchFile(f"{name} has no {file} on the hub.")
+    for cause in causes(error):
+        match cause:
+            case errors.GatedRepoError():
+                return WeightsUnavailable(
+                    f"{name} is gated. Accept its terms on its page of the Hugging Face hub, and "
+                    "set HF_TOKEN to a token of that account."
+                )
+            case errors.RepositoryNotFoundError() | errors.HFValidationError():
+                return no_model
+            case errors.RevisionNotFoundError():
+                return WeightsUnavailable(f"{name} has no revision {revision} on the hub.")
+            case errors.RemoteEntryNotFoundError():
+                return no_file
+            case errors.HfHubHTTPError():
+                status = cause.response.status_code
+                if status == 404:  # A mirror may not say what it lacks.
+                    return no_model if file == CONFIG else no_file
+                if status >= 500 or status in (408, 429):
+                    return HubUnreachable(
+                        f"The hub answered with status {status} for {name}. Try again later."
+                    )
+                return WeightsUnavailable(
+                    f"The hub refused {file} of {name} with status {status}. Check the name, "
+                    "HF_TOKEN and any proxy."
+                )
+            case ssl.SSLCertVerificationError():
+                return WeightsUnavailable(
+                    f"The hub's certificate is not trusted ({first_line(cause)}). Behind a proxy, "
+                    "name its certificate in SSL_CERT_FILE."
+                )
+    if constants.HF_HUB_OFFLINE:
+        return WeightsUnavailable(
+            f"HF_HUB_OFFLINE is set, and {file} of {name} is not in the hub's cache. Unset it, or "
+            "use a bundle."
+        )
+    for cause in causes(error):
+        kinds = {kind.__name__ for kind in type(cause).__mro__}
+        if kinds & _CONNECTION_ERRORS or isinstance(cause, ConnectionError | TimeoutError):
+            return HubUnreachable(
+                f"The hub could not be reached for {name} ({first_line(cause)}). Check the "
+                "connection, or try again later."
+            )
+    return WeightsUnavailable(f"{file} of {name} could not be fetched: {first_line(error)}.")
