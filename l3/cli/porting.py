@@ -21,12 +21,26 @@ class Format(StrEnum):
 
 @app.command("import")
 def import_(
-    weights: Annotated[Path, Argument(help="A state dict: .pth, .pt, .bin or .safetensors.")],
-    arch: Annotated[
-        str, Option(help="torchvision/NAME, timm/NAME, a hub model, or a folder with config.json.")
+    weights: Annotated[
+        Path, Argument(help="A file from torch.save or safetensors, a folder, or a hub model.")
     ],
-    classes: Annotated[Path, Option(help="Their names in the outputs' order: text, CSV or JSON.")],
     out: of.OutFile,
+    arch: Annotated[
+        str | None,
+        Option(help="torchvision/NAME, timm/NAME, a hub model, or a folder with config.json."),
+    ] = None,
+    classes: Annotated[
+        Path | None, Option(help="Their names, as text, CSV or JSON. By default the weights' own.")
+    ] = None,
+    class_order: Annotated[
+        str | None, Option(help="Whether numbered classes follow the outputs, or the folders.")
+    ] = None,
+    ema: Annotated[
+        bool | None, Option(help="Whether to take a file's EMA weights. By default it does.")
+    ] = None,
+    activation: Annotated[
+        str | None, Option(help="That of a head with hidden layers, such as gelu. By default relu.")
+    ] = None,
     size: Annotated[str | None, Option(help="The input: N, or HEIGHT,WIDTH.")] = None,
     resize: Annotated[str | None, Option(help="The shorter side, before the centre crop.")] = None,
     crop: Annotated[bool | None, Option(help="Whether the centre is cut out.")] = None,
@@ -36,21 +50,27 @@ def import_(
     as_json: of.Json = False,
 ) -> None:
     """Make a checkpoint of your own classifier. Preprocessing is by default its architecture's."""
+    import l3
+    from l3.cli.destinations import OutFile
     from l3.cli.inputs import check_exists
-    from l3.imported.class_files import read_class_names
-    from l3.imported.spec import Preprocessing
+    from l3.imported.class_files import read_classes
+    from l3.imported.sources import files_read, hub_name
+    from l3.imported.spec import Choices, Preprocessing
 
-    check_exists(weights)
-    names = read_class_names(classes)
+    if not hub_name(weights):
+        check_exists(weights)
+    names = read_classes(classes) if classes else None
+    choices = Choices.parse({"ema": ema, "activation": activation, "class_order": class_order})
     changes = of.read_settings(
         None, size=size, resize=resize, crop=crop, mean=mean, std=std, interpolation=interpolation
     )
     Preprocessing.parse(changes)
-    of.check_out(out, weights, weights / "model.safetensors", classes, file=True)
+    output = OutFile(out, classes, *files_read(weights), *files_read(Path(arch or weights)))
 
-    from l3.cli import direct
-
-    report_checkpoint(direct.import_weights(weights, arch, names, changes, out), out, as_json)
+    imported = l3.import_weights(weights, arch, names, changes, **choices.model_dump())
+    with output.writing() as path:
+        imported.save(path)
+    report_checkpoint(imported.manifest, out, as_json)
 
 
 @app.command()
@@ -71,7 +91,7 @@ def export(
     format = format or (Format.ONNX if is_onnx else Format.BUNDLE)
     if format is Format.ONNX:
         catalog.check_portable(manifest)
-    of.check_out(out, checkpoint, file=True)
+    of.check_out(out, checkpoint, weights, file=True)
 
     from l3.cli import direct
 

@@ -1,7 +1,7 @@
 """The user's own classifier as a checkpoint, with nothing of its source."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,24 +9,33 @@ from typing import Any
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from l3 import catalog
 from l3.checkpoint import Checkpoint, build_task, short_hashes
 from l3.classify.linear import Linear
 from l3.data.labels import LABEL
 from l3.errors import InvalidCheckpoint, InvalidSettings
+from l3.hub import CONFIG
 from l3.imported.body import UpToHead
+from l3.imported.building import built
+from l3.imported.class_files import read_classes
+from l3.imported.class_order import Classes, ClassOrder, output_names
 from l3.imported.frames import normalised
-from l3.imported.libraries import built, candidates
+from l3.imported.heads import has_activation, reads_grey
+from l3.imported.libraries import candidates, named_in
+from l3.imported.sources import config_beside, weight_files
 from l3.imported.spec import (
     IMAGENET,
+    Activation,
     Architecture,
+    Choices,
     Imported,
     Pixels,
     Preprocessing,
     checked_classes,
 )
-from l3.imported.weights import read_weights
+from l3.imported.weights import Saved, read_weights
 from l3.manifest import IMPORTED, Manifest
 from l3.methods.linear_classifier import LinearClassifier
 from l3.methods.settings import LinearClassifier as LinearSettings
@@ -36,63 +45,142 @@ from l3.settings import nearest_hint
 
 def import_weights(
     weights: Path | str,
-    arch: str,
-    classes: Sequence[str],
+    arch: str | None = None,
+    classes: Classes | Path | None = None,
     preprocessing: Mapping[str, Any] | None = None,
     *,
+    ema: bool | None = None,
+    activation: Activation | None = None,
+    class_order: ClassOrder | None = None,
     files: bool = True,
     hub: bool = True,
 ) -> Checkpoint:
-    """From a state dict of a timm, torchvision or transformers classifier.
+    """A checkpoint of a timm, torchvision or transformers classifier: a file, folder or hub name.
 
-    `classes` is in the order of its outputs. `preprocessing` changes the architecture's usual one.
+    `arch` and `classes` are by default those that the weights come with. `preprocessing` changes
+    the architecture's usual one. `Choices` describes `ema`, `activation` and `class_order`.
     `files` and `hub` say whether `arch` may name a path, and a model on the hub.
     """
-    names, changes = checked_classes(classes), Preprocessing.parse(preprocessing or {})
-    given, misfits = read_weights(Path(weights)), []
-    for architecture, usual in candidates(arch, files, hub):
+    changes = Preprocessing.parse(preprocessing or {})
+    Choices.parse({"ema": ema, "activation": activation, "class_order": class_order})
+    given = read_classes(Path(classes)) if isinstance(classes, Path | str) else classes
+    saved = read_weights(weight_files(Path(weights), hub))
+    state, beside = saved.chosen(ema), config_beside(Path(weights))
+    stated = None if arch or beside else named_in(saved.facts)
+    if not (arch := arch or beside or stated):
+        raise InvalidSettings(
+            "The weights do not say what their architecture is. Give `arch`, such as "
+            "torchvision/resnet18."
+        )
+    misfits = []
+    for candidate in candidates(arch, saved.facts, files, hub):
+        # Another model's config.json, such as that of the one it was tuned from, proves no order.
+        is_own = not given or (beside and Path(arch).resolve() in _spellings(beside))
+        own = saved.classes() or (candidate.classes if is_own else None)
+        names, notes = _names(given, own, class_order)
         try:
-            network, taken = built(architecture, len(names), given)
+            model = built(candidate.architecture, max(len(names), 2), state, activation or "relu")
         except InvalidCheckpoint as misfit:
             misfits.append(misfit)
             continue
-        if not (usual or (changes.size and changes.mean and changes.std)):
+        if not (candidate.pixels or (changes.size and changes.mean and changes.std)):
             raise InvalidSettings(
                 f"{arch} comes with no preprocessing that l3 can repeat. Give `size`, `mean` and "
                 "`std`, and `resize` if the centre is cut out."
             )
-        pixels = changes.over(usual or IMAGENET)
-        head = _last_layer(network, "", pixels, len(names))
-        own = {k: v.clone(memory_format=torch.contiguous_format) for k, v in taken.items()}
-        return _checkpoint(network, head, names, pixels, architecture, save(own))
+        pixels = changes.over(candidate.pixels or IMAGENET)
+        pixels = pixels.greyed() if reads_grey(model.network) else pixels
+        head = _last_layer(model.network, "", pixels, len(names))
+        notes += _assumed(saved, ema, has_activation(model.architecture.head), activation)
+        if stated:
+            found = model.architecture
+            notes.append(
+                f"The file names its architecture, and l3 took {found.library}/{found.name}."
+            )
+        whole = {
+            k: v.clone(memory_format=torch.contiguous_format) for k, v in model.weights.items()
+        }
+        stored = save(whole)
+        return _checkpoint(model.network, head, names, pixels, model.architecture, stored, notes)
+    if saved.weights and state is saved.averaged:
+        raise InvalidCheckpoint(
+            f"{misfits[0]} These are its EMA weights: `--no-ema` takes the others."
+        )
     raise misfits[0]
 
 
 def import_module(
     module: nn.Module,
     head: str,
-    classes: Sequence[str],
+    classes: Classes | None = None,
     preprocessing: Mapping[str, Any] | None = None,
+    *,
+    class_order: ClassOrder | None = None,
 ) -> Checkpoint:
-    """From any module that takes normalised (B, 3, H, W) pixels, and gives logits.
+    """A checkpoint of any module that takes normalised (B, 3 or 1, H, W) pixels, and gives logits.
 
     `head` names its last linear layer, or a part that ends with it. The rest is traced, so the
     checkpoint opens without the module's code. `preprocessing` changes ImageNet's.
     """
-    names, pixels = (
-        checked_classes(classes),
-        Preprocessing.parse(preprocessing or {}).over(IMAGENET),
-    )
+    Choices.parse({"class_order": class_order})
+    names, notes = _names(classes, Saved({}, {}, vars(module)).classes(), class_order)
+    pixels = Preprocessing.parse(preprocessing or {}).over(IMAGENET)
     network = copy.deepcopy(module).cpu().float().eval().requires_grad_(False)
     if head not in (parts := dict(network.named_modules())):
         raise InvalidSettings(f"The module has no part {head!r}.{nearest_hint(head, list(parts))}")
+    # A module may make the image grey itself, so only a run tells how many channels it takes.
+    if not _runs(network, pixels) and _runs(network, pixels.greyed()):
+        pixels = pixels.greyed()
     head = _last_layer(network, head, pixels, len(names))
     body = UpToHead(network, head, pixels)
     graph = graphs.traced(body, _noise(pixels)).SerializeToString()
     wanted = body(frames := _noise(pixels, 3))
     if (graphs.runner(graph)(frames) - wanted).abs().max() > 1e-3 * wanted.abs().max():
         raise InvalidCheckpoint("The traced network does not repeat the module. Is it random?")
-    return _checkpoint(network, head, names, pixels, None, graph)
+    return _checkpoint(network, head, names, pixels, None, graph, notes)
+
+
+def _spellings(folder: str) -> tuple[Path, Path]:
+    return Path(folder).resolve(), (Path(folder) / CONFIG).resolve()
+
+
+def _names(
+    given: Classes | None, own: list[str] | None, order: ClassOrder | None
+) -> tuple[list[str], list[str]]:
+    if given is not None:
+        names, notes = output_names(given, own, order)
+        return checked_classes(names), notes
+    if not own:
+        raise InvalidSettings("The model does not name its classes. Give `classes`.")
+    return checked_classes(own), []
+
+
+def _assumed(
+    saved: Saved, ema: bool | None, is_mlp: bool, activation: Activation | None
+) -> list[str]:
+    if activation and not is_mlp:
+        raise InvalidSettings("The head has no hidden layer of your own. Leave `activation` out.")
+    notes = []
+    if saved.weights and saved.averaged:
+        notes.append(
+            "The file also holds EMA weights, which l3 left. `--ema` takes them."
+            if ema is False
+            else "l3 took the file's EMA weights, as timm does. `--no-ema` takes the others."
+        )
+    if is_mlp and not activation:
+        notes.append(
+            "The head has hidden layers, and weights do not tell their activation. l3 took ReLU. "
+            "If it was another, import it with `--activation`."
+        )
+    return notes
+
+
+def _runs(network: nn.Module, pixels: Pixels) -> bool:
+    try:
+        network(normalised(_noise(pixels), pixels))
+    except (RuntimeError, AssertionError, ValueError):
+        return False
+    return True
 
 
 def _noise(pixels: Pixels, count: int = 2) -> Tensor:
@@ -122,10 +210,12 @@ def _last_layer(network: nn.Module, within: str, pixels: Pixels, classes: int) -
         raise InvalidSettings("The model must give its logits as a tensor, or as `logits`.")
     if not output.isfinite().all():
         raise InvalidCheckpoint("The model's outputs are not finite numbers. Check its weights.")
-    if output.shape[-1] != classes:
-        raise InvalidSettings(f"The model has {output.shape[-1]} outputs, for {classes} names.")
+    output = output[:, None] if output.ndim == 1 else output
+    if output.shape[-1] != classes and (output.shape[-1], classes) != (1, 2):
+        given = "one name" if classes == 1 else f"{classes} names"
+        raise InvalidSettings(f"The model has {output.shape[-1]} outputs, for {given}.")
     for name, logits in ran[::-1]:
-        forms = (logits, logits.softmax(-1), logits.log_softmax(-1))
+        forms = (logits, logits.softmax(-1), logits.log_softmax(-1), logits.sigmoid())
         if logits.shape == output.shape and any(f.allclose(output, atol=1e-5) for f in forms):
             return name
     where = f" in {within!r}" if within else ""
@@ -141,9 +231,17 @@ def _checkpoint(
     pixels: Pixels,
     architecture: Architecture | None,
     stored: bytes,
+    notes: list[str],
 ) -> Checkpoint:
     layer = network.get_submodule(head)
     assert isinstance(layer, nn.Linear)
+    weight: Tensor = layer.weight
+    bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
+    if len(weight) == 1:
+        # Beside a logit of 0, its softmax is the sigmoid that it was trained with.
+        weight, bias = F.pad(weight, (0, 0, 1, 0)), F.pad(bias, (1, 0))
+        names = names if len(names) == 2 else [f"not {names[0]}", *names]
+        notes = [*notes, f"The one logit is taken to be for {names[1]!r}, against {names[0]!r}."]
     spec = Imported(
         architecture=architecture,
         head=head,
@@ -151,6 +249,7 @@ def _checkpoint(
         width=layer.in_features,
         pixels=pixels,
         stored_bytes=len(stored),
+        notes=tuple(notes),
     )
     settings, built_with = (
         LinearSettings(backbone=IMPORTED),
@@ -161,8 +260,7 @@ def _checkpoint(
         model = LinearClassifier(settings, len(names), built_with)
     assert model.body
     model.body.stored = torch.frombuffer(bytearray(stored), dtype=torch.uint8)
-    bias = torch.zeros(len(names)) if layer.bias is None else layer.bias
-    model.readout.become(Linear(layer.weight, bias))
+    model.readout.become(Linear(weight, bias))
     manifest = Manifest(
         task="classify",
         method=catalog.BASELINE,

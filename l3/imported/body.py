@@ -9,8 +9,8 @@ from PIL import Image
 from safetensors.torch import load
 from torch import Tensor, nn
 
+from l3.imported.building import built
 from l3.imported.frames import framed, normalised
-from l3.imported.libraries import built
 from l3.imported.spec import Imported, Pixels
 from l3.methods.base import Inputs
 from l3.nets import graphs
@@ -47,7 +47,7 @@ class Body(nn.Module):
         """From uint8 frames to features."""
         if self.spec.architecture is None:
             return self._bytes()
-        network, _ = built(self.spec.architecture, self.spec.classes, load(self._bytes()))
+        network = built(self.spec.architecture, self.spec.classes, load(self._bytes())).network
         return UpToHead(network, self.spec.head, self.spec.pixels)
 
     def _runner(self, device: torch.device) -> Callable[[Tensor], Tensor]:
@@ -59,7 +59,10 @@ class Body(nn.Module):
         return self._ready[device]
 
     def _key(self) -> str:
-        digest = hashlib.sha256(self.spec.model_dump_json().encode())
+        unread: dict[str, Any] = {"notes": True}
+        if self.spec.architecture and not self.spec.architecture.head:
+            unread["architecture"] = {"head"}
+        digest = hashlib.sha256(self.spec.model_dump_json(exclude=unread).encode())
         digest.update(self.stored.cpu().numpy().data)
         return digest.hexdigest()[:24]
 

@@ -2,31 +2,38 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from l3.data.tables import as_number, column_name, open_text, read_rows
 from l3.errors import InvalidSettings
+from l3.imported.class_order import CLASS_LISTS, Classes, ClassOrder, in_index_order, output_names
 from l3.imported.spec import checked_classes
 
 HEADERS = frozenset({"class", "classes", "class_name", "label", "labels", "name", "category"})
 _NUMBERED = re.compile(r"(\d+)(?:\s*[:,;\t]\s*|\s+)(.+)")
 
 
-def read_class_names(path: Path) -> list[str]:
-    """In the order of the model's outputs: a name on each line, perhaps numbered; CSV; or JSON."""
+def read_class_names(
+    path: Path, own: Sequence[str] | None = None, order: ClassOrder | None = None
+) -> list[str]:
+    """The file's names in the order of the model's outputs: see `output_names`."""
+    return checked_classes(output_names(read_classes(path), own, order)[0])
+
+
+def read_classes(path: Path) -> Classes:
+    """The classes in text with a name on each line, perhaps numbered; in CSV; or in JSON."""
     if path.suffix.lower() == ".json":
-        return checked_classes(_from_json(_json_in(path), path))
+        return _from_json(_json_in(path), path)
     if path.suffix.lower() in (".csv", ".tsv"):
         rows = [[cell for cell in cells if cell] for _, cells in read_rows(path, str(path))[0]]
-        return checked_classes(_from_rows(rows, path))
+        return _from_rows(rows, path)
     with open_text(path, str(path)) as file:
         lines = [line.strip() for line in file if line.strip()]
     numbered = [match.groups() for line in lines if (match := _NUMBERED.fullmatch(line))]
     # `10 mph` and `20 mph` are names: only 0, 1, 2… or 1, 2, 3… are numbers of classes.
-    if len(numbered) == len(lines) and (names := _in_order(numbered)):
-        return checked_classes(names)
-    return checked_classes(lines)
+    return (len(numbered) == len(lines) and _by_number(numbered)) or lines
 
 
 def read_shares(path: Path) -> Any:
@@ -59,26 +66,24 @@ def _json_in(path: Path) -> Any:
         raise InvalidSettings(f"{path} is not JSON: {error}.") from None
 
 
-def _from_json(given: Any, path: Path) -> list[str]:
-    by_number = isinstance(given, dict) and "id2label" in given
-    if isinstance(given, dict):
-        given = next(
-            (given[k] for k in ("id2label", "label_names", "classes") if k in given), given
-        )
+def _from_json(given: Any, path: Path) -> Classes:
+    key = next((k for k in CLASS_LISTS if k in given), None) if isinstance(given, dict) else None
+    if key and isinstance(given[key], list | dict):
+        given = given[key]
+        if isinstance(given, dict) and key.startswith("id"):  # Its keys are the outputs' indices.
+            given = {at: str(name) for at, name in given.items()}
+            if names := in_index_order(given):
+                return {name: at for at, name in enumerate(checked_classes(names))}
     if isinstance(given, list) and all(isinstance(name, str | int) for name in given):
-        return given
+        return [str(name) for name in given]
     if isinstance(given, dict) and all(isinstance(value, str | int) for value in given.values()):
-        pairs = [(key, str(value)) for key, value in given.items()]
-        if not by_number and all(isinstance(value, int) for value in given.values()):
-            pairs = [(number, name) for name, number in pairs]
-        if names := _in_order(pairs):
-            return names
+        return given
     raise InvalidSettings(
         f'{path} must be a list of names, or number them from 0: {{"cat": 0}} or {{"0": "cat"}}.'
     )
 
 
-def _from_rows(rows: list[list[str]], path: Path) -> list[str]:
+def _from_rows(rows: list[list[str]], path: Path) -> Classes:
     if len(rows) == 1:
         return rows[0]
     named = [column_name(cell) in HEADERS for cell in rows[0]] if rows else []
@@ -86,7 +91,7 @@ def _from_rows(rows: list[list[str]], path: Path) -> list[str]:
     if all(len(row) == 1 for row in rows):
         return [name for (name,) in rows]
     if all(len(row) == 2 for row in rows):
-        second, first = _in_order(rows), _in_order([row[::-1] for row in rows])
+        second, first = _by_number(rows), _by_number([row[::-1] for row in rows])
         if first and second and first != second:
             if sum(named) != 1:
                 raise InvalidSettings(
@@ -98,12 +103,12 @@ def _from_rows(rows: list[list[str]], path: Path) -> list[str]:
     raise InvalidSettings(f"{path} must have a name in each row, and at most its number beside it.")
 
 
-def _in_order(numbered: list[Any]) -> list[str] | None:
-    """The names of (number, name) pairs, if the numbers count from 0 or 1 with no gap."""
+def _by_number(numbered: list[Any]) -> dict[str, str] | None:
+    """The mapping of (number, name) pairs, if the numbers count from 0 or 1 with no gap."""
     if not all(number.isdecimal() for number, _ in numbered):
         return None
     names = {int(number): name for number, name in numbered}
     for start in (0, 1):
         if sorted(names) == list(range(start, start + len(numbered))):
-            return [names[number] for number in sorted(names)]
+            return dict(numbered)
     return None

@@ -10,7 +10,7 @@ from torchvision.transforms.v2.functional import resize
 from l3.errors import InvalidImage
 from l3.framing import Framing
 from l3.imported.spec import Pixels
-from l3.nets.pretrained import standardised
+from l3.nets.encoders import standardised
 
 MAX_RESIZED_PIXELS = 50_000_000
 
@@ -32,4 +32,8 @@ def framed(image: Image.Image, framing: Framing) -> Tensor:
 
 
 def normalised(frames: Tensor, pixels: Pixels) -> Tensor:
+    if pixels.is_grey:
+        # These are Pillow's weights and its rounding, which float32 holds exactly.
+        shares = torch.tensor([19595.0, 38470.0, 7471.0], device=frames.device)
+        frames = (((frames * shares).sum(-1, keepdim=True) + 32768) / 65536).floor()
     return standardised(frames, pixels.mean, pixels.std).contiguous()

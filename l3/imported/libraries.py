@@ -1,37 +1,61 @@
-"""Classifiers by name from timm, torchvision and transformers. No code comes from the hub."""
+"""A classifier's architecture, preprocessing and class names, as its library describes them."""
 
 import json
 import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download
 from PIL import Image
-from torch import nn
 
+from l3 import hub
 from l3.errors import InvalidCheckpoint, InvalidSettings, WeightsUnavailable
 from l3.framing import Framing
+from l3.imported.class_order import in_index_order
 from l3.imported.frames import framed, normalised
+from l3.imported.sources import json_in
 from l3.imported.spec import IMAGENET, Architecture, Pixels
-from l3.imported.weights import Weights, first_mismatch, unwrapped
+from l3.nets.readings import agree, normalisation
 from l3.settings import nearest_hint
-
-Candidate = tuple[Architecture, Pixels | None]
-"""With its usual preprocessing, if that is known and is of a kind that l3 can repeat."""
 
 _RESAMPLING = {2: "bilinear", 3: "bicubic"}
 
 
-def candidates(arch: str, files: bool = True, hub: bool = True) -> list[Candidate]:
-    """What a name may mean. A bare one, such as resnet18, can be in both libraries."""
-    if found := _by_name(arch):
-        return found
+@dataclass(frozen=True)
+class Candidate:
+    architecture: Architecture
+    pixels: Pixels | None
+    """Its usual preprocessing, if that is known and is of a kind that l3 can repeat."""
+    classes: list[str] | None = None
+    """The names that its config.json gives its outputs."""
+
+
+def named_in(facts: Mapping[str, Any]) -> str | None:
+    """The architecture that a training script saved beside the weights, if l3 knows it."""
+    library = "timm/" if _is_from_timm(facts) else ""
+    for key in ("arch", "model", "model_name", "architecture"):
+        if isinstance(name := facts.get(key), str) and _by_name(library + name, {}):
+            return library + name
+    return None
+
+
+def candidates(
+    arch: str, facts: Mapping[str, Any], files: bool = True, from_hub: bool = True
+) -> list[Candidate]:
+    """What a name may mean. A bare one, such as resnet18, can be in both libraries.
+
+    `facts` are the settings that a training script saved with the weights.
+    """
+    if found := _by_name(arch, facts):
+        return found[::-1] if _is_from_timm(facts) else found
     if files and Path(arch).exists():
-        config = Path(arch) / "config.json" if Path(arch).is_dir() else Path(arch)
-        return [_from_config(config, config.with_name("preprocessor_config.json"))]
+        return [_from_config(Path(arch) / hub.CONFIG if Path(arch).is_dir() else Path(arch))]
     name = re.sub(r"^(transformers|hf[-_]hub|hf):", "", arch)
-    if not hub or "/" not in name or name.startswith("torchvision"):
+    if not from_hub or "/" not in name or name.startswith("torchvision"):
         import timm
         from torchvision import models
 
@@ -40,29 +64,29 @@ def candidates(arch: str, files: bool = True, hub: bool = True) -> list[Candidat
         )
         raise InvalidSettings(
             f"Unknown architecture {arch!r}.{hint} Give torchvision/NAME, timm/NAME, "
-            + ("a model on the Hugging Face hub" if hub else "a hub model that is allowed here")
+            + (
+                "a model on the Hugging Face hub"
+                if from_hub
+                else "a hub model that is allowed here"
+            )
             + ", or a folder with a config.json."
         )
-    config = _fetched(name, "config.json")
-    is_timm = "pretrained_cfg" in _json_in(config)
-    return [_from_config(config, None if is_timm else _fetched(name, "preprocessor_config.json"))]
+    try:
+        config = hub.fetch(name, hub.CONFIG)
+        if "pretrained_cfg" not in json_in(config):
+            with suppress(hub.NoSuchFile):
+                hub.fetch_any(name, hub.PROCESSORS, config.parent.name)
+    except WeightsUnavailable as error:
+        raise type(error)(f"{name!r} is no architecture of timm or torchvision. {error}") from error
+    return [_from_config(config)]
 
 
-def built(architecture: Architecture, classes: int, weights: Weights) -> tuple[nn.Module, Weights]:
-    """The frozen network, and the weights under the names that it took them by."""
-    # Building a network draws random numbers, which must not shift a seeded run.
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-        build = _transformers if architecture.library == "transformers" else _plain
-        network, weights, mismatch = build(architecture, classes, weights)
-    if mismatch:
-        raise InvalidCheckpoint(
-            f"The weights do not fit {architecture.library}'s {architecture.name} with {classes} "
-            f"classes: {mismatch}. Check the architecture and the list of classes."
-        )
-    return network.eval().requires_grad_(False), weights
+def _is_from_timm(facts: Mapping[str, Any]) -> bool:
+    """Whether timm's CheckpointSaver wrote them."""
+    return isinstance(facts.get("version"), int) and {"arch", "epoch"} <= facts.keys()
 
 
-def _by_name(arch: str) -> list[Candidate]:
+def _by_name(arch: str, facts: Mapping[str, Any]) -> list[Candidate]:
     import timm
     from torchvision import models
 
@@ -75,19 +99,44 @@ def _by_name(arch: str) -> list[Candidate]:
         versions = models.get_model_weights(name).__members__
         if chosen := versions.get(tag[1:] or "IMAGENET1K_V1", None if tag else versions["DEFAULT"]):
             usual = chosen.transforms()
+            if {"val_crop_size", "val_resize_size", "interpolation"} <= facts.keys():
+                usual = chosen.transforms(  # As torchvision's reference script evaluates.
+                    crop_size=facts["val_crop_size"],
+                    resize_size=facts["val_resize_size"],
+                    interpolation=type(usual.interpolation)(facts["interpolation"]),
+                )
             framing = Framing(
                 size=(usual.crop_size[0],) * 2,
                 resize=usual.resize_size[0],
                 interpolation=usual.interpolation.value,
             )
             pixels = Pixels(framing=framing, mean=usual.mean, std=usual.std)
-            found.append((Architecture(library="torchvision", name=name), pixels))
+            found.append(Candidate(Architecture(library="torchvision", name=name), pixels))
     tags = timm.list_pretrained(f"{name}.*") if timm.is_model(name) else []
     if library != "torchvision" and timm.is_model(name) and (not tag or name + tag in tags):
         config = timm.get_pretrained_cfg(name + tag)
         known = _timm_pixels(config.to_dict()) if config else IMAGENET
-        found.append((Architecture(library="timm", name=name + tag), known))
+        names = _timm_names(config.to_dict()) if config and tag else None
+        candidate = Candidate(Architecture(library="timm", name=name + tag), known, names)
+        if config and _is_from_timm(facts):
+            candidate = _as_trained(candidate, config.to_dict(), facts)
+        found.append(candidate)
     return found
+
+
+def _as_trained(usual: Candidate, config: dict[str, Any], args: Mapping[str, Any]) -> Candidate:
+    """With what the arguments of timm's train.py changed in the network and its preprocessing."""
+    from timm.data import resolve_data_config
+
+    named = {"global_pool": "gp", "bn_eps": "bn_eps"}
+    options = {option: args[name] for option, name in named.items() if args.get(name)}
+    try:
+        options |= json.loads(json.dumps(args.get("model_kwargs", {})))
+        pixels = _timm_pixels(resolve_data_config(dict(args), config))
+    except (TypeError, ValueError, AssertionError) as error:
+        raise InvalidCheckpoint(f"The file's training arguments cannot be read: {error}") from None
+    architecture = usual.architecture.model_copy(update={"options": options})
+    return replace(usual, architecture=architecture, pixels=pixels)
 
 
 def _timm_pixels(config: dict[str, Any]) -> Pixels | None:
@@ -106,130 +155,68 @@ def _timm_pixels(config: dict[str, Any]) -> Pixels | None:
     return Pixels(framing=framing, mean=config["mean"], std=config["std"])
 
 
-def _from_config(file: Path, preprocessor: Path | None) -> Candidate:
-    config = _json_in(file)
+def _from_config(file: Path) -> Candidate:
+    config = json_in(file)
     if "pretrained_cfg" in config:
-        options = config.get("model_args", {})
+        usual, options = config["pretrained_cfg"], config.get("model_args", {})
         architecture = Architecture(library="timm", name=config["architecture"], options=options)
-        return architecture, _timm_pixels(config["pretrained_cfg"])
+        return Candidate(architecture, _timm_pixels(usual), _timm_names(usual | config))
     options = {k: v for k, v in config.items() if k not in ("id2label", "label2id", "num_labels")}
     name = str(options.pop("model_type", ""))
-    pixels = _processor_pixels(preprocessor) if preprocessor and preprocessor.is_file() else None
-    return Architecture(library="transformers", name=name, options=options), pixels
+    if options.get("problem_type") == "regression":
+        raise InvalidSettings(f"{file} is that of a regression model, and not of a classifier.")
+    pixels = _processor_pixels(file.parent, "L" if config.get("num_channels") == 1 else "RGB")
+    # transformers does not save the two names that it gives by default.
+    names = in_index_order(config.get("id2label", ["LABEL_0", "LABEL_1"]))
+    architecture = Architecture(library="transformers", name=name, options=options)
+    return Candidate(architecture, pixels, names and _distinct(names))
 
 
-def _processor_pixels(file: Path) -> Pixels | None:
+def _timm_names(config: dict[str, Any]) -> list[str] | None:
+    """A config that names no classes has ImageNet's, if it has as many. timm reads it so too."""
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    names = in_index_order(config.get("label_names"))
+    if not names and (subset := infer_imagenet_subset(config)):
+        imagenet = ImageNetInfo(subset)
+        names = [imagenet.index_to_description(at) for at in range(imagenet.num_classes())]
+    return _distinct(names) if names else None
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """ImageNet has two classes named `crane`. Each gets its index."""
+    uses = Counter(names)
+    return [name if uses[name] == 1 else f"{name} ({at})" for at, name in enumerate(names)]
+
+
+def _processor_pixels(folder: Path, mode: str) -> Pixels | None:
     """Read from its settings, and then held to what it does to an image."""
     from transformers import AutoImageProcessor
 
+    if not any((folder / file).is_file() for file in hub.PROCESSORS):
+        return None
     try:
-        processor = AutoImageProcessor.from_pretrained(file.parent, trust_remote_code=False)
+        processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+
+        def prepare(image: Image.Image) -> torch.Tensor:
+            return processor(images=image, return_tensors="pt")["pixel_values"]
+
         noise = torch.randint(256, (301, 402, 3), generator=torch.Generator()).byte()
-        image = Image.fromarray(noise.numpy())
-        wanted = processor(images=image, return_tensors="pt")["pixel_values"]
+        image = Image.fromarray(noise.numpy()).convert(mode)
+        wanted, scale = prepare(image), normalisation(prepare, mode)
         size, shorter = tuple(wanted.shape[2:]), processor.size.get("shortest_edge")
         resizes = [None, shorter or (processor.size["height"], processor.size["width"])]
         if shorter and (share := getattr(processor, "crop_pct", None)):
             resizes.append(int(shorter / share))
-        plain = not getattr(processor, "do_normalize", False)
-        mean, std = ((0,) * 3, (1,) * 3) if plain else (processor.image_mean, processor.image_std)
         for resize in resizes:
             interpolation = _RESAMPLING[int(processor.resample)]
             framing = Framing.model_validate(
                 {"size": size, "resize": resize, "interpolation": interpolation}
                 | {"like": "transformers"}
             )
-            pixels = Pixels(framing=framing, mean=mean, std=std)
-            if normalised(framed(image, framing)[None], pixels).allclose(wanted, atol=1e-5):
+            pixels = Pixels(framing=framing, **scale)
+            if agree(normalised(framed(image.convert("RGB"), framing)[None], pixels), wanted):
                 return pixels
     except (OSError, LookupError, ValueError, TypeError, AttributeError):
         pass
     return None
-
-
-def _plain(
-    architecture: Architecture, classes: int, weights: Weights
-) -> tuple[nn.Module, Weights, str | None]:
-    if architecture.library == "timm":
-        import timm
-
-        # Not `create_model`, which takes paths and hub names among its arguments.
-        name, _, tag = architecture.name.partition(".")
-        options = {k: v for k, v in architecture.options.items() if "pretrained" not in k}
-        if not timm.is_model(name):
-            raise InvalidSettings(f"This timm has no architecture {name!r}. Upgrade it.")
-        build = timm.models.model_entrypoint(name)
-        network = build(pretrained_cfg=tag or None, **options | {"num_classes": classes})
-    else:
-        from torchvision import models
-
-        options = {}
-        if architecture.name in ("googlenet", "inception_v3"):
-            # As their pretrained weights set them up. The side heads only serve training.
-            options = {"aux_logits": False, "transform_input": True, "init_weights": False}
-            weights = {k: v for k, v in weights.items() if not re.search(r"aux\d|AuxLogits", k)}
-        network = models.get_model(architecture.name, num_classes=classes, **options)
-    weights = unwrapped(weights, network.state_dict())
-    if not (mismatch := first_mismatch(weights, network.state_dict())):
-        network.load_state_dict(weights, strict=False)
-    return network, weights, mismatch
-
-
-def _transformers(
-    architecture: Architecture, classes: int, weights: Weights
-) -> tuple[nn.Module, Weights, str | None]:
-    from transformers import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoConfig
-    from transformers.utils import logging
-
-    # Those names could choose code from the hub, such as a kernel for attention.
-    options = {k: v for k, v in architecture.options.items() if "implementation" not in k}
-    try:
-        if "timm" in architecture.name:  # Those wrappers fetch whatever their settings name.
-            raise KeyError(architecture.name)
-        config = AutoConfig.for_model(architecture.name, **options, num_labels=classes)
-        kind: Any = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
-    except (KeyError, ValueError):
-        raise InvalidSettings(
-            f"transformers has no image classifier of the model_type {architecture.name!r}."
-        ) from None
-    kind = kind[0] if isinstance(kind, tuple) else kind
-    with torch.device("meta"):
-        expected = kind(config).state_dict()
-    weights = unwrapped(weights, expected)
-    logging.disable_progress_bar()
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        # Its own loader knows the names that earlier versions saved.
-        network, report = kind.from_pretrained(
-            None,
-            config=config,
-            state_dict=dict(weights),
-            dtype=torch.float32,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
-    finally:
-        logging.set_verbosity(verbosity)
-    taken = {k: v for k, v in expected.items() if k not in report["missing_keys"]}
-    taken |= {k: torch.empty(shape, device="meta") for k, shape, _ in report["mismatched_keys"]}
-    taken |= {k: torch.empty(0) for k in sorted(report["unexpected_keys"])}
-    return network, weights, first_mismatch(taken, expected)
-
-
-def _fetched(repository: str, file: str) -> Path:
-    try:
-        return Path(hf_hub_download(repository, file))
-    except Exception as error:  # The hub's errors share no base with those of its HTTP client.
-        cause = str(error).strip().partition("\n")[0]
-        raise WeightsUnavailable(
-            f"{repository!r} is no architecture of timm or torchvision, and its {file} could not "
-            f"be fetched from the hub ({cause}). Check the name, or give a folder that has it."
-        ) from None
-
-
-def _json_in(file: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        raise InvalidSettings(f"{file} is missing, or is not a model's JSON settings.") from None

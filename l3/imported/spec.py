@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Annotated, Any, Literal
 from unicodedata import normalize
 
@@ -9,11 +10,17 @@ from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_va
 
 from l3.errors import InvalidSettings
 from l3.framing import Framing, Interpolation, Side
+from l3.imported.class_order import ClassOrder
 from l3.settings import Settings
 
 Library = Literal["timm", "torchvision", "transformers"]
 Channels = tuple[float, float, float]
 Positive = Annotated[float, Field(gt=0)]
+Activation = Literal[
+    "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "mish", "hardswish", "tanh",
+    "sigmoid", "none",
+]  # fmt: skip
+Layer = Literal["linear", "batch_norm", "layer_norm"] | Activation
 MAX_CLASSES = 30_000
 
 
@@ -21,12 +28,23 @@ class Pixels(BaseModel, frozen=True):
     """How an image becomes a network's input. Values are from 0 to 1 before `mean` and `std`."""
 
     framing: Framing
-    mean: Channels
-    std: tuple[Positive, Positive, Positive]
+    mean: Channels | tuple[float]
+    std: tuple[Positive, Positive, Positive] | tuple[Positive]
+    """With one value each, the image is made grey."""
+
+    @property
+    def is_grey(self) -> bool:
+        return len(self.mean) == 1
+
+    def greyed(self) -> "Pixels":
+        """For one channel, with the averages of `mean` and `std`, as timm takes them."""
+        mean, std = (round(fmean(own), 7) for own in (self.mean, self.std))
+        return Pixels(framing=self.framing, mean=(mean,), std=(std,))
 
     def __str__(self) -> str:
         mean, std = (", ".join(f"{value:g}" for value in own) for own in (self.mean, self.std))
-        return f"{self.framing}, then normalised with mean {mean} and std {std}"
+        grey = "made grey and " * self.is_grey
+        return f"{self.framing}, then {grey}normalised with mean {mean} and std {std}"
 
 
 IMAGENET = Pixels(
@@ -72,7 +90,27 @@ class Preprocessing(Settings):
             checked = Framing(**framing)
         except ValidationError:
             raise InvalidSettings(f"`resize` {resize} is too small to cut {size} from.") from None
-        return Pixels(framing=checked, mean=self.mean or usual.mean, std=self.std or usual.std)
+        pixels = Pixels(framing=checked, mean=self.mean or usual.mean, std=self.std or usual.std)
+        return pixels.greyed() if usual.is_grey else pixels
+
+
+class Choices(Settings):
+    """What a file of weights can leave open."""
+
+    ema: bool | None = Field(None, description="False takes the weights that are not averaged.")
+    activation: Activation | None = Field(
+        None, description="That of a head with hidden layers. By default `relu`."
+    )
+    class_order: ClassOrder | None = Field(
+        None, description="Whether numbered classes follow the `outputs`, or the `folders`."
+    )
+
+
+class Head(BaseModel, frozen=True):
+    """The layers that stand in `place` of a part of the architecture."""
+
+    place: str
+    layers: tuple[Layer, ...]
 
 
 class Architecture(BaseModel, frozen=True):
@@ -80,6 +118,7 @@ class Architecture(BaseModel, frozen=True):
     name: str
     options: dict[str, Any] = {}
     """The arguments of timm's constructor, or transformers' whole configuration."""
+    head: Head | None = None
 
 
 class Imported(BaseModel, frozen=True):
@@ -91,13 +130,15 @@ class Imported(BaseModel, frozen=True):
     width: int
     pixels: Pixels
     stored_bytes: int
+    notes: tuple[str, ...] = ()
+    """What the import chose or assumed, for the user to read."""
 
 
 def checked_classes(names: Sequence[str]) -> list[str]:
     """As a dataset's are spelt."""
     names = [normalize("NFC", str(name).strip()) for name in names]
-    if not 2 <= len(names) <= MAX_CLASSES:
-        raise InvalidSettings(f"Give 2 to {MAX_CLASSES:,} class names, and not {len(names):,}.")
+    if not 1 <= len(names) <= MAX_CLASSES:
+        raise InvalidSettings(f"Give 1 to {MAX_CLASSES:,} class names, and not {len(names):,}.")
     if "" in names:
         raise InvalidSettings(f"Class {names.index('')} has no name. Give it one.")
     name, uses = Counter(names).most_common(1)[0]

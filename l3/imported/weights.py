@@ -1,57 +1,116 @@
-"""A user's file of weights, read without running anything in it."""
+"""A user's file of weights, and what else its training script saved in it."""
 
-import pickle
+import json
+import re
+from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from l3.errors import InvalidCheckpoint
+from l3.errors import InvalidCheckpoint, InvalidSettings
+from l3.imported.class_order import CLASS_LISTS, in_index_order
+from l3.imported.pickles import plain, read_pickle
 
 Weights = dict[str, Tensor]
 HOLDERS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 """Where training scripts keep the weights, beside their optimiser's state."""
+SETTINGS = ("hyper_parameters", "hparams", "datamodule_hyper_parameters", "args", "meta", "config")
+"""Where they keep their settings."""
+
+_EMA = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)
+_ONLY_FOR_TRAINING = re.compile(
+    r"(^|[._])(loss(es)?|criteri(on|a)|metrics?|acc|accuracy|(class|pos)_weights?)([._]|$)"
+    r"|(^|\.)(n_averaged|num_updates|initted|step)$"
+)
 
 
-def read_weights(path: Path) -> Weights:
-    """Only a file named .safetensors is read as one, and it is never read as anything else."""
-    if path.is_dir():
-        path = path / "model.safetensors"
-    if not path.is_file():
-        raise InvalidCheckpoint(f"There are no weights at {path}.")
-    if path.suffix.lower() == ".safetensors":
-        try:
-            return load_file(path)
-        except SafetensorError as error:
-            raise InvalidCheckpoint(f"The weights are not a safetensors file: {error}.") from None
-    try:
-        saved: Any = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError):
-        raise InvalidCheckpoint(
-            f"{path.name} is damaged, or holds Python objects that could run code if they were "
-            "read. Save only the weights: torch.save(model.state_dict(), FILE)."
-        ) from None
-    while isinstance(saved, Mapping) and (
-        holder := next((k for k in HOLDERS if isinstance(saved.get(k), Mapping)), None)
-    ):
-        saved = saved[holder]
-    if not isinstance(saved, Mapping) or not any(isinstance(v, Tensor) for v in saved.values()):
-        raise InvalidCheckpoint(f"{path.name} holds no state dict. Save model.state_dict().")
-    return {str(name): value for name, value in saved.items() if isinstance(value, Tensor)}
+@dataclass(frozen=True)
+class Saved:
+    weights: Weights
+    averaged: Weights
+    """The exponential moving average of the weights, if the file has one."""
+    facts: dict[str, Any]
+    """The values beside the weights, and the settings of the training script."""
+
+    def chosen(self, ema: bool | None) -> Weights:
+        """By default they are the averaged weights, as timm loads a checkpoint."""
+        if ema and not self.averaged:
+            raise InvalidSettings("The file holds no EMA weights. Leave `ema` out.")
+        if ema is False and not self.weights:
+            raise InvalidSettings("The file holds only EMA weights. Leave `ema` out.")
+        return self.averaged if self.averaged and ema is not False else self.weights
+
+    def classes(self) -> list[str] | None:
+        """The names that the file gives its outputs, in their order."""
+        for key in CLASS_LISTS:
+            value = self.facts.get(key)
+            if isinstance(value, Mapping):
+                value = {plain(name): plain(entry) for name, entry in value.items()}
+            elif isinstance(value, list | tuple):
+                value = [plain(name) for name in value]
+            if names := in_index_order(value):
+                return names
+        return None
 
 
-def unwrapped(weights: Weights, expected: Mapping[str, Tensor]) -> Weights:
-    """Without the prefix that DataParallel, torch.compile or Lightning gave to every name."""
-    while not weights.keys() & expected.keys():
-        prefixes = {name.partition(".")[0] for name in weights}
-        if len(prefixes) != 1 or not all("." in name for name in weights):
-            break
-        weights = {name.partition(".")[2]: tensor for name, tensor in weights.items()}
-    return weights
+def read_weights(files: list[Path]) -> Saved:
+    """Several files are the shards of one model. A .safetensors file is read as nothing else."""
+    saved: dict[Any, Any] = {}
+    for file in files:
+        part = _safetensors(file) if file.suffix.lower() == ".safetensors" else read_pickle(file)
+        saved |= part if isinstance(part, Mapping) else {}
+    levels: list[Mapping[Any, Any]] = [saved]
+    while (inner := _holder(levels[-1])) and not any(inner is level for level in levels):
+        levels.append(inner)
+    weights, averaged = _split(_tensors(levels[-1]))
+    for level in levels:
+        for key, value in level.items():
+            if _EMA.search(str(key)) and (found := _tensors(_holder(value) or value)):
+                averaged = averaged or _split(found)[1] or found
+    # Lightning's WeightAveraging saves the average as the state dict, and the model beside it.
+    if "averaging_state" in saved and (current := _tensors(saved.get("current_model_state"))):
+        weights, averaged = current, weights
+    if not (weights or averaged):
+        raise InvalidCheckpoint(f"{files[0].name} holds no state dict. Save model.state_dict().")
+    settings = [level[k] for level in levels for k in SETTINGS if isinstance(level.get(k), Mapping)]
+    facts = {
+        str(key).lower(): plain(value)
+        for level in reversed(levels + settings)
+        for key, value in level.items()
+        if not (value is None or _tensors(value))
+    }
+    return Saved(weights, averaged, facts)
+
+
+def unwrapped(weights: Weights, expected: Mapping[str, str], classes: int) -> Weights:
+    """The weights under the network's own names, without those that only served training.
+
+    `expected` maps each name that a file may use to the network's. DataParallel, torch.compile
+    and Lightning put prefixes before them.
+    """
+    weights = {re.sub(r"(?<![^.])(_orig_mod|module)\.", "", k): v for k, v in weights.items()}
+    prefixes = Counter(
+        name[:at]
+        for name in weights
+        for at in (0, *(dot.end() for dot in re.finditer(r"\.", name)))
+        if name[at:] in expected
+    )
+    prefix, taken = max(prefixes, key=prefixes.__getitem__, default=""), {}
+    for name, tensor in weights.items():
+        own = name.removeprefix(prefix)
+        weighs_classes = tensor.shape == (classes,) and re.fullmatch(r"(\w+\.)?\w*weights?", own)
+        if name.startswith(prefix) and own in expected:
+            own = expected[own]
+        elif weighs_classes or _ONLY_FOR_TRAINING.search(own):
+            continue
+        # Two layers of one name, inside the prefix and outside, must not be taken for one.
+        taken[f"{prefix}{own}" if own in taken else own] = tensor
+    return taken
 
 
 def first_mismatch(weights: Weights, expected: Mapping[str, Tensor]) -> str | None:
@@ -62,3 +121,45 @@ def first_mismatch(weights: Weights, expected: Mapping[str, Tensor]) -> str | No
             shapes = list(weights[name].shape), list(tensor.shape)
             return "{!r} has the shape {} in the file, and {} in the model".format(name, *shapes)
     return next((f"the model has no {name!r}" for name in weights if name not in expected), None)
+
+
+def _safetensors(path: Path) -> dict[str, Any]:
+    """Its tensors, and any list of classes that its metadata holds as JSON."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            names, metadata = file.keys(), file.metadata() or {}
+            saved: dict[str, Any] = {name: file.get_tensor(name) for name in names}
+    except SafetensorError as error:
+        raise InvalidCheckpoint(f"The weights are not a safetensors file: {error}.") from None
+    for key in metadata.keys() & set(CLASS_LISTS):
+        with suppress(ValueError, RecursionError):
+            saved[key] = json.loads(metadata[key])
+    return saved
+
+
+def _tensors(value: Any) -> Weights:
+    """The named tensors, if they can be a network's."""
+    items = value.items() if isinstance(value, Mapping) else ()
+    found = {str(name): tensor for name, tensor in items if isinstance(tensor, Tensor)}
+    return found if any(tensor.ndim > 1 for tensor in found.values()) else {}
+
+
+def _holder(level: Any) -> Mapping[Any, Any] | None:
+    """What holds the weights: a usual key's value, or else the only state dict there is."""
+    if not isinstance(level, Mapping):
+        return None
+    usual = [level[key] for key in HOLDERS if isinstance(level.get(key), Mapping)]
+    if found := [v for v in usual if _tensors(v) or any(map(_tensors, v.values()))]:
+        return found[0]
+    # A pickled module has `_parameters`, which are only those of its own.
+    named = {k: v for k, v in level.items() if not (_EMA.search(str(k)) or str(k).startswith("_"))}
+    others = [value for value in named.values() if _tensors(value)]
+    return others[0] if len(others) == 1 and not _tensors(level) else None
+
+
+def _split(state: Weights) -> tuple[Weights, Weights]:
+    """A Lightning module may hold its model and that model's average side by side."""
+    averaged = _tensors({k: v for k, v in state.items() if _EMA.search(k)})
+    weights = {k: v for k, v in state.items() if k not in averaged}
+    online = {k: averaged.pop(k) for k in list(averaged) if ".online_model." in f".{k}"}
+    return _tensors(weights) or online, averaged

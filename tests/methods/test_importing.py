@@ -123,7 +123,7 @@ class Own(nn.Module):
         return self.top(self.trunk(pixels).mean((2, 3)))
 
 
-PLAIN = {"size": 32, "mean": 0, "std": 1}
+PLAIN = {"size": 32, "mean": 0, "std": 1, "interpolation": "bilinear"}
 
 
 def as_own_input(images):
