@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from harness import QUICK, serving, write_shapes
@@ -15,6 +16,8 @@ from l3.progress import silent
 from l3.service import in_place
 from l3.service.errors import Forbidden
 from l3.service.reach import Reach
+from l3.service.specs import ExtractSpec
+from l3_worker.inputs import check_and_run
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +144,15 @@ def test_no_link_leads_out_of_a_models_folder(backend, tmp_path):
         reach.settings({"segmenter_weights": str(model)})
     with pytest.raises(Forbidden, match="preprocessor_config"):
         reach.model_path("arch", str(model / "config.json"))
+
+
+def test_weights_that_become_a_link_after_submission_are_not_read(backend, tmp_path):
+    (weights := own_folder(tmp_path) / "sam.pth").touch()
+    reach = Reach.of(backend.settings, "default")
+    spec = ExtractSpec(dataset="d", settings=reach.settings({"segmenter_weights": str(weights)}))
+    link(weights, tmp_path / "data" / "theirs" / "sam.pth")
+    with pytest.raises(Forbidden, match=r"sam\.pth"):
+        check_and_run(SimpleNamespace(spec=spec, reach=reach, datasets={}), silent)
 
 
 def test_no_kind_of_job_answers_for_a_folder_that_has_changed(tmp_path):

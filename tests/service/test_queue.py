@@ -21,9 +21,9 @@ from l3.service.errors import HUB_TRIES, Misconfigured, NotFound, Unavailable
 from l3.service.queue import Queue
 from l3.service.specs import JOB_SPEC, ExperimentSpec
 from l3.service.supervisor import Supervisor
-from l3.service.tables import Base, JobRow, Project, job_needs
+from l3.service.tables import Base, DatasetRow, JobRow, Project, job_needs
 from l3_api.importer import Importer
-from l3_api.presenting import job_view
+from l3_api.presenting import dataset_view, job_view
 
 
 @pytest.fixture
@@ -264,6 +264,16 @@ def test_a_hub_outage_puts_a_job_off_with_its_cause_but_not_for_ever(backend):
     supervisor.drain()
     assert stored(backend, id).status == "failed"
     assert stored(backend, id).error.startswith("The hub did not answer. Gave up")
+
+
+def test_an_import_that_waits_for_the_store_shows_why(backend, tmp_path):
+    id = datasets.add(backend, "default", "d", {}, folder=str(tmp_path))
+    queue = Queue(backend, ingest=True)
+    queue.defer(queue.claim(), "The store is away.", tries=1)
+    with backend.database.read() as session:
+        view = dataset_view(session.get_one(DatasetRow, id))
+    assert (view.status, view.error) == ("importing", None)
+    assert view.progress.stage == "Waiting to try again. The store is away."
 
 
 def test_a_success_whose_answer_was_lost_keeps_its_files(backend, monkeypatch):
