@@ -7,6 +7,8 @@ from l3.classify.linear import Linear
 
 BOTTLENECK = 256
 DROPOUT = 0.5
+FEWEST_IMAGES = 4 * BOTTLENECK
+"""What training adds to the bottleneck's rows spans fewer images, so it is not kept for them."""
 
 
 class Network(nn.Module):
@@ -26,6 +28,18 @@ class Network(nn.Module):
     @property
     def below_head(self) -> list[nn.Parameter]:
         return [*self.bottleneck.parameters(), *self.norm.parameters()]
+
+    @property
+    def is_cleared(self) -> bool:
+        return not self.spread
+
+    def clear(self) -> None:
+        for tensor in self.state_dict().values():
+            tensor.zero_()
+
+    def reset(self) -> None:
+        """Start again from random weights."""
+        self.load_state_dict(Network(len(self.centre), self.head.out_features).state_dict())
 
     def standardise(self, features: Tensor) -> None:
         variances, self.centre = torch.var_mean(features, dim=0, correction=0)

@@ -1,4 +1,4 @@
-"""What a classifier remembers of its source: nothing of one image, unless it is a whole class."""
+"""What a classifier remembers of its source: a probe, and statistics that many images share."""
 
 import math
 
@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.classify.linear import USUAL_SPREAD, Linear, usually_sharp
+from l3.privacy import IMAGES_PER_MEAN, axes_allowed
 
 SCATTER_RANK = 128
 FOLDS = 5
@@ -15,9 +16,10 @@ FEWEST_TO_CALIBRATE = 4
 
 class SourceSummary(nn.Module):
     means: Tensor
+    """Of each class. A small class has a stand-in, which lies along its row of the probe."""
     counts: Tensor
     scatter: Tensor
-    """Times its transpose, the covariance within classes, along its main axes."""
+    """Times its transpose, the covariance within classes, along its main axes. Spare ones are 0."""
     variance: Tensor
     """Within classes, summed over all axes."""
     sharpness: Tensor
@@ -34,7 +36,7 @@ class SourceSummary(nn.Module):
 
     @property
     def is_known(self) -> bool:
-        """False for an imported model, and for a guess."""
+        """False for an imported model, for a source too small to have a mean, and for a guess."""
         return bool(self.counts.any())
 
     @property
@@ -66,7 +68,8 @@ class SourceSummary(nn.Module):
         within = residuals.square().sum() if self.counts.max() > 1 else features.var(0).sum()
         self.variance = within.clamp_min(1e-8)
         _, sizes, axes = torch.svd_lowrank(residuals, min(SCATTER_RANK, *residuals.shape), niter=3)
-        self.scatter = F.pad(axes * sizes, (0, SCATTER_RANK - len(sizes)))
+        rank = axes_allowed(len(features) - len(self.means), len(sizes))
+        self.scatter = F.pad((axes * sizes)[:, :rank], (0, SCATTER_RANK - rank))
 
         nothing = Linear.zeros(*self.means.T.shape).to(features.device)
         self.probe = nothing.refitted(features, targets, penalty)
@@ -77,6 +80,20 @@ class SourceSummary(nn.Module):
             self.sharpness = _calibration(trial(features[unseen]), classes[unseen])
         else:
             self.sharpness = _calibration(self.probe(features), classes)
+        self._conceal_small_classes()
+
+    def _conceal_small_classes(self) -> None:
+        """Replace their means with points that the probe and a mean of many images imply."""
+        small = self.counts < IMAGES_PER_MEAN
+        pooled = self.counts * poolable(self.counts)
+        if not pooled.any():
+            self.means, self.counts = torch.zeros_like(self.means), torch.zeros_like(self.counts)
+        elif small.any():
+            rows = self.probe.weight - self.probe.weight.mean(0)
+            scale = (rows * self.offsets).sum() / rows.square().sum().clamp_min(1e-12)
+            anchors = pooled * small if (pooled * small).any() else pooled
+            origin = anchors @ (self.means - scale * rows) / anchors.sum()
+            self.means = torch.where(small[:, None], origin + scale * rows, self.means)
 
     @classmethod
     def guessed(cls, head: Linear, features: Tensor, lean: float = math.inf) -> "SourceSummary":
@@ -98,6 +115,15 @@ class SourceSummary(nn.Module):
         guess.variance = (centred - scale * own).square().sum(1).mean().clamp_min(1e-8)
         guess.sharpness = 2 * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)
         return guess
+
+
+def poolable(counts: Tensor) -> Tensor:
+    """Which classes may count in a mean over several, given how many images each has.
+
+    The large classes' means are kept, so taking them off such a mean leaves that of the small ones.
+    """
+    small = counts < IMAGES_PER_MEAN
+    return ~small | (counts[small].sum() >= IMAGES_PER_MEAN)
 
 
 def _calibration(logits: Tensor, targets: Tensor) -> Tensor:

@@ -19,10 +19,10 @@ def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace
     sample = target.first(MOST_IMAGES)
     features, summary = before.to(workspace.device).features(sample, workspace), before.summary
     if isinstance(before, LinearClassifier):
-        unadapted = before.readout(features).cpu()
-        summary = summary if summary.is_known else SourceSummary.guessed(before.readout, features)
+        head, unadapted = before.readout, before.readout(features).cpu()
     else:
-        unadapted = before.predict(sample, workspace)
+        head, unadapted = summary.probe, before.predict(sample, workspace)
+    summary = summary if summary.is_known else SourceSummary.guessed(head, features)
     evidence = Evidence(summary, features, target.class_shares)
     verdict = judge(evidence, finite(unadapted), finite(after.predict(sample, workspace)))
     if isinstance(after, Auto):

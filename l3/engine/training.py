@@ -84,6 +84,7 @@ def train(
         hold_out=hold_out,
         graph=task_module.edges,
     )
+    model.conceal()
     if not manifest.keeps_decoder:
         model.drop_decoder()
     student = look.student_weights if look else {}
@@ -150,6 +151,7 @@ def adapt(
             beside = inputs_of(source, catalog.adaptation_rows(task, source), None)
             model.adapt_beside(target, beside, cached)
         verdict = verdict_on(checkpoint.model, model, target, cached)
+    model.conceal()
     if not checkpoint.manifest.keeps_decoder:
         model.drop_decoder()
     shift, task_module = None, copy.deepcopy(checkpoint.task)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from l3.classify import source_free
-from l3.classify.feeds import Feed
+from l3.classify.feeds import Feed, Frozen
 from l3.classify.linear import usually_sharp
 from l3.classify.network import BOTTLENECK, Network
 from l3.methods import settings as of
@@ -35,9 +35,12 @@ class Adapting(LinearClassifier[S]):
         )
 
     def imitate(self, feed: Feed, workspace: Workspace) -> None:
-        """An imported model came with no `network`, so one learns its head's answers here."""
-        if not self.body:
+        """Where `network` was cleared, or the model was imported, it learns the head's answers."""
+        if self.network.is_cleared:
+            self.network.reset()
+        elif not self.body:
             return
+        feed = Frozen(feed.whole())
         beliefs = usually_sharp(self.readout(feed.whole())).softmax(1)
         self.network.standardise(feed.whole())
 
@@ -66,7 +69,7 @@ class Adda(Adapting[of.AddaClassifier]):
 
     def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
         network, targets = self.network, self.feed(target, workspace)
-        if self.body:
+        if self.body or network.is_cleared:
             self.imitate(self.feed(source, workspace), workspace)
         critic = Critic(BOTTLENECK, workspace.device)
         # With dropout on, as the target has it, or that alone would give the domain away.

@@ -19,6 +19,7 @@ class Aligning(Erm[of.Aligning]):
     ) -> None:
         sources, targets = self.feed(source, workspace), self.feed(target, workspace)
         labels = supervision.to(workspace.device)
+        self.learnt_from.append(len(target))
         gap = self.GAP(self.settings, BOTTLENECK).to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:

@@ -107,7 +107,7 @@ class Answerer(Model[S]):
         """(B, R): the regions that statistics are taken over."""
         return scenes.present
 
-    def study(self, table: Table) -> None:
+    def study(self, table: Table, views: int) -> None:
         """Keep what adaptation will need of the source."""
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
@@ -124,7 +124,7 @@ class Answerer(Model[S]):
         self.centre.copy_(centre)
         # A feature that is nearly always 0 must not be blown up where it is not.
         self.spread.copy_(spread.clamp_min(spread.mean() / 100).clamp_min(1e-6))
-        self.study(table)
+        self.study(table, views)
         images, words = self._encoded(source)
 
         def loss(batch: Tensor) -> Tensor:

@@ -105,6 +105,9 @@ class Model(nn.Module, ABC, Generic[S]):
         """Those that it cannot read, for a model that answers questions."""
         raise NotImplementedError
 
+    def conceal(self) -> None:
+        """Clear what prediction does not need, if it has just learnt from too few images."""
+
     @property
     def decoder_parts(self) -> tuple[str, ...]:
         """The names of the modules and buffers that can draw what the model was trained on."""

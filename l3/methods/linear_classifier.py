@@ -14,7 +14,8 @@ from torch.nn import functional as F
 
 from l3.classify.feeds import Feed, Frozen, Tuned
 from l3.classify.linear import Linear
-from l3.classify.network import Network
+from l3.classify.network import FEWEST_IMAGES, Network
+from l3.classify.summary import poolable
 from l3.framing import Framing
 from l3.methods import settings as of
 from l3.methods.base import Inputs, Portable
@@ -37,6 +38,8 @@ class LinearClassifier(Classifier[S]):
         super().__init__(settings, classes, built_with)
         self.network = Network(self.width, classes)
         self.readout = Linear.zeros(self.width, classes)
+        self.learnt_from: list[int] = []
+        """The size of each dataset that `network` has learnt from since the model was built."""
         self.encoder: pretrained.Encoder | None = None
         if settings.finetune:
             self.encoder = copy.deepcopy(self.pretrained(torch.device("cpu")).encode)
@@ -77,6 +80,10 @@ class LinearClassifier(Classifier[S]):
 
         self.learn(feed, labels, loss, workspace)
 
+    def conceal(self) -> None:
+        if any(images < FEWEST_IMAGES for images in self.learnt_from):
+            self.network.clear()
+
     def trained_readout(self) -> Linear:
         return self.summary.probe
 
@@ -90,7 +97,8 @@ class LinearClassifier(Classifier[S]):
         kept: Sequence[Stateful] = (),
     ) -> None:
         """Train on the source. `helpers` learn too, and are not kept."""
-        self.network.standardise(source.whole())
+        pooled = poolable(labels.bincount())[labels]
+        self.network.standardise(source.whole()[pooled] if pooled.any() else source.whole())
         parameters = [*self.network.parameters(), *helpers]
         steps, rate = self.settings.steps, self.settings.learning_rate
         self.run(self.network, parameters, loss, source, steps, rate, "Training", workspace, kept)
@@ -111,6 +119,8 @@ class LinearClassifier(Classifier[S]):
     ) -> None:
         """Optimise these parameters, and the backbone if it is what feeds them."""
         tuned = self.encoder if self.encoder and isinstance(feed, Tuned) else nn.Identity()
+        if network is self.network:
+            self.learnt_from.append(len(feed))
         network.train()
         optimise(
             parameters,

@@ -55,7 +55,7 @@ class RoleReader(nn.Module):
     def fit(self, scenes: list[Floats], planes: list[Planes]) -> None:
         """`planes` are the masks of the first few scenes."""
         roles = Roles.discover(scenes, len(self.palettes))
-        roles = roles.without_compounds(scenes[: len(planes)], planes)
+        roles = roles.without_compounds(scenes[: len(planes)], planes).concealed(len(scenes))
         tokens, present = arranged(scenes, roles.match(scenes))
         if not present.any():
             raise InvalidDataset(

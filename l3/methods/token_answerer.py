@@ -89,8 +89,8 @@ class TokenAnswerer(Answerer[of.TokenAnswering]):
         chosen = scenes.present & (_forms(scenes)[..., things.RIM] < things.GROUND)
         return chosen if chosen.any() else scenes.present
 
-    def study(self, table: Table) -> None:
-        self.drift.fit(self.sampled(table))
+    def study(self, table: Table, views: int) -> None:
+        self.drift.fit(self.sampled(table), views)
         centre, spread = self.moments(table, _forms)
         self.form_centre.copy_(centre)
         self.form_spread[: things.RIM] = spread[: things.RIM].clamp_min(0.1)

@@ -22,14 +22,13 @@ from l3.methods.role_model import (
 )
 from l3.methods.rows import Row, Table, map_batches
 from l3.nets.ada_gvae import Gaussian, prior_kl
+from l3.privacy import IMAGES_PER_MEAN
 from l3.resuming import Schedule
 from l3.tokens.moments import GEOMETRY, SIDE, WIDTH, Floats
 from l3.tokens.painting import paint, silhouette
 from l3.tokens.roles import ABSENT, TRUSTED_FROM, Planes
 from l3.workspace import Workspace
 
-FEWEST_TRACED = 10
-"""The mean of fewer masks would show one image's."""
 IMAGES_PER_LATENT = 10
 """With fewer, the decoder of tokens would recall single scenes, and not how scenes vary."""
 SMALL_SOURCE = "small_source"
@@ -181,7 +180,7 @@ class TokenVae(RoleModel[of.Tokens]):
                 for index, mask in enumerate(matches)
                 if mask != ABSENT
             ]
-            if len(outlines) >= FEWEST_TRACED:
+            if len(outlines) >= IMAGES_PER_MEAN:
                 self.silhouettes[role] = torch.from_numpy(np.mean(outlines, axis=0))
 
 

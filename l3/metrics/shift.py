@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from l3.privacy import concealed_covariance
+
 
 class LatentSpread(nn.Module):
-    """The mean and covariance of the source's latents."""
+    """The mean and covariance of the source's latents. Of a small source, only variances."""
 
     mean: Tensor
     covariance: Tensor
@@ -17,11 +19,14 @@ class LatentSpread(nn.Module):
 
     def fit(self, latents: Tensor) -> None:
         self.mean.copy_(latents.double().mean(dim=0))
-        self.covariance.copy_(latents.double().T.cov(correction=0))
+        covariance = latents.double().T.cov(correction=0).view_as(self.covariance).numpy()
+        self.covariance.copy_(torch.from_numpy(concealed_covariance(covariance, len(latents))))
 
     def distance(self, latents: Tensor) -> float:
         """The Fréchet distance between the two Gaussians, over the source's own spread."""
         mean, covariance = latents.double().mean(dim=0), latents.double().T.cov(correction=0)
+        if not self.covariance.triu(1).any():
+            covariance = latents.double().var(dim=0, correction=0).diag()
         shared = torch.linalg.eigvals(self.covariance @ covariance).real.clamp_min(0).sqrt().sum()
         total = self.covariance.trace()
         squared = (mean - self.mean).square().sum() + total + covariance.trace() - 2 * shared

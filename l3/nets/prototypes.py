@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.privacy import IMAGES_PER_MEAN, axes_allowed
+
 SHARPNESS = 25.0
 """Logits for a unit of cosine."""
 HALF_WHITENED_AT = 1500
@@ -59,7 +61,12 @@ class Prototypes(nn.Module):
         variances, axes = torch.linalg.eigh((residuals.T @ residuals).double())
         variances = variances / variances.mean().clamp_min(1e-12)
         shrinkage = max(HALF_WHITENED_AT / (HALF_WHITENED_AT + len(labels)), LEAST_SHRINKAGE)
-        self.whitening = (axes / ((1 - shrinkage) * variances + shrinkage).sqrt()).float()
+        # The lesser axes share one variance, and the symmetric form does not show which they are.
+        lesser = len(variances) - axes_allowed(len(labels) - len(counts), len(variances))
+        variances[:lesser] = variances[:lesser].mean()
+        gains = ((1 - shrinkage) * variances + shrinkage).rsqrt()
+        main, identity = axes[:, lesser:], torch.eye(len(axes), device=axes.device)
+        self.whitening = (gains[0] * identity + main * (gains[lesser:] - gains[0]) @ main.T).float()
         self.centre = means[counts > 0].mean(0)
         self.source_counts = counts
         self.source_means = class_means(self._points(features))
@@ -73,6 +80,9 @@ class Prototypes(nn.Module):
         points = self._points(features)
         self.shift, evidence = self._shared_shift(points)
         self.means, self.log_prior = self.source_means.clone(), torch.zeros_like(self.log_prior)
+        if len(points) < IMAGES_PER_MEAN:
+            self.shift.zero_()
+            return
         if self_training is None:
             low, high = CLUSTERED
             clustered = min(max((self.separation() - low) / (high - low), 0), 1)

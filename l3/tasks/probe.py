@@ -50,7 +50,7 @@ class Scale:
 
 
 class Probe(nn.Module):
-    """A small MLP for each factor, on standardised latents. It keeps nothing of any one image."""
+    """A small MLP for each factor, on standardised latents."""
 
     mean: Tensor
     spread: Tensor

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from l3.privacy import IMAGES_PER_MEAN
 from l3.tokens.moments import Floats
 
 SWATCHES = 8
@@ -33,7 +34,12 @@ class Palette:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # A flat colour has one cluster.
             mixture.fit(np.tile(colours, (2, 1)) if len(colours) == 1 else colours)
-        return cls(mixture.means_, mixture.covariances_, mixture.weights_)
+        # A swatch may have settled on one odd image.
+        shares = mixture.weights_
+        kept = shares >= min(IMAGES_PER_MEAN / len(colours), shares.max())
+        return cls(
+            mixture.means_[kept], mixture.covariances_[kept], shares[kept] / shares[kept].sum()
+        )
 
     def explain(self, colours: Floats) -> tuple[float, float]:
         """With the swatches in whatever shares suit these colours best: the mean log density, and

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from l3.privacy import concealed_covariance
 from l3.tokens.moments import APPEARANCE, GEOMETRY, RESOLUTION, WIDTH, Floats
 
 SHAPED = np.r_[GEOMETRY]
@@ -74,6 +75,14 @@ class Roles:
                 covered = np.maximum(covered, mask)
         simple = [np.median(shares or [1]) < MAX_REPEATED for shares in repeated]
         return replace(self, share=np.where(simple, self.share, 0))
+
+    def concealed(self, images: int) -> Self:
+        """Without the correlations that the scenes, `images` in all, are too few to hide in."""
+        covariance = self.covariance.copy()
+        for own, share in zip(covariance, self.share, strict=True):
+            for block in (np.ix_(_LOOKS, _LOOKS), np.ix_(~_LOOKS, ~_LOOKS)):
+                own[block] = concealed_covariance(own[block], round(share * images))
+        return replace(self, covariance=covariance)
 
     def refound(self, scenes: Sequence[Floats]) -> Self:
         """The same roles in another domain: found by geometry, then with their new looks.
