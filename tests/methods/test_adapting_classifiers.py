@@ -159,9 +159,10 @@ def test_dcdan_lifts_the_images_that_lack_a_spurious_cue(binarisation, workspace
     assert model.image_weights.mean() == pytest.approx(1, abs=1e-4)
 
 
-def test_under_two_images_in_a_class_are_too_few_to_judge_by(workspace):
+def test_one_image_in_each_class_is_too_few_to_judge_by(workspace, monkeypatch):
+    monkeypatch.setattr("l3.classify.summary.IMAGES_PER_MEAN", CLASSES)  # Or no mean is kept.
     trained, (target, labels) = new("source-only", steps=1), domain(EVEN, ACROSS / 2)
-    trained.fit(*domain([2, 2] + [1] * 6), workspace)
+    trained.fit(*domain([1] * CLASSES), workspace)
     logits, evidence = trained.predict(target, workspace), trained.features(target, workspace)
     verdict = judge(Evidence(trained.summary, evidence), logits, F.one_hot(labels).float())
     assert "too few images in each class" in verdict.reason

@@ -60,6 +60,14 @@ def test_l3_counts_and_adaptation_undoes_a_shift(counter, sets):
     assert scores(engine.adapt(counter, target, workspace=CPU), target)["accuracy"] > 0.9
 
 
+def test_the_papers_answerer_adapts_with_no_decoder_kept(sets):
+    trained = trained_on(sets[0], "l3-paper")
+    adapted = engine.adapt(trained, sets[1], workspace=CPU)
+    before, after = trained.model.state_dict(), adapted.model.state_dict()
+    assert not [name for name in [*before, *after] if "_dec." in name]
+    assert weights_digest(before) != weights_digest(after)
+
+
 def test_a_target_of_mostly_one_colour_is_not_taken_for_a_shift(counter, tmp_path):
     target = Dataset.scan(write_regions(tmp_path / "red", 200, seed=2, reds=0.95))
     assert scores(engine.adapt(counter, target, workspace=CPU), target)["accuracy"] > 0.95

@@ -112,7 +112,8 @@ def test_no_method_saves_a_decoder_and_pictures_are_still_drawn(task, method, sh
     shown = with_decoders(first, last, shapes, shapes, attacks.CPU)
     inputs = l3.engine.checkpoint_inputs(last, shapes, [0, 1], attacks.CPU)
     for checkpoint, drawing in zip((first, last), shown, strict=True):
-        assert not drawing_tensors(saved(checkpoint, tmp_path))
+        assert not drawing_tensors(file := saved(checkpoint, tmp_path))
+        assert shapes.root.name.encode() not in file.read_bytes()
         outputs = (one.model.predict(inputs, attacks.CPU) for one in (checkpoint, drawing))
         assert torch.equal(*outputs)
         if task != "classify":

@@ -1,7 +1,7 @@
 import base64
 
 import pytest
-from harness import detail_of, eventually, has_ended
+from harness import QUICK, detail_of, eventually, has_ended
 
 
 @pytest.fixture
@@ -12,6 +12,16 @@ def images(shape_sets):
 @pytest.fixture
 def post(server, baseline):
     return lambda **request: server.http.post(f"/v1/checkpoints/{baseline}/predict", **request)
+
+
+def test_latents_are_decoded_only_by_a_checkpoint_that_keeps_its_decoder(server, source, baseline):
+    def decoded(checkpoint):
+        return server.http.post(f"/v1/checkpoints/{checkpoint}/decode", json={"latents": [0] * 10})
+
+    assert "keep_decoder=true" in detail_of(decoded(baseline), 422)
+    asked = QUICK | {"settings": QUICK["settings"] | {"keep_decoder": True}}
+    kept = server.client.run("train", dataset=source, **asked).checkpoint
+    assert base64.b64decode(decoded(kept).json()["image"]).startswith(b"\x89PNG")
 
 
 def test_every_kind_of_body_and_a_job_agree(server, baseline, unlabelled, images, post):
