@@ -23,6 +23,7 @@ SETTINGS = ("hyper_parameters", "hparams", "datamodule_hyper_parameters", "args"
 """Where they keep their settings."""
 
 _EMA = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)
+_WRAPPER = re.compile(r"(?<![^.])(_orig_mod|module)\.")
 _ONLY_FOR_TRAINING = re.compile(
     r"(^|[._])(loss(es)?|criteri(on|a)|metrics?|acc|accuracy|(class|pos)_weights?)([._]|$)"
     r"|(^|\.)(n_averaged|num_updates|initted|step)$"
@@ -93,7 +94,7 @@ def unwrapped(weights: Weights, expected: Mapping[str, str], classes: int) -> We
     `expected` maps each name that a file may use to the network's. DataParallel, torch.compile
     and Lightning put prefixes before them.
     """
-    weights = {re.sub(r"(?<![^.])(_orig_mod|module)\.", "", k): v for k, v in weights.items()}
+    weights = {k if k in expected else _WRAPPER.sub("", k): v for k, v in weights.items()}
     prefixes = Counter(
         name[:at]
         for name in weights

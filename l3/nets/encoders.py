@@ -74,6 +74,11 @@ class TimmEncoder(Encoder):
     def hidden(self, pixels: Tensor) -> Tensor:
         return self.network.forward_features(pixels)
 
+    def outputs(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        pooled, hidden = super().outputs(pixels)
+        # CoaT and CrossViT give several scales, of which the last is the coarsest.
+        return pooled, hidden[-1] if isinstance(hidden, list) else hidden
+
     def pool(self, hidden: Tensor) -> Tensor:
         return self.network.forward_head(hidden, pre_logits=True)
 

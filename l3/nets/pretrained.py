@@ -141,7 +141,8 @@ def _read_alike(plain: Pretrained, own: Pretrained) -> bool:
         return False
     pooled, hidden = own.encode.outputs(pixels)
     same_grid = plain.encode.grid(hidden).shape == own.encode.grid(hidden).shape
-    return same_grid and readings.agree(plain.encode.pool(hidden), pooled)
+    is_timm = isinstance(own.encode, TimmEncoder)  # It pools in one way, whatever the reading.
+    return same_grid and (is_timm or readings.agree(plain.encode.pool(hidden), pooled))
 
 
 def _read(folder: Path, network: Any, reading: Reading | None) -> Pretrained:

@@ -215,6 +215,7 @@ def test_features_are_the_models_own(name, snapshot):
         ("test_vit", {"reg_tokens": 4, "patch_size": 80}, 2),
         ("test_convnext", {}, 5),
         ("test_efficientnet", {}, 5),
+        ("crossvit_tiny_240", {}, 14),
     ],
 )
 @torch.no_grad()
