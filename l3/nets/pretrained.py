@@ -111,7 +111,7 @@ def _pinned(name: str, revision: str, reading: Reading | None) -> Pretrained:
         return _read(folder, _timm_network(folder), reading)
     if reading is None and not bundles.is_bundled(revision):
         hub.fetch(name, PREPROCESSOR, revision)
-    return _read(folder, _transformers_network(folder)[0], reading)
+    return _read(folder, _transformers_network(folder, reading is None)[0], reading)
 
 
 def _newest(name: str) -> Pretrained:
@@ -120,7 +120,7 @@ def _newest(name: str) -> Pretrained:
         reading = readings.of_timm(network := _timm_network(folder))
     else:
         hub.fetch_any(name, hub.PROCESSORS, folder.name)
-        network, missing = _transformers_network(folder)
+        network, missing = _transformers_network(folder, is_plain=False)
         with quietly():
             reading = readings.of_transformers(network, folder, missing)
     own = _read(folder, network, reading)
@@ -206,23 +206,27 @@ def _check_is_vision(folder: Path) -> None:
     model = model[0] if isinstance(model, tuple) else model
     if model and "pixel_values" not in inspect.signature(model.forward).parameters:
         raise WeightsUnavailable(f"It is a {kind} model, and not a vision model.")
-    if not model or getattr(config, "is_encoder_decoder", False):
+    if not model or getattr(config, "is_encoder_decoder", False) or hasattr(config, "num_frames"):
         raise WeightsUnavailable(
             f"It is a {kind} model, and not a vision model that only encodes an image."
         )
 
 
-def _transformers_network(folder: Path) -> tuple[Any, set[str]]:
+def _transformers_network(folder: Path, is_plain: bool) -> tuple[Any, set[str]]:
     """The network, and the names of the weights that its file lacks."""
     from transformers import AutoModel
 
+    config = _vision_config(folder)
+    # Unlike BEiT, it is built without the pooler that its classifier reads.
+    lacks_pooler = config.model_type == "data2vec-vision" and config.use_mean_pooling
     with quietly():
         network, report = AutoModel.from_pretrained(
             folder,
-            config=_vision_config(folder),
+            config=config,
             use_safetensors=True,
             trust_remote_code=False,
             dtype=torch.float32,
             output_loading_info=True,
+            **({"add_pooling_layer": True} if lacks_pooler and not is_plain else {}),
         )
     return network.eval().requires_grad_(False), set(report["missing_keys"])

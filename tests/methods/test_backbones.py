@@ -101,6 +101,16 @@ MODELS = {
         hf.BeitImageProcessor(**SQUARE, crop_size=SQUARE["size"]),
         (pooler, 4, False),
     ),
+    "data2vec": lambda: (
+        hf.Data2VecVisionForImageClassification(hf.Data2VecVisionConfig(**VIT)),
+        hf.BeitImageProcessor(**SQUARE, crop_size=SQUARE["size"]),
+        (pooler, 4, False),
+    ),
+    "cvt": lambda: (
+        hf.CvtModel(hf.CvtConfig(embed_dim=[8] * 3, num_heads=[1] * 3, depth=[1, 2, 3])),
+        hf.ConvNextImageProcessor(**UNCROPPED),
+        (lambda model, given: model(**given).cls_token_value[:, 0], 2, False),
+    ),
     "convnext": lambda: (
         hf.ConvNextModel(hf.ConvNextConfig(**STAGES, num_stages=2)),
         hf.ConvNextImageProcessor(**UNCROPPED),
@@ -283,6 +293,7 @@ def test_a_processor_that_l3_cannot_repeat_is_refused(snapshot, monkeypatch):
         ("bert", "not a vision model"),
         ("whisper", "not a vision model"),
         ("vision-encoder-decoder", "only encodes an image"),
+        ("videomae", "only encodes an image"),
         ("their_own", "runs no code from the hub"),
     ],
 )
