@@ -60,6 +60,8 @@ def output_names(
         listed = [named[key] for key in keys]
     else:
         keys, listed = None, [_spelt(name) for name in given]
+    if own and all(re.fullmatch(r"LABEL_\d+", name) for name in own):
+        own = None  # transformers gives these to any model, so they tell nothing.
     if own and len(listed) == 1 and listed[0] in own:
         return list(own), []
     if own and (names := _through(own, keys, listed, order)):
@@ -99,6 +101,10 @@ def _through(
 def _as_listed(names: list[str], order: ClassOrder | None) -> list[str]:
     if order is None and names == sorted(names, key=natural) != sorted(names):
         raise _ambiguous(sorted(names), names)
+    if order == "folders" and not all(re.search(r"\d", name) for name in names):
+        raise InvalidSettings(
+            "The list does not say which number each class's folder has. Put it before each name."
+        )
     return sorted(names) if order == "folders" else names
 
 

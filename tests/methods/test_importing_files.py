@@ -24,6 +24,7 @@ from typer.testing import CliRunner
 import l3
 from l3.cli import porting
 from l3.errors import InvalidCheckpoint, InvalidSettings
+from l3.framing import Framing
 from l3.imported.class_files import read_class_names
 from l3.imported.class_order import output_names
 from l3.imported.weights import read_weights
@@ -111,6 +112,16 @@ def test_timms_saver_tells_the_network_and_its_preprocessing(images, tmp_path):
     imported = l3.import_weights(tmp_path / "model_best.pth.tar", classes=NAMES)
     prepare = timm.data.create_transform(**timm.data.resolve_data_config(vars(args), model=model))
     assert_repeats(imported, model, images, torch.stack([*map(prepare, images)]))
+
+
+def test_torchvisions_script_tells_the_network_and_its_crop(tmp_path):
+    args = argparse.Namespace(
+        model="shufflenet_v2_x0_5", val_crop_size=32, val_resize_size=40, interpolation="bicubic"
+    )
+    model = torchvision.models.get_model(args.model, num_classes=3)
+    torch.save({"model": model.state_dict(), "args": args, "epoch": 1}, tmp_path / "w.pth")
+    spec = l3.import_weights(tmp_path / "w.pth", classes=NAMES).model.body.spec
+    assert spec.pixels.framing == Framing(size=(32, 32), resize=40, interpolation="bicubic")
 
 
 @pytest.mark.parametrize(
@@ -379,12 +390,18 @@ def test_the_order_of_classes(given, own, order, wanted):
         (FOLDERS, None),
         ([f"class_{n}" for n in FOLDERS], None),
         (PLANTS, None),
+        (PLANTS, [f"LABEL_{at}" for at in range(12)]),
         ([*PLANTS.values()], AS_TEXT),
     ],
 )
 def test_classes_that_could_be_in_either_order_are_refused(given, own):
     with pytest.raises(InvalidSettings, match=r"two orders.*--class-order"):
         output_names(given, own)
+
+
+def test_a_list_does_not_tell_the_numbers_of_folders():
+    with pytest.raises(InvalidSettings, match="which number each class's folder has"):
+        output_names([*PLANTS.values()], order="folders")
 
 
 def test_classes_that_contradict_the_file_are_refused():
