@@ -67,7 +67,8 @@ def thumbnails(fingerprints: Fingerprints) -> tuple[Floats, Floats]:
     grey -= grey.mean(1, keepdims=True)
     spread = np.maximum(_rms(grey), 1)[:, None]
     colour = fingerprints[:, SIDE**2 :].view(np.int8) * (2 * _COLOUR_WEIGHT / spread)
-    return (grey / spread).reshape(-1, SIDE, SIDE), colour
+    grey /= spread
+    return grey.reshape(-1, SIDE, SIDE), colour.astype(np.float32, copy=False)
 
 
 def is_plain(fingerprints: Fingerprints) -> Flags:
