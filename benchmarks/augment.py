@@ -36,11 +36,13 @@ def _mixed(image: Image.Image, random: np.random.Generator) -> Image.Image:
 
 
 CHANGES: dict[str, Change] = {
-    "resized": lambda image, random: image.resize((side := random.integers(64, 225), side)),
+    "resized": lambda image, random: image.resize((side := int(random.integers(64, 225)), side)),
     "recompressed": lambda image, _: Image.open(io.BytesIO(as_jpeg(image, 25))),
     "brightened": _brightened,
     "flipped": lambda image, _: image.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
-    "quarter-turned": lambda image, random: image.rotate(90 * random.integers(1, 4), expand=True),
+    "quarter-turned": lambda image, random: image.rotate(
+        random.choice([90, 180, 270]), expand=True
+    ),
     "grey": lambda image, _: image.convert("L"),
     "cropped 5%": _cropped(0.05),
     "cropped 10%": _cropped(0.1),
