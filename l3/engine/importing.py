@@ -236,7 +236,7 @@ def _checkpoint(
     layer = network.get_submodule(head)
     assert isinstance(layer, nn.Linear)
     weight: Tensor = layer.weight
-    bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
+    bias: Tensor = torch.zeros(len(weight)) if layer.bias is None else layer.bias
     if len(weight) == 1:
         # Beside a logit of 0, its softmax is the sigmoid that it was trained with.
         weight, bias = F.pad(weight, (0, 0, 1, 0)), F.pad(bias, (1, 0))

@@ -219,6 +219,7 @@ def _transformers_network(folder: Path, is_plain: bool) -> tuple[Any, set[str]]:
     config = _vision_config(folder)
     # Unlike BEiT, it is built without the pooler that its classifier reads.
     lacks_pooler = config.model_type == "data2vec-vision" and config.use_mean_pooling
+    options: dict[str, Any] = {"add_pooling_layer": True} if lacks_pooler and not is_plain else {}
     with quietly():
         network, report = AutoModel.from_pretrained(
             folder,
@@ -227,6 +228,6 @@ def _transformers_network(folder: Path, is_plain: bool) -> tuple[Any, set[str]]:
             trust_remote_code=False,
             dtype=torch.float32,
             output_loading_info=True,
-            **({"add_pooling_layer": True} if lacks_pooler and not is_plain else {}),
+            **options,
         )
     return network.eval().requires_grad_(False), set(report["missing_keys"])
