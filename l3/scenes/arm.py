@@ -67,7 +67,7 @@ class Look:
 
     def lighting(self, scale: float = 1.0) -> Lighting:
         """For a stage of this many times the arm's size."""
-        return Lighting(self.ambient, np.multiply(self.lamps, [[scale], [1]]), self.shadow)
+        return Lighting(self.ambient, np.array(self.lamps) * [[scale], [1.0]], self.shadow)
 
 
 LOOKS = {

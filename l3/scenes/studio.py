@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -118,9 +119,9 @@ class Shot:
 
     def _pixels(self, samples: NDArray[np.float32 | np.bool_]) -> NDArray[np.float32]:
         """The mean of each pixel's samples."""
-        grid = samples.reshape(self._side, self._side, *samples.shape[1:])
-        rows = sum((grid[y::SAMPLES] for y in range(SAMPLES)), np.float32(0))
-        return np.divide(sum(rows[:, x::SAMPLES] for x in range(SAMPLES)), SAMPLES**2)
+        grid = samples.reshape(self._side, self._side, *samples.shape[1:]).astype(np.float32)
+        rows = reduce(np.add, (grid[y::SAMPLES] for y in range(SAMPLES)))
+        return reduce(np.add, (rows[:, x::SAMPLES] for x in range(SAMPLES))) / SAMPLES**2
 
 
 def _mottle(places: Points, grain: float) -> Points:
