@@ -277,7 +277,7 @@ class Regressing(Training):
         }
 
     def label_options(self, source: Mapping[str, list[str]] | None) -> dict[str, Any]:
-        return {"columns": tuple(source or self.columns), "angles": tuple(self.angles)}
+        return {"columns": tuple(source or self.columns), "angles": self.angles}
 
 
 class PixelRegressor(Regressing):
