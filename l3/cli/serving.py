@@ -71,6 +71,8 @@ def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iter
             "api_key": secrets.token_urlsafe(),
             "allowed_folder": Path("/"),
             "allowed_models": ("*",),
+            # Someone is waiting at a terminal, and the same command goes on where this stopped.
+            "hub_tries": settings.hub_tries if "hub_tries" in settings.model_fields_set else 3,
         }
     )
     preload_engine()

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from l3.errors import HubUnreachable, InvalidDataset, L3Error, Paused
-from l3.service.errors import HUB_TRIES, STORE_TRIES, describe, is_passing
+from l3.service.errors import describe, is_passing
 from l3.service.store import Store
 
 _REPORT_SECONDS = 0.2
@@ -50,7 +50,7 @@ class Failed:
 @dataclass(frozen=True)
 class Deferred:
     cause: str
-    tries: int
+    by_hub: bool
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,7 @@ def run(pipe: Connection, function: str, work: object, store: Store, out: Path) 
 
 def outcome_of(error: Exception) -> Deferred | Failed:
     if is_passing(error):
-        tries = HUB_TRIES if isinstance(error, HubUnreachable) else STORE_TRIES
-        return Deferred(describe(error), tries)
+        return Deferred(describe(error), isinstance(error, HubUnreachable))
     is_expected = isinstance(error, L3Error | OSError)
     trace = None if is_expected else "".join(traceback.format_exception(error))
     return Failed(describe(error), trace, isinstance(error, InvalidDataset))

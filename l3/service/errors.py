@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from l3.errors import HubUnreachable, L3Error
 
-STORE_TRIES, HUB_TRIES = 100, 20
+STORE_TRIES = 100
 """How often a job is put off: for about an hour and a half, and for a quarter of an hour. The
 hub gets less, since a machine that is simply offline looks the same."""
 

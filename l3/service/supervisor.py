@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from l3.service.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded, outcome_of
 from l3.service.backend import Backend
-from l3.service.errors import Unavailable, describe, surviving
+from l3.service.errors import STORE_TRIES, Unavailable, describe, surviving
 from l3.service.processes import Child, wait_for_engine
 from l3.service.queue import Queue
 from l3.service.specs import Role
@@ -155,7 +155,8 @@ class Supervisor(ABC):
                 self.queue.succeed(job, result, rows)
             case Failed(cause):
                 self.queue.fail(job, cause)
-            case Deferred(cause, tries):
+            case Deferred(cause, by_hub):
+                tries = self.backend.settings.hub_tries if by_hub else STORE_TRIES
                 self.queue.defer(job, cause, tries)
             case HandedBack():
                 why = "its worker stops" if self._stopping.is_set() else "a shorter job waits"

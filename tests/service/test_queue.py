@@ -17,7 +17,7 @@ from l3.errors import HubUnreachable
 from l3.progress import silent
 from l3.service import backups, datasets, deletion, jobs, planning
 from l3.service.backend import connect
-from l3.service.errors import HUB_TRIES, Misconfigured, NotFound, Unavailable
+from l3.service.errors import Misconfigured, NotFound, Unavailable
 from l3.service.queue import Queue
 from l3.service.specs import JOB_SPEC, ExperimentSpec
 from l3.service.supervisor import Supervisor
@@ -260,7 +260,7 @@ def test_a_hub_outage_puts_a_job_off_with_its_cause_but_not_for_ever(backend):
     with backend.database.write() as session:
         job = session.get_one(JobRow, id)
         assert job_view(session, job).warnings == ["Waiting to try again. The hub did not answer."]
-        job.not_before, job.deferrals = None, HUB_TRIES
+        job.not_before, job.deferrals = None, backend.settings.hub_tries
     supervisor.drain()
     assert stored(backend, id).status == "failed"
     assert stored(backend, id).error.startswith("The hub did not answer. Gave up")
