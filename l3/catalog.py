@@ -21,6 +21,7 @@ from l3.data.labels import (
     read_classes,
     read_factors,
     read_questions,
+    shares_labels,
 )
 from l3.data.values import read_values
 from l3.data.wording import check_question
@@ -433,7 +434,10 @@ def _labels(
     if not find_task(task).asks:
         check_input(0, dataset.index.feature_width)
     options = settings.label_options(source) if settings else {}
-    return find_task(task).read_labels(dataset, training=source is None, **options)
+    read = find_task(task).read_labels
+    if source and read in (read_factors, read_causal_factors):
+        options |= {"learnt": source}
+    return read(dataset, training=source is None, **options)
 
 
 def as_target(task: str, dataset: Dataset, source_digest: str | None) -> Dataset:
@@ -455,11 +459,21 @@ def can_score(manifest: Manifest, dataset: Dataset) -> bool:
         return False
 
 
-def is_labelled(task: str, dataset: Dataset) -> bool:
-    """Whether it has labels that are meant for this task, sound or not."""
-    if find_task(task).asks:
-        return bool(dataset.questions or dataset.index.question_fault)
-    return bool(dataset.index.levels)
+def is_scored(
+    task: str, dataset: Dataset, source: dict[str, list[str]], settings: Settings | None = None
+) -> bool:
+    """Whether its labels score a model of `source` levels. Faulty ones that are meant to, raise.
+
+    Folders and columns that have nothing in common with the source's are not meant to.
+    """
+    try:
+        scoring_labels(task, dataset, source, settings)
+    except InvalidDataset:
+        has_questions = dataset.questions or dataset.index.question_fault
+        if has_questions if find_task(task).asks else shares_labels(dataset, source):
+            raise
+        return False
+    return True
 
 
 def adapts_on_all(task: str, dataset: Dataset) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
+from l3.data.options import FORMAT_1_PIXELS, PER_FILE, Pixels
 from l3.errors import InvalidCheckpoint
 from l3.outcomes import Check, Shift, Verdict
 from l3.segment.spec import SegmenterSpec
@@ -28,6 +29,8 @@ class Manifest(BaseModel):
     """Of the precomputed features that it reads in place of images."""
     crop: Literal["none", "centre"] = "none"
     """Only an imported model crops. Others resize the whole frame to `input_size` a side."""
+    pixels: Pixels = FORMAT_1_PIXELS
+    """How it reads deep images and pages: as the dataset that it was last fitted on was read."""
     labels: dict[str, list[str]]
     """Each label column's values: `{"label": class names}`, or each factor's levels."""
     built_with: dict[str, Any] = {}
@@ -47,6 +50,11 @@ class Manifest(BaseModel):
     """Whether a classifier was told to leave its target's held-out images unseen."""
     noise: int = 0
     """The step of diffusion noise that it was adapted under."""
+
+    def pixels_to_score(self, standard_split: bool) -> Pixels:
+        """Where methods are compared, none may lose only for reading a target in a wrong range."""
+        is_compared = standard_split and self.pixels.range != PER_FILE
+        return self.pixels.for_new_domain if is_compared else self.pixels
 
     @property
     def keeps_decoder(self) -> bool:

@@ -58,6 +58,32 @@ class Example(BaseModel):
     label: str | None
 
 
+class PassedOver(BaseModel):
+    what: str
+    why: str
+
+
+class Reading(BaseModel):
+    """What l3 made of a dataset's files."""
+
+    classes_from: str | None = None
+    """The folders or the column that gave the classes, in words."""
+    columns: dict[str, list[str]] = {}
+    """Each other column that was read, with the tables that have it."""
+    passed_over: list[PassedOver] = []
+    """The tables, columns, rows and files that were not read."""
+    skipped: list[str] = []
+    """What is wrong with each image that was left out on request."""
+    formats: dict[str, int] = {}
+    """How many images have each ending."""
+    split: list[str] = []
+    """How the held-out images were chosen."""
+    notes: list[str] = []
+    """How deep images, pages, animations and marks of a missing label are read."""
+    fault: str | None = None
+    """Why the labels or the classes cannot be used as they are."""
+
+
 class DatasetReport(BaseModel):
     """Copies of one file count once, but in `images` and `sizes`."""
 
@@ -73,6 +99,7 @@ class DatasetReport(BaseModel):
     copies: list[list[str]]
     """The names of a few files that are there more than once."""
     examples: list[Example]
+    reading: Reading = Reading()
 
 
 class Overlap(BaseModel):

@@ -3,6 +3,7 @@
 from sqlalchemy.orm import Session
 
 from l3.data.archive import Limits
+from l3.data.options import ReadOptions
 from l3.service import uploads
 from l3.service.bucket import Bucket
 from l3.service.reach import Reach
@@ -24,6 +25,7 @@ class Importer(Supervisor):
             bucket=Bucket.at(url, settings) if url else None,
             limits=Limits(settings.max_files, settings.max_unpacked_bytes),
             reach=Reach.of(settings, job.project_id),
+            options=ReadOptions(**job.spec.get("options", {})),
         )
 
     def attempted(self, job: JobRow) -> None:

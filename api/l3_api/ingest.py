@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from l3.data.archive import Limits, safe_parts
+from l3.data.options import ReadOptions
 from l3.data.packed import as_folder
 from l3.data.report import example_rows, report_on
 from l3.errors import InvalidDataset
@@ -25,6 +26,7 @@ class Ingest:
     bucket: Bucket | None
     limits: Limits
     reach: Reach
+    options: ReadOptions
 
 
 def run(work: Ingest, progress: Progress) -> dict[str, Any]:
@@ -43,11 +45,11 @@ def _take_in(work: Ingest, progress: Progress) -> dict[str, Any]:
         given.symlink_to(work.upload[0].path)
     elif work.upload:
         uploads.joined(work.upload, given)
-    root = as_folder(given, output / "files", work.limits, progress)
+    root, options = as_folder(given, output / "files", work.limits, progress, work.options)
     if root == output / "upload":
         root = root.rename(output / "files")
     work.files.store.remove_here(output / "upload")
-    dataset = read_dataset(root, progress)
+    dataset = read_dataset(root, options, progress)
     dataset.save_index(work.files.index)
     for number, row in enumerate(example_rows(dataset)):
         (image := dataset.image(row)).thumbnail((THUMBNAIL, THUMBNAIL))

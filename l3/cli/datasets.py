@@ -7,31 +7,41 @@ import typer
 from typer import Argument, Option
 
 from l3.cli import options as of
-from l3.cli.describing import overlap_lines, summary_of
-from l3.cli.output import Bars, print_json, print_table, printable, say
+from l3.cli.describing import description_of, overlap_lines
+from l3.cli.output import Bars, print_json, print_table, printable, say, say_absent
+from l3.cli.reading import for_each, reads_datasets, reads_images
+from l3.data.options import ReadOptions
 from l3.settings import MaskSettings
 
 app = typer.Typer()
 
 
 @app.command(rich_help_panel="Data")
+@reads_datasets
 def inspect(
+    reading: ReadOptions,
     source: of.Folder,
     target: Annotated[Path | None, Argument(help="A second one, to find what they share.")] = None,
     as_json: of.Json = False,
 ) -> None:
-    """Read a dataset as l3 would, and report its counts, classes, sizes and duplicates."""
-    from l3.cli.inputs import dataset_at
+    """Read a dataset as l3 would, and report what it understood and what it passed over."""
+    from l3.cli.inputs import scanned
     from l3.data.report import overlap, report_on
 
-    found = {str(path): dataset_at(path) for path in (source, target) if path}
+    readings = zip((source, target), for_each(reading, source, target), strict=True)
+    found = {str(path): scanned(path, own) for path, own in readings if path}
+    for name, dataset in found.items():
+        say_absent(name, dataset.index.absent_questions)
     reports = {name: report_on(dataset) for name, dataset in found.items()}
     shared = overlap(found[str(source)], found[str(target)]) if target else None
     if as_json:
         return print_json({"datasets": reports, "overlap": shared})
     for name, report in reports.items():
-        print(printable(f"{name}: {summary_of(report)}"))
-        print(printable(f"Columns: {', '.join(found[name].columns) or 'none'}."))
+        print(printable(description_of(name, report)))
+        if questions := found[name].questions:
+            print(f"  Questions with answers: {len(questions):,}.")
+        if report.reading.fault:
+            print(printable(f"  Its labels need settling: {report.reading.fault}"))
         if report.classes:
             print_table(["class", "images"], ([k, str(n)] for k, n in report.classes.items()))
         for names in report.copies:
@@ -42,7 +52,9 @@ def inspect(
 
 
 @app.command(rich_help_panel="Data")
+@reads_images
 def masks(
+    reading: ReadOptions,
     folder: of.Folder,
     out: of.OutFolder,
     preset: Annotated[str | None, Option(help="auto, fast, distilled, reference or own.")] = None,
@@ -65,7 +77,7 @@ def masks(
     output = OutFolder(out, "masks", [folder], of.files_named(given))
     names = {"masks": "masks.jsonl", "preview": "preview.png"}
     output.check(names.values())
-    dataset = dataset_at(folder)
+    dataset = dataset_at(folder, reading, with_labels=False)
     from l3.cli import direct
 
     report = direct.masks(dataset, settings, output, sample)

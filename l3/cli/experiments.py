@@ -1,14 +1,14 @@
 """`l3 run`, `experiment` and `demo`: an experiment through the service, saved to a folder."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from l3 import catalog
-from l3.cli.describing import overlap_lines, summary_of
+from l3.cli.describing import description_of, overlap_lines, why_unscored
 from l3.cli.destinations import OutFolder
 from l3.cli.inputs import check_exists
 from l3.cli.output import (
@@ -24,7 +24,9 @@ from l3.cli.saving import CHECKPOINTS, check_clashes, save
 from l3.cli.serving import embedded
 from l3.cli.unfinished import Record, Unfinished, fingerprint, unfinished_run
 from l3.client import Client, JobFailed, ServiceError
+from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.errors import InvalidSettings
+from l3.outcomes import Overlap
 from l3.scenes import demo as recipe
 from l3.scenes import write_scenes
 from l3.scratch import scratch_folder
@@ -44,20 +46,43 @@ class Where:
     as_json: bool
 
 
-def carry_out(spec: ExperimentSpec, data: Path, where: Where, inputs: Sequence[Path] = ()) -> None:
+class Given(NamedTuple):
+    """A dataset as the command names it."""
+
+    path: Path
+    reading: ReadOptions
+
+
+def carry_out(
+    spec: ExperimentSpec,
+    data: Path,
+    where: Where,
+    inputs: Sequence[Path] = (),
+    readings: Mapping[str, ReadOptions] | None = None,
+) -> None:
     """The spec names its datasets by their paths from `data`. `inputs` are other files it reads."""
     service = ServiceSettings.from_environment()
     spec = _checked(service, spec, where)
-    for path in _paths(spec, data).values():
+    names = (name for way in spec.all_directions for _, name in way if name)
+    given = {name: Given(data / name, (readings or {}).get(name, NO_OPTIONS)) for name in names}
+    paths = [own.path for own in given.values()]
+    elsewhere = [
+        Path(name) for own in given.values() for name in own.reading.labels if name[0] == "/"
+    ]
+    for path in paths:
         check_exists(path)
-    out = OutFolder(where.out, RUN, list(_paths(spec, data).values()), inputs)
+    if service.url and elsewhere:
+        raise InvalidSettings(
+            f"The server at L3_URL gets only the dataset's own files. Move {elsewhere[0]} into it."
+        )
+    out = OutFolder(where.out, RUN, paths, inputs)
     check_clashes(spec, out)
     with unfinished_run(service, where.out) as run:
-        asked = fingerprint(spec, _paths(spec, data).values())
+        asked = fingerprint([spec, *(own.reading for own in given.values())], paths + elsewhere)
         if service.url is None and not run.find(asked):
             shutil.rmtree(run.folder, ignore_errors=True)
         with _connected(service, run, where) as client:
-            datasets, job = _finished(client, service.url is None, spec, data, run, asked, out)
+            datasets, job = _finished(client, service.url is None, spec, given, run, asked, out)
             document = save(client, job, datasets, out) if job.checkpoints else {}
             _let_go(client, run)
     if job.status != "succeeded":
@@ -108,10 +133,6 @@ def _checked(service: ServiceSettings, spec: ExperimentSpec, where: Where) -> Ex
     return spec
 
 
-def _paths(spec: ExperimentSpec, data: Path) -> dict[str, Path]:
-    return {name: data / name for way in spec.all_directions for _, name in way if name}
-
-
 def _connected(
     service: ServiceSettings, run: Unfinished, where: Where
 ) -> AbstractContextManager[Client]:
@@ -135,7 +156,7 @@ def _finished(
     client: Client,
     embedded: bool,
     spec: ExperimentSpec,
-    data: Path,
+    given: Mapping[str, Given],
     run: Unfinished,
     asked: str,
     out: OutFolder,
@@ -143,7 +164,7 @@ def _finished(
     with Bars() as bars:
         if not (record := _taken_up(client, run.find(asked))):
             _let_go(client, run)
-            run.keep(record := _submitted(client, embedded, spec, data, asked, out, bars))
+            run.keep(record := _submitted(client, embedded, spec, given, asked, out, bars))
         datasets = {name: client.dataset(id) for name, id in record.datasets.items()}
         try:
             return datasets, _follow(client, record.job, bars)
@@ -175,21 +196,22 @@ def _submitted(
     client: Client,
     in_place: bool,
     spec: ExperimentSpec,
-    data: Path,
+    given: Mapping[str, Given],
     asked: str,
     out: OutFolder,
     bars: Bars,
 ) -> Record:
     ids: dict[str, str] = {}
     with ExitStack() as undo:
-        for name, path in _paths(spec, data).items():
+        for name, (path, reading) in given.items():
             add = client.add_folder if in_place and path.is_dir() else client.upload
-            dataset = add(path.resolve(), printable(name).replace("\n", " ")[-200:], bars)
+            title, options = printable(name).replace("\n", " ")[-200:], reading.given
+            dataset = add(path.resolve(), title, bars, **options)
             undo.callback(_delete, client, dataset.id)
             say_absent(name, dataset.absent_questions)
             ids[name] = dataset.id
             if dataset.report:
-                say(f"{name}: {summary_of(dataset.report)}")
+                say(description_of(name, dataset.report))
             if name == spec.all_directions[0].target and dataset.labelled:
                 check_clashes(spec, out, labelled_target=True)
         for way in spec.all_directions:
@@ -234,15 +256,19 @@ def _show(
         print(out.path_of("table.md").read_text(encoding="utf-8"))
     else:
         print_scores(document["metrics"])
-    for way in spec.all_directions:
+    for way, shared in zip(directions, document["overlaps"], strict=True):
         for domain, name in (("source", way.source), ("target", way.target)):
             scored = {getattr(row, domain) for row in job.metrics if row.domain == domain}
             if datasets[name].id not in scored:
                 asks = catalog.find_task(spec.task).asks
                 labelled = datasets[name].questions if asks else datasets[name].labelled
-                lack = "too few held-out images" if labelled else "no labels"
+                lack = (
+                    "too few held-out images with this task's labels" if labelled else "no labels"
+                )
                 which = f"{domain} {name}" if len(directions) > 1 else domain
-                say(f"The {which} is not scored: it has {lack}.")
+                overlap = Overlap.model_validate(shared) if domain == "target" else None
+                why = why_unscored(datasets[name].report, overlap)
+                say(f"The {which} is not scored" + (f". {why}" if why else f": it has {lack}."))
     files = [name for name in out.written.values() if "/" not in name]
     say(f"Wrote {', '.join([f'{CHECKPOINTS}/', *files])} to {out.path}.")
 

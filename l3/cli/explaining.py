@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from l3.cli.destinations import OutFolder
 from l3.cli.inputs import picture_names
 from l3.data.images import opened, read_file, read_image
+from l3.data.options import Pixels
 from l3.drawing import heat_overlay
 from l3.engine import Checkpoint, Predictor
 from l3.errors import InvalidImage
@@ -22,6 +23,7 @@ MOST_TINT = 16
 def explain(
     file: Path,
     images: Mapping[str, Path],
+    pixels: Pixels,
     label: str | None,
     maps: Mapping[str, Path],
     out: OutFolder,
@@ -31,7 +33,7 @@ def explain(
     pictures = picture_names(images)
     with out.filling() as scratch:
         for done, (name, path) in enumerate(images.items(), 1):
-            image = read_image(read_file(path, name), name)
+            image = read_image(read_file(path, name), name, pixels)
             (row,) = predictor.explain([image], label)
             heat_overlay(image, row["grad_cam"]).save(scratch / pictures[name])
             if maps:

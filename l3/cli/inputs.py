@@ -4,13 +4,20 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from l3.cli.output import Bars, say_absent
+from l3.cli.describing import description_of, image_lines, passed_over_lines
+from l3.cli.output import Bars, say, say_absent
 from l3.data.dataset import Dataset
-from l3.data.images import find_images
+from l3.data.labelling import unread_files
+from l3.data.labels import LABEL, Labels, factor_columns, listed
+from l3.data.layout import Layout
+from l3.data.options import NO_LABELS, ReadOptions
 from l3.data.packed import is_packed
 from l3.data.regions import is_table, records_in
+from l3.data.report import report_on
+from l3.data.table_files import TABLES
 from l3.errors import InvalidDataset
 from l3.manifest import Manifest
+from l3.outcomes import PassedOver
 
 
 def check_exists(path: Path) -> None:
@@ -18,37 +25,66 @@ def check_exists(path: Path) -> None:
         raise InvalidDataset(f"There is no file or folder at {path}.")
 
 
-def dataset_at(path: Path) -> Dataset:
+def scanned(path: Path, reading: ReadOptions) -> Dataset:
     check_exists(path)
     try:
         with Bars() as bars:
-            dataset = Dataset.scan(path, bars)
+            return Dataset.scan(path, bars, **dict(reading))
     except InvalidDataset as error:
         raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
+
+
+def dataset_at(path: Path, reading: ReadOptions, *, with_labels: bool = True) -> Dataset:
+    """Reads a dataset, and says what it understood."""
+    dataset = scanned(path, reading)
+    say(description_of(path, report_on(dataset), with_labels=with_labels))
     say_absent(path, dataset.index.absent_questions)
     return dataset
 
 
-def optional_dataset_at(path: Path | None) -> Dataset | None:
-    return None if path is None else dataset_at(path)
+def optional_dataset_at(
+    path: Path | None, reading: ReadOptions, *, with_labels: bool = True
+) -> Dataset | None:
+    return None if path is None else dataset_at(path, reading, with_labels=with_labels)
 
 
-def unpacked(paths: list[Path], manifest: Manifest) -> list[Path]:
+def say_unused_columns(task: str, dataset: Dataset, labels: Labels) -> None:
+    """Names the columns that this task leaves, of those that another might have learnt."""
+    index = dataset.index
+    is_of_classes = LABEL in labels.levels and labels.values is None
+    used = {*labels.levels, index.class_column} if is_of_classes else set(labels.levels)
+    left = [name for name in factor_columns(dataset) if name not in used]
+    if left and not (is_of_classes and index.has_derived_label and not index.labelled_by_folders):
+        say(f"  Passed over the columns {listed(left)}: {task} does not learn them.")
+
+
+def unpacked(paths: list[Path], manifest: Manifest, reading: ReadOptions) -> list[Path]:
     """Each path as it is, or the folder that its archive, shards or arrays unpack to."""
     return [
-        dataset_at(path).root if not manifest.feature_width and is_packed(path) else path
+        scanned(path, reading).root if not manifest.feature_width and is_packed(path) else path
         for path in paths
     ]
 
 
 def images_at(path: Path) -> list[Path]:
-    """A file itself, or a folder's images."""
+    """A file itself, or a folder's images. It says which files of the folder are neither."""
     check_exists(path)
     if path.is_file() and is_table(path.name):
         return [Path(name) for name, _, _ in records_in(path, str(path))]
-    if images := find_images(path) if path.is_dir() else [path]:
-        return images
-    raise InvalidDataset(f"{path} holds no images.")
+    if not path.is_dir():
+        return [path]
+    layout = Layout(path)
+    others = (name for name in layout.others if Path(name).suffix.lower() not in TABLES)
+    unread = [PassedOver(what=what, why=why) for what, why in unread_files(others)]
+    for line in () if layout.records else passed_over_lines(unread):
+        say(line)
+    if not layout.images:
+        raise InvalidDataset(f"{path} holds no images.")
+    return [path / name for name in layout.images]
+
+
+def for_prediction(reading: ReadOptions, manifest: Manifest) -> ReadOptions:
+    return reading.for_model(manifest.pixels).model_copy(update={"labels": [NO_LABELS]})
 
 
 def name_of(image: Path, paths: list[Path]) -> str:
@@ -65,21 +101,29 @@ def picture_names(images: Mapping[str, Path]) -> dict[str, str]:
     }
 
 
-def to_predict(manifest: Manifest, paths: list[Path], images: list[Path]) -> list[Dataset]:
+def to_predict(
+    manifest: Manifest, paths: list[Path], images: list[Path], reading: ReadOptions
+) -> list[Dataset]:
     """Checks every file before the first is segmented, which may take hours in all."""
-    with Bars() as bars:
-        if not (manifest.segmenter and manifest.segmenter.preset == "own"):
-            files = {image.parent if is_table(image.parent.name) else image for image in images}
-            return [Dataset.of_images(files, bars)]
-        datasets = []
-        for path in paths:
-            if not (path.is_dir() and (dataset := Dataset.scan(path, bars)).has_own_masks):
-                raise InvalidDataset(
-                    f"This checkpoint predicts from a dataset's own masks, and {path} brings none. "
-                    "Give a folder with its masks, or adapt the checkpoint to images without any."
-                )
-            datasets.append(dataset)
-        return datasets
+    if manifest.segmenter and manifest.segmenter.preset == "own":
+        datasets = [_with_own_masks(path, reading) for path in paths]
+    else:
+        files = {image.parent if is_table(image.parent.name) else image for image in images}
+        with Bars() as bars:
+            datasets = [Dataset.of_images(files, bars, reading)]
+    for dataset in datasets:
+        for line in image_lines(dataset.index.reading.model_copy(update={"passed_over": []})):
+            say(line)
+    return datasets
+
+
+def _with_own_masks(path: Path, reading: ReadOptions) -> Dataset:
+    if not (path.is_dir() and (dataset := scanned(path, reading)).has_own_masks):
+        raise InvalidDataset(
+            f"This checkpoint predicts from a dataset's own masks, and {path} brings none. "
+            "Give a folder with its masks, or adapt the checkpoint to images without any."
+        )
+    return dataset
 
 
 def match_maps(images: Mapping[str, Path], attention: Path) -> dict[str, Path]:

@@ -23,6 +23,8 @@ from l3.cli.output import (
     say_shift,
     say_verdict,
 )
+from l3.cli.reading import for_each, for_one, reads_datasets, reads_images, tables_of
+from l3.data.options import ReadOptions
 from l3.errors import InvalidSettings, L3Error
 from l3.service.errors import describe
 from l3.settings import MAX_NOISE
@@ -62,7 +64,9 @@ def demo(
 
 
 @app.command()
+@reads_datasets
 def run(
+    reading: ReadOptions,
     task: of.Task,
     source: Annotated[Path, Option(help="A labelled folder, zip or tar.")],
     target: Annotated[Path, Option(help="The same for the new domain. Labels only score.")],
@@ -73,6 +77,9 @@ def run(
         Option(min=0, max=MAX_NOISE, help="For vqa: also adapt and score at these steps of noise."),
     ] = None,
     check: of.Check = None,
+    target_labels: Annotated[
+        list[str] | None, Option(metavar="FILE", help="As --labels, for the target.")
+    ] = None,
     column: of.Columns = None,
     angle: of.Angles = None,
     shares: of.Shares = None,
@@ -101,11 +108,18 @@ def run(
         settings=settings,
     )
     where = experiments.Where(out, devices, as_json)
-    experiments.carry_out(spec, Path(), where, of.files_named(settings, shares))
+    paths = [source, target, check]
+    readings = dict(zip(map(str, paths), for_each(reading, *paths), strict=True))
+    if target_labels:
+        readings[str(target)] = for_one(reading, target, target_labels)
+    inputs = [*of.files_named(settings, shares), *tables_of(reading)]
+    experiments.carry_out(spec, Path(), where, inputs, readings)
 
 
 @app.command()
+@reads_datasets
 def experiment(
+    reading: ReadOptions,
     recipe: Annotated[Path, Argument(help="A TOML file: methods, directions and seeds.")],
     data: Annotated[Path, Option(help="The folder that its datasets' paths start from.")] = Path(),
     out: of.OutFolder = Path("l3-run"),
@@ -117,11 +131,15 @@ def experiment(
     from l3.cli.recipes import read_recipe
 
     where = experiments.Where(out, devices, as_json)
-    experiments.carry_out(read_recipe(recipe), data, where, [recipe])
+    spec = read_recipe(recipe)
+    readings = {name: reading for way in spec.all_directions for _, name in way if name}
+    experiments.carry_out(spec, data, where, [recipe], readings)
 
 
 @app.command()
+@reads_datasets
 def train(
+    reading: ReadOptions,
     folder: of.Folder,
     task: of.Task,
     out: of.OutFile,
@@ -138,7 +156,7 @@ def train(
     """Train on a labelled source."""
     from l3 import catalog
     from l3.cli.destinations import OutFile
-    from l3.cli.inputs import dataset_at, optional_dataset_at
+    from l3.cli.inputs import dataset_at, optional_dataset_at, say_unused_columns
     from l3.service.checks import with_local_paths
 
     method = method or catalog.find_task(task).default_method
@@ -146,10 +164,11 @@ def train(
     named = {"columns": of.listed(column), "angles": of.listed(angle)}
     settings = with_local_paths(of.read_settings(sets, backbone=backbone, **named))
     chosen = catalog.train_settings(task, method, settings)
-    output = OutFile(out, folder, target, *of.files_named(settings))
-    dataset = dataset_at(folder)
-    beside = optional_dataset_at(target)
-    catalog.training_labels(task, dataset, chosen)
+    output = OutFile(out, folder, target, *of.files_named(settings), *tables_of(reading))
+    of_source, of_target = for_each(reading, folder, target)
+    dataset = dataset_at(folder, of_source)
+    say_unused_columns(task, dataset, catalog.training_labels(task, dataset, chosen))
+    beside = optional_dataset_at(target, of_target, with_labels=False)
 
     from l3.cli import direct
 
@@ -158,7 +177,9 @@ def train(
 
 
 @app.command()
+@reads_datasets
 def adapt(
+    reading: ReadOptions,
     checkpoint: of.CheckpointFile,
     folder: of.Folder,
     out: of.OutFile,
@@ -189,11 +210,15 @@ def adapt(
     catalog.adapt_settings(manifest, method, settings)
     catalog.check_source_given(manifest.task, method, source is not None)
     catalog.check_noise(manifest.task, noise)
-    output = OutFile(out, checkpoint, folder, source, check, *of.files_named(settings, shares))
+    named = [*of.files_named(settings, shares), *tables_of(reading)]
+    output = OutFile(out, checkpoint, folder, source, check, *named)
     seed = manifest.seed if seed is None else seed
-    dataset = dataset_at(folder)
-    beside = optional_dataset_at(source)
-    checked = optional_dataset_at(check)
+    # Of these datasets only the check set has labels that are read, so --labels is first its own.
+    of_check, of_target, of_source = for_each(reading, check or folder, folder, source)
+    of_target = (of_target if check else of_check).for_model(manifest.pixels.for_new_domain)
+    dataset = dataset_at(folder, of_target, with_labels=False)
+    beside = optional_dataset_at(source, of_source.for_model(manifest.pixels), with_labels=False)
+    checked = optional_dataset_at(check, of_check.for_model(dataset.index.pixels))
     if checked is not None:
         catalog.check_labels(manifest, checked)
 
@@ -210,7 +235,9 @@ def adapt(
 
 
 @app.command()
+@reads_datasets
 def evaluate(
+    reading: ReadOptions,
     checkpoint: of.CheckpointFile,
     folder: of.Folder,
     standard_split: Annotated[
@@ -236,7 +263,8 @@ def evaluate(
             raise InvalidSettings("Only `classify` has classes to write. Leave --out out.")
         output = OutFolder(out, "evaluate", [folder], [checkpoint, weights])
         output.check(["classes.csv", "confusion.csv", "confusion.png"])
-    dataset = dataset_at(folder)
+    (reading,) = for_each(reading, folder)
+    dataset = dataset_at(folder, reading.for_model(manifest.pixels_to_score(standard_split)))
     catalog.checkpoint_labels(manifest, dataset)
 
     from l3.cli import direct
@@ -255,7 +283,9 @@ def evaluate(
 
 
 @app.command()
+@reads_images
 def predict(
+    reading: ReadOptions,
     checkpoint: of.CheckpointFile,
     paths: of.Paths,
     question: Annotated[str | None, Option(help="For vqa. It is asked of every image.")] = None,
@@ -267,31 +297,35 @@ def predict(
 ) -> None:
     """Classes, values, latents or answers for images."""
     from l3 import catalog
-    from l3.cli.inputs import images_at, name_of, to_predict, unpacked
+    from l3.cli.inputs import for_prediction, images_at, name_of, to_predict, unpacked
     from l3.manifest import read_manifest
     from l3.service.checks import read_interventions
 
     manifest = read_manifest(checkpoint)
     catalog.check_asked(manifest, question)
     interventions = read_interventions(manifest, do or [])
-    paths = unpacked(paths, manifest)
+    paths = unpacked(paths, manifest, reading := for_prediction(reading, manifest))
     images = [image for path in paths for image in images_at(path)]
-    datasets = to_predict(manifest, paths, images)
+    datasets = to_predict(manifest, paths, images, reading)
 
     from l3.cli import direct
 
     found = direct.predict(checkpoint, datasets, interventions, question, weights)
+    images = [image for image in images if image in found]
     predictions = [found[image] | {"file_name": name_of(image, paths)} for image in images]
     if unknown := predictions[0].get("unknown_words"):
         say(f"These words were never seen in training, and were left out: {', '.join(unknown)}.")
     if as_json:
-        print_json({"predictions": predictions})
+        skipped = [fault for dataset in datasets for fault in dataset.index.reading.skipped]
+        print_json({"predictions": predictions} | ({"skipped": skipped} if skipped else {}))
     else:
         print_predictions(predictions)
 
 
 @app.command()
+@reads_images
 def explain(
+    reading: ReadOptions,
     checkpoint: of.CheckpointFile,
     paths: of.Paths,
     label: Annotated[str | None, Option(help="By default each image's predicted class.")] = None,
@@ -304,20 +338,33 @@ def explain(
     """Grad-CAM: where each image speaks for its class."""
     from l3 import catalog
     from l3.cli.destinations import OutFolder
-    from l3.cli.inputs import images_at, match_maps, name_of, picture_names, unpacked
+    from l3.cli.inputs import (
+        for_prediction,
+        images_at,
+        match_maps,
+        name_of,
+        picture_names,
+        to_predict,
+        unpacked,
+    )
     from l3.manifest import read_manifest
 
     catalog.check_explained(manifest := read_manifest(checkpoint), label)
     output = OutFolder(out, "explain", [*paths, attention], [checkpoint])
-    paths = unpacked(paths, manifest)
-    images = {name_of(image, paths): image for path in paths for image in images_at(path)}
+    paths = unpacked(paths, manifest, reading := for_prediction(reading, manifest))
+    given = [image for path in paths for image in images_at(path)]
+    (dataset,) = to_predict(manifest, paths, given, reading)
+    sound = {Path(sample.file_name) for sample in dataset.samples}
+    images = {name_of(image, paths): image for image in given if image in sound}
     maps = match_maps(images, attention) if attention else {}
     output.check(picture_names(images).values())
 
     from l3.cli import explaining
 
     with Bars() as bars:
-        rows = explaining.explain(checkpoint, images, label, maps, output, bars)
+        rows = explaining.explain(
+            checkpoint, images, dataset.index.pixels, label, maps, output, bars
+        )
     scores = ("rank_correlation", "centre_correlation") if maps else ()
     means = {name: fmean(row[name] for row in rows) for name in scores}
     if as_json:
@@ -329,18 +376,23 @@ def explain(
 
 
 @app.command()
+@reads_datasets
 def weights(
-    checkpoint: of.CheckpointFile, folder: of.Folder, out: of.OutFolder, as_json: of.Json = False
+    reading: ReadOptions,
+    checkpoint: of.CheckpointFile,
+    folder: of.Folder,
+    out: of.OutFolder,
+    as_json: of.Json = False,
 ) -> None:
     """Show which of its source's images dcdan weighted most and least."""
     from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
     from l3.manifest import read_manifest
 
-    read_manifest(checkpoint)
+    manifest = read_manifest(checkpoint)
     output = OutFolder(out, "weights", [folder], [checkpoint])
     output.check(["weights.csv", "weights.png"])
-    source = dataset_at(folder)
+    source = dataset_at(folder, for_each(reading, folder)[0].for_model(manifest.pixels))
     from l3.cli import direct
 
     files = [str(file) for file in direct.image_weights(checkpoint, source, output)]

@@ -49,7 +49,7 @@ def unfinished_run(service: ServiceSettings, out: Path) -> Iterator[Unfinished]:
     """The folder stays after the block only if it still has a record."""
     runs = service.home / "runs"
     runs.mkdir(parents=True, exist_ok=True)
-    for folder in runs.glob("*/"):
+    for folder in runs.glob("[0-9a-f]" * 24 + "/"):  # The home may hold a user's own runs too.
         with suppress(FileNotFoundError, Timeout):
             if folder.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
                 with FileLock(folder.with_suffix(".lock"), timeout=0):
@@ -69,11 +69,11 @@ def unfinished_run(service: ServiceSettings, out: Path) -> Iterator[Unfinished]:
                 shutil.rmtree(run.folder, ignore_errors=True)
 
 
-def fingerprint(spec: BaseModel, paths: Iterable[Path]) -> str:
+def fingerprint(asked: Iterable[BaseModel], paths: Iterable[Path]) -> str:
     """Of what is asked, and of the name, size and time of each file that it reads."""
 
     def facts() -> Iterator[object]:
-        yield spec.model_dump_json()
+        yield from (part.model_dump_json() for part in asked)
         for path in map(Path.resolve, paths):
             for file in (path / name for name in list_files(path)) if path.is_dir() else [path]:
                 with suppress(OSError):  # The import will name it.

@@ -64,16 +64,25 @@ class Client:
     def close(self) -> None:
         self._transport.http.close()
 
-    def upload(self, path: File, name: str = "", progress: Progress = silent) -> DatasetView:
-        """Send a folder or a file, and wait until it is ready. Its name defaults to the path's."""
+    def upload(
+        self, path: File, name: str = "", progress: Progress = silent, **options: Any
+    ) -> DatasetView:
+        """Send a folder or a file, and wait until it is ready. Its name defaults to the path's.
+
+        The options say how to read it, such as `labels="train.csv"` or `skip_bad=True`.
+        """
         name = name or _name_of(Path(path).resolve())
         upload = send(self._transport, Path(path), f"Uploading {name}", progress)
-        added = self._call(DatasetView, "POST", "datasets", params={"name": name, "upload": upload})
+        added = self._call(
+            DatasetView, "POST", "datasets", params={"name": name, "upload": upload, **options}
+        )
         return self._imported(added.id, progress)
 
-    def add_folder(self, path: File, name: str = "", progress: Progress = silent) -> DatasetView:
+    def add_folder(
+        self, path: File, name: str = "", progress: Progress = silent, **options: Any
+    ) -> DatasetView:
         """The same for a folder of the server's, or an s3:// URL, where it allows them."""
-        body = {"path": str(path), "name": name or _name_of(Path(path))}
+        body = {"path": str(path), "name": name or _name_of(Path(path)), **options}
         return self._imported(
             self._call(DatasetView, "POST", "datasets", "folders", json=body).id, progress
         )

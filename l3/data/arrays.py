@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from l3.errors import InvalidDataset, InvalidImage
 
@@ -20,7 +19,6 @@ _IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data", "arr"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "arr"}
 _SPLITS = {"train", "training", "val", "valid", "validation", "test"}
 _NAMES = ("classes", "class_names", "label_names", "target_names")
-_AT_ONCE = 2**24
 ANNOTATION = re.compile("mask|depth|seg", re.IGNORECASE)
 
 Array = NDArray[Any]
@@ -79,8 +77,8 @@ def is_named_as_a_stack(name: str) -> bool:
     return bool({"x", "images", "imgs", "data"} & set(_words(name))) and not re.search(r"\d", name)
 
 
-def images_in(array: Array, name: str) -> Iterator[Image.Image]:
-    """Of one image or a stack, with channels last or first. All share one scale of brightness."""
+def images_in(array: Array, name: str) -> Iterator[Array]:
+    """Of one image or a stack, with channels last or first. Each comes with its channels last."""
     stack = array[None] if is_one_image(array, name) else array
     if stack.ndim == 4 and stack.shape[3] not in CHANNELS:
         stack = stack.transpose(0, 2, 3, 1)
@@ -90,11 +88,8 @@ def images_in(array: Array, name: str) -> Iterator[Image.Image]:
             f"{name} holds {array.dtype} in the shape {array.shape}. Images are numbers, shaped "
             "(images, height, width, channels)."
         )
-    white = _white_of(stack, name)
     for pixels in stack:
-        if white != 255 or pixels.dtype != np.uint8:
-            pixels = (pixels.astype(np.float32) * (255 / white)).round().astype(np.uint8)
-        yield Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else np.asarray(pixels))
+        yield np.asarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def cells_for(image: str, arrays: Mapping[str, Array]) -> dict[str, Any]:
@@ -171,25 +166,3 @@ def _part_of(name: str) -> list[str]:
         for w in words
         if w in _SPLITS or (w.isdecimal() and words[0] in (_IMAGE_WORDS | _LABEL_WORDS) - {"arr"})
     ]
-
-
-def _white_of(stack: Array, name: str) -> float:
-    if stack.dtype in (np.uint8, np.bool_):
-        return 255 if stack.dtype == np.uint8 else 1
-    rows = max(1, _AT_ONCE // stack[0].size)
-    parts = (stack[start : start + rows] for start in range(0, len(stack), rows))
-    ends = np.array([(part.min(), part.max()) for part in parts], np.float64)
-    low, high = ends.min(), ends.max()
-    if not 0 <= low <= high <= 65535:
-        raise InvalidImage(
-            f"{name} has values from {low:g} to {high:g}, and what is black and white cannot be "
-            "told. Undo any normalisation, and save it as uint8."
-        )
-    if stack.dtype == np.uint16:
-        return 65535
-    return white_for(high)
-
-
-def white_for(brightest: float) -> float:
-    """Of a type with no fixed white: the least usual one. A resize can overshoot it a little."""
-    return max(brightest, 1 if brightest < 2 else 255 if brightest < 300 else 65535)

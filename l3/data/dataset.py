@@ -1,22 +1,22 @@
 """A checked folder of images with optional labels and masks, identified by its content."""
 
-import atexit
 import hashlib
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from l3.data.archive import Limits
+from l3.data.fingerprints import FINGERPRINT_BYTES, Fingerprints, fingerprint
 from l3.data.images import read_file, read_image
 from l3.data.index import BLANK, Index
 from l3.data.layout import Layout, LooseImages
+from l3.data.near_duplicates import near
+from l3.data.options import FORMAT_1_PIXELS, NO_OPTIONS, OWN_PIXELS, Pixels, ReadOptions
 from l3.data.own_masks import grid_of
 from l3.data.packed import as_folder
 from l3.data.questions import Questions
@@ -24,6 +24,7 @@ from l3.data.regions import Regions, read_record, read_regions
 from l3.data.scan import scan
 from l3.errors import InvalidDataset
 from l3.progress import Progress, silent
+from l3.scratch import unpacking_folder
 from l3.segment.masks import Masks
 
 Rows = Sequence[int] | NDArray[np.integer]
@@ -71,33 +72,38 @@ class Dataset:
         self.samples = Samples(index)
 
     @classmethod
-    def scan(cls, path: Path | str, progress: Progress = silent) -> Self:
+    def scan(cls, path: Path | str, progress: Progress = silent, **options: Any) -> Self:
         """Read and check every file. `InvalidDataset` names what cannot be used.
 
-        What is not a folder of images is unpacked, for as long as this program runs.
+        The options are those of `ReadOptions`. What is not a folder of images is unpacked, for as
+        long as this program runs.
         """
-        scratch = Path(tempfile.mkdtemp(prefix="l3-"))
-        try:
-            root = as_folder(Path(path), scratch / "files", Limits(), progress)
-            dataset = cls(root, scan(Layout(root), progress))
-        except BaseException:
-            shutil.rmtree(scratch)
-            raise
-        if root.is_relative_to(scratch):
-            atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-        else:
-            scratch.rmdir()
-        return dataset
+        reading = ReadOptions.parse(**options)
+        with unpacking_folder() as folder:
+            root, reading = as_folder(Path(path), folder, Limits(), progress, reading)
+            return cls(root, scan(Layout(root), progress, reading))
 
     @classmethod
-    def of(cls, data: "Self | Path | str") -> Self:
-        return cls.scan(data) if isinstance(data, Path | str) else data
+    def of(cls, data: "Self | Path | str", pixels: Pixels = OWN_PIXELS) -> Self:
+        """The dataset, scanned if need be. `pixels` is the reading of the model that it is for."""
+        if isinstance(data, Path | str):
+            data = cls.scan(data, **dict(NO_OPTIONS.for_model(pixels)))
+        own = data.index.pixels
+        is_imposed = pixels.range and not data.index.options.pixel_range
+        wanted = Pixels(
+            range=pixels.range if is_imposed else own.range, pages=own.pages or pixels.pages
+        )
+        if wanted == own:
+            return data
+        return cls(data.root, replace(data.index, pixels=wanted), data.left_out)
 
     @classmethod
-    def of_images(cls, paths: Iterable[Path], progress: Progress = silent) -> Self:
+    def of_images(
+        cls, paths: Iterable[Path], progress: Progress = silent, options: ReadOptions = NO_OPTIONS
+    ) -> Self:
         """These files alone, checked, with no labels or masks. Each is named by its path."""
         layout = LooseImages(paths)
-        return cls(layout.root, scan(layout, progress))
+        return cls(layout.root, scan(layout, progress, options))
 
     @classmethod
     def open(cls, root: Path, index_path: Path) -> Self:
@@ -119,6 +125,14 @@ class Dataset:
     def images_digest(self) -> str:
         """Of the distinct images alone."""
         return self.index.images_digest
+
+    @property
+    def cache_suffix(self) -> str:
+        """Ends the name of a cache of its images' masks or features, which follow its `pixels`."""
+        index = self.index
+        if not index.depends_on_pixels or index.pixels == FORMAT_1_PIXELS:
+            return ""
+        return "-" + hashlib.sha256(index.pixels.model_dump_json().encode()).hexdigest()[:12]
 
     @property
     def columns(self) -> list[str]:
@@ -143,7 +157,8 @@ class Dataset:
         if self.index.feature_width:
             raise InvalidDataset("The dataset holds precomputed features, and this needs images.")
         name = self.samples[row].file_name
-        return read_image(self._unchanged(row, read_file(self.root / name, name)), name)
+        data = self._unchanged(row, read_file(self.root / name, name))
+        return read_image(data, name, self.index.pixels)
 
     def regions(self, row: int) -> Regions:
         """The features that stand for an image, in a dataset that has a `feature_width`."""
@@ -170,7 +185,7 @@ class Dataset:
         return Masks(height, width, ())
 
     def without(self, other: "Dataset | None") -> "Dataset":
-        """Less the other's labelled images: the same files, or the same pixels saved anew."""
+        """Less the other's labelled images: the same files, and their near-duplicates."""
         if other is None:
             return self
         if other.columns and not other.questions:
@@ -178,12 +193,24 @@ class Dataset:
         index = self.index
         shared = index.among(other.index)
         if not (index.feature_width or other.index.feature_width):
-            pixels = {other._pixel_digest(row) for row in other.by_content(range(len(other)))}
-            sized = np.isin(index.sizes @ [1 << 32, 1], other.index.sizes @ [1 << 32, 1])
-            for row in np.flatnonzero(sized & ~shared).tolist():
-                shared[row] = self._pixel_digest(row) in pixels
+            ours, theirs = self._fingerprints(), other._fingerprints()
+            shared |= near(ours, theirs)
+            # Among a handful of images, or blank ones, only the same pixels tell a copy.
+            keys, their_keys = (own.view(f"V{FINGERPRINT_BYTES}")[:, 0] for own in (ours, theirs))
+            rows = np.flatnonzero(np.isin(keys, their_keys))
+            others = np.flatnonzero(np.isin(their_keys, keys))
+            if len(rows := rows[~shared[rows]]):
+                pixels = set(map(other._pixel_digest, others.tolist()))
+                shared[rows] = [self._pixel_digest(row) in pixels for row in rows.tolist()]
         left_out = [self.samples[row].digest for row in np.flatnonzero(shared).tolist()]
         return Dataset(self.root, index.where(~shared), left_out)
+
+    def _fingerprints(self) -> Fingerprints:
+        """A row for each file. An index of format 1 has none, so its images are read."""
+        if self.index.fingerprints is None:
+            rows = [fingerprint(self.image(row)) for row in range(len(self))]
+            return np.array(rows, np.uint8).reshape(-1, FINGERPRINT_BYTES)
+        return self.index.fingerprints[:][self.index.content]
 
     def _pixel_digest(self, row: int) -> bytes:
         return hashlib.sha256(self.image(row).tobytes()).digest()

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from l3.errors import InvalidDataset
 
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
-    | {".ppm", ".pgm", ".avif", ".heic", ".heif"}
+    | {".ppm", ".pgm", ".avif", ".heic", ".heif", ".jp2", ".j2k", ".dib", ".pbm", ".pnm"}
 )
 TRUE_MASKS = "true-masks"
 _JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})

@@ -5,14 +5,18 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pi_heif import register_heif_opener
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from l3.data import arrays
+from l3.data import arrays, planes
+from l3.data.depth import Extent, Values, as_bytes, extent_of
 from l3.data.files import FORMATS
+from l3.data.fingerprints import Fingerprints, fingerprint
 from l3.data.layout import Layout
+from l3.data.options import OWN_PIXELS, PER_FILE, Pixels
 from l3.errors import InvalidDataset, InvalidImage
 
 register_heif_opener()
@@ -30,34 +34,58 @@ _UPRIGHT = {
 }
 
 
-def read_image(data: bytes, name: str) -> Image.Image:
+class Examined(NamedTuple):
+    """What a scan learns from an image."""
+
+    size: tuple[int, int]
+    """The upright width and height."""
+    fingerprint: Fingerprints
+    extent: Extent | None
+    """Of an image with more than 8 bits."""
+    has_pages: bool
+    is_animated: bool
+
+
+def read_image(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Image.Image:
     """The upright 8-bit RGB image. Transparency is laid over white."""
-    with opened(data, name) as image:
-        return _as_rgb(image)
+    with _naming_faults(data, name):
+        return _as_rgb(_decoded(data, name, pixels)[0], pixels)
 
 
-def as_seen(image: Image.Image) -> Image.Image:
+def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
     """An image that the caller has opened, as `read_image` would give its file."""
-    return _as_rgb(_upright(image))
+    is_unread = isinstance(image, ImageFile.ImageFile) and image.tile and not image.tell()
+    if is_unread and (file := getattr(image, "fp", None)) and _has_more(image):
+        file.seek(0)
+        return read_image(file.read(), getattr(image, "filename", "") or "The image", pixels)
+    return _as_rgb(_values_or_image(_upright(image)), pixels)
 
 
-def checked_size(data: bytes, name: str) -> tuple[int, int]:
-    """The upright width and height. It fails as `read_image` does, in less memory."""
-    with opened(data, name) as image:
-        _as_rgb(image.crop((0, 0, 1, 1)))
-        return image.size
+def examine(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Examined:
+    """Fails as `read_image` does."""
+    with _naming_faults(data, name):
+        image, frames = _decoded(data, name, pixels)
+        has_pages = data.startswith(planes.TIFF_MAGIC) and frames != 1
+        rest = has_pages, frames > 1 and not has_pages
+        if isinstance(image, Image.Image):
+            _as_rgb(image.crop((0, 0, 1, 1)), pixels)
+            return Examined(image.size, fingerprint(image), None, *rest)
+        grey = Image.fromarray(np.atleast_3d(image).mean(2, dtype=np.float32))
+        extent = None if image.dtype in (np.uint8, np.bool_) else extent_of(image)
+        return Examined(grey.size, fingerprint(grey), extent, *rest)
 
 
 @contextmanager
 def opened(data: bytes, name: str) -> Iterator[Image.Image]:
-    """The upright image in its own mode. Any failure is an `InvalidImage` that names the file."""
+    """The upright first page in its own mode. Any failure is an `InvalidImage` that names it."""
+    with _naming_faults(data, name):
+        yield _upright(_loaded(_header(data)))
+
+
+@contextmanager
+def _naming_faults(data: bytes, name: str) -> Iterator[None]:
     try:
-        image = _from_array(data, name) if data.startswith(arrays.MAGIC) else None
-        image = image or Image.open(io.BytesIO(data), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        image.load()
-        yield _upright(image)
+        yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InvalidImage(
             f"{name} has more than {MAX_PIXELS // 10**6} megapixels. Scale it down."
@@ -90,34 +118,95 @@ def find_images(folder: Path) -> list[Path]:
     return [folder / name for name in Layout(folder).images]
 
 
-def _from_array(data: bytes, name: str) -> Image.Image:
+def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Values, int]:
+    """The upright image, as numbers unless it has 8 bits; and how many frames its file has."""
+    if data.startswith(arrays.MAGIC):
+        return _from_array(data, name, pixels), 1
+    is_tiff, is_per_file = data.startswith(planes.TIFF_MAGIC), pixels.range == PER_FILE
+    try:
+        image = _header(data)
+    except UnidentifiedImageError:
+        if not is_tiff:
+            raise
+        # Pillow has no mode for floats in colour, or for many bands.
+        values, orientation = planes.tiff_values(data, name, pixels.pages, MAX_PIXELS)
+        if isinstance(values, int):
+            raise
+        return _turned(values, orientation), 0
+    frames = 2 if image.format != "MPO" and getattr(image, "is_animated", False) else 1
+    if _has_more(image) and not (is_per_file and pixels.pages == (1,)):
+        if not is_tiff:
+            return _turned(planes.png_values(data), _orientation(image)), frames
+        values, orientation = planes.tiff_values(data, name, pixels.pages, MAX_PIXELS)
+        if not isinstance(values, int):
+            return _turned(values, orientation), frames
+        image.seek(values)
+    return _values_or_image(_upright(_loaded(image))), frames
+
+
+def _header(data: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(data), formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _loaded(image: Image.Image) -> Image.Image:
+    image.load()
+    return image
+
+
+def _has_more(image: Image.Image) -> bool:
+    """Whether its file holds more than Pillow would read of it."""
+    has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
+    return has_pages or planes.is_deep_colour(image)
+
+
+def _values_or_image(image: Image.Image) -> Image.Image | Values:
+    return np.asarray(image) if image.mode == "F" or image.mode.startswith("I") else image
+
+
+def _from_array(data: bytes, name: str, pixels: Pixels) -> Image.Image | Values:
     array = arrays.loaded(io.BytesIO(data), name)
     if not arrays.is_one_image(array, name):
         raise InvalidImage(
             f"{name} has the shape {array.shape}. Give it as a dataset, or one image."
         )
-    return next(arrays.images_in(array, name))
+    if array.size > 4 * MAX_PIXELS:
+        raise Image.DecompressionBombError
+    (values,) = arrays.images_in(array, name)
+    if values.dtype in (np.uint8, np.bool_) or pixels.range == PER_FILE:
+        return Image.fromarray(as_bytes(values, PER_FILE))
+    return planes.without_alpha(values)
+
+
+def _orientation(image: Image.Image) -> int:
+    # ImageOps.exif_transpose also rewrites the EXIF block, and fails on many cameras' odd tags.
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, ValueError, struct.error):
+        return 1  # The pixels are sound, and viewers show them unturned.
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    # ImageOps.exif_transpose also rewrites the EXIF block, and fails on many cameras' odd tags.
-    try:
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, struct.error):
-        turn = None  # the pixels are sound, and viewers show them unturned
+    turn = _UPRIGHT.get(_orientation(image))
     return image if turn is None else image.transpose(turn)
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-        low, high = float(values.min()), float(values.max())
-        if low < -high / 10:
-            raise ValueError(f"its values run from {low:g} to {high:g}, so black is not known")
-        values *= 255 / (65535 if image.mode.startswith("I;16") else arrays.white_for(high))
-        image = Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
+def _turned(values: Values, orientation: int) -> Values:
+    """The same as `_upright`, for numbers."""
+    if orientation not in _UPRIGHT:
+        return values
+    values = values.swapaxes(0, 1) if orientation > 4 else values
+    rows, columns = (-1 if orientation in own else 1 for own in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return values[::rows, ::columns]
+
+
+def _as_rgb(image: Image.Image | Values, pixels: Pixels) -> Image.Image:
+    if not isinstance(image, Image.Image):
+        image = Image.fromarray(as_bytes(image, pixels.range))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     rgb = image.convert("RGB")
-    rgb.info.clear()  # so that nothing downstream applies the orientation again
+    rgb.info.clear()  # Nothing downstream must apply the orientation again.
     return rgb

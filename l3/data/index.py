@@ -1,7 +1,7 @@
 """All that a scan learns about a dataset, as flat arrays in one versioned file."""
 
 import json
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +10,16 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from l3.data.options import FORMAT_1_PIXELS, NO_OPTIONS, Pixels, ReadOptions
 from l3.errors import InvalidDataset
 from l3.folders import write_whole
+from l3.outcomes import Reading
 
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 BLANK = -1
 """The code of a missing label."""
+_ON_DISK = ("masks", "fingerprints")
+_MODELS = {"pixels": Pixels, "options": ReadOptions, "reading": Reading}
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,24 @@ class Index:
     """Of a dataset that has precomputed features in place of images."""
     record_spans: NDArray[np.int64] | None = None
     """(N, 2): where each image's features lie in their file."""
+    class_column: str | None = "label"
+    """The column that `classify` reads, if `levels` has it."""
+    has_derived_label: bool = False
+    """Whether `label` only restates one-hot columns."""
+    classes_are_inferred: bool = False
+    """Whether nothing calls that column's values classes, so that they may be something else."""
+    label_fault: str | None = None
+    class_fault: str | None = None
+    """Why no labels could be read, or no classes."""
+    never_trained: NDArray[np.bool_] | None = None
+    """(N,): the held-out files that not even a small class is trained on."""
+    fingerprints: Any = None
+    """A row for each distinct image. After `load` they stay on disk, and only slicing works."""
+    pixels: Pixels = FORMAT_1_PIXELS
+    depends_on_pixels: bool = True
+    """Whether some image is deep or has pages, so that `pixels` matters."""
+    options: ReadOptions = NO_OPTIONS
+    reading: Reading = field(default_factory=Reading)
 
     def among(self, other: "Index") -> NDArray[np.bool_]:
         """For each file, whether the other has one with its bytes."""
@@ -69,13 +91,14 @@ class Index:
     def where(self, kept: NDArray[np.bool_]) -> Self:
         """Only these files. Its digests stay those of the whole."""
         by_row = ("name_spans", "digests", "content", "sizes", "held_out", "codes", "record_spans")
-        arrays = {name: getattr(self, name) for name in by_row}
+        arrays = {name: getattr(self, name) for name in (*by_row, "never_trained")}
         return replace(self, **{k: array[kept] for k, array in arrays.items() if array is not None})
 
     def save(self, path: Path) -> None:
         """Write the file whole or not at all."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        values["masks"] = self.masks[:]
+        values = {own.name: getattr(self, own.name) for own in fields(self)}
+        values |= {name: values[name][:] for name in _ON_DISK if values[name] is not None}
+        values |= {name: values[name].model_dump(mode="json") for name in _MODELS}
         arrays = {
             name: np.ascontiguousarray(value)
             for name, value in values.items()
@@ -96,13 +119,11 @@ class Index:
                     f"{INDEX_VERSION}. Upgrade l3."
                 )
             facts = json.loads(file.get_tensor("facts").tobytes())
-            eager = set(file.keys()) - {"facts", "masks"}
-            masks = file.get_slice("masks")
-            return cls(
-                **facts,
-                **{name: file.get_tensor(name) for name in eager},
-                masks=masks if masks.get_shape()[0] else np.zeros(0, np.uint8),
-            )
+            facts |= {k: model(**facts[k]) for k, model in _MODELS.items() if k in facts}
+            for name in set(file.keys()) - {"facts"}:
+                stays = name in _ON_DISK and file.get_slice(name).get_shape()[0]
+                facts[name] = file.get_slice(name) if stays else file.get_tensor(name)
+            return cls(**facts)
         except (OSError, SafetensorError, KeyError, TypeError, ValueError):
             raise InvalidDataset(
                 "The dataset's index is missing or damaged. Import the dataset again."

@@ -1,7 +1,5 @@
 """A dataset's labels as a task reads them. Labels that it cannot use are refused here."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -10,23 +8,24 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.data import class_names
+from l3.data.columns import LABEL, mostly_numbers, why_unused
 from l3.data.dataset import Dataset, Rows
 from l3.data.graph import Edges
 from l3.data.index import BLANK
 from l3.data.questions import Questions
-from l3.data.scan import LABEL
 from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
 ANSWER = "answer"
+MOSTLY_BLANK = "it is mostly blank"
 MIN_PAIRS = 2
 MAX_CAUSAL_FACTORS = 16
 MIN_CAUSAL_IMAGES = 10
 MAX_IMAGES_PER_DERIVED_PAIR = 20
 MAX_TEXT_LEVELS = 256
-ID_COLUMNS = frozenset({"id", "image_id", "index", "unnamed:_0"})
-_FEW_LEVELS = 20
 _PARTNERS = 4
+_TELLING_PAIRS = 10
 _MAX_DERIVED_PAIRS = 4_000_000
 _LISTED = 40
 
@@ -106,28 +105,63 @@ class Labels:
 
 
 def read_classes(dataset: Dataset, *, training: bool) -> Labels:
-    """The `label` column."""
-    if LABEL not in dataset.columns:
-        numeric = any(mostly_numbers(dataset.index.levels[n]) for n in factor_columns(dataset))
+    """The classes of the dataset's folders or of its column of classes."""
+    index = dataset.index
+    if fault := index.label_fault or index.class_fault:
+        raise InvalidDataset(fault)
+    if (column := index.class_column) is None or column not in index.levels:
+        numeric = any(mostly_numbers(index.levels[name]) for name in factor_columns(dataset))
         raise InvalidDataset(
-            "classify needs a folder for each class, or a `label` column in metadata.csv. "
-            f"{columns_of(dataset)}{' To predict numbers, use the task `regress`.' * numeric}"
+            "classify needs a folder for each class, or a table with a `label` column, or another "
+            f"that --label-column names. {columns_of(dataset)}"
+            + " To predict numbers, use the task `regress`."
+            * numeric
         )
-    levels, codes = _column(dataset, LABEL)
-    if not dataset.index.labelled_by_folders:
-        # Among names, NA could be a class.
-        absent = is_missing if mostly_numbers(levels) else "#N/A".__eq__
-        levels, codes = _renamed(levels, codes, lambda level: "" if absent(level) else level)
-        _refuse_other_than_classes(levels)
-        _refuse_two_spellings(LABEL, levels)
-        levels, codes = _renamed(
-            levels, codes, lambda level: re.sub(r"^(-?\d+)\.0+$", r"\1", level)
-        )
+    levels, codes = classes_of(dataset)
+    if not index.labelled_by_folders:
+        if fraction := continuous_value(dataset):
+            raise InvalidDataset(
+                f"The `{column}` column holds continuous values such as {fraction}. classify needs "
+                "class names or whole numbers. To predict numbers, use the task `regress`."
+            )
+        class_names.refuse_other_than_classes(column, levels)
         if training:
-            _refuse_measurements(levels, int((codes != BLANK).sum()))
+            class_names.refuse_measurements(column, levels, int((codes != BLANK).sum()))
+    if training and index.never_trained is not None and index.never_trained.any():
+        learnt = {levels[code] for code in np.unique(codes[~index.never_trained]) if code != BLANK}
+        levels, codes = _renamed(levels, codes, lambda level: level * (level in learnt))
     if training and len(levels) < 2:
-        raise InvalidDataset(f"classify needs at least 2 classes, and found {levels}.")
+        raise InvalidDataset(f"classify needs at least 2 classes to train on, and found {levels}.")
     return fully_labelled(dataset, {LABEL: levels}, codes[:, None])
+
+
+def classes_of(dataset: Dataset) -> tuple[list[str], NDArray[np.int32]]:
+    """The classes' names, unchecked, and each file's place among them. There may be none."""
+    if (column := dataset.index.class_column) is None or column not in dataset.index.levels:
+        return [], np.full(len(dataset), BLANK, np.int32)
+    levels, codes = _column(dataset, column)
+    if dataset.index.labelled_by_folders:
+        return levels, codes
+    return _renamed(levels, codes, class_names.class_names(levels).__getitem__)
+
+
+def continuous_value(dataset: Dataset) -> float | None:
+    """A value of the column that `classify` would read, if that holds measurements."""
+    (levels, codes), index = classes_of(dataset), dataset.index
+    if index.labelled_by_folders:
+        return None
+    images = int((codes != BLANK).sum())
+    return class_names.continuous_value(levels, images, is_chosen=bool(index.options.label_column))
+
+
+def shares_labels(dataset: Dataset, source: dict[str, list[str]]) -> bool:
+    """Whether it has a column of the source's, or classes that are meant to be the source's."""
+    index = dataset.index
+    if source.keys() & _table_columns(dataset).keys():
+        return True
+    classes = set(classes_of(dataset)[0])
+    is_named = classes and not (index.classes_are_inferred or index.labelled_by_folders)
+    return LABEL in source and bool(is_named or classes.intersection(source[LABEL]))
 
 
 def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
@@ -137,12 +171,15 @@ def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
 def covering_classes(dataset: Dataset, labels: Labels) -> list[int]:
     """Also the images of a small class that was held out whole, which would never be learnt."""
     classes, held_out = labels.column(LABEL), dataset.index.held_out[labels.rows]
-    return dataset.by_content(labels.rows[~held_out | ~np.isin(classes, classes[~held_out])])
+    unlearnt = ~np.isin(classes, classes[~held_out])
+    if dataset.index.never_trained is not None:
+        unlearnt &= ~dataset.index.never_trained[labels.rows]
+    return dataset.by_content(labels.rows[~held_out | unlearnt])
 
 
-def read_factors(dataset: Dataset, *, training: bool) -> Labels:
-    """Training needs pairs, and scoring needs factor columns."""
-    levels, codes = _factors(dataset, varying=training)
+def read_factors(dataset: Dataset, *, training: bool, learnt: Collection[str] = ()) -> Labels:
+    """Training needs pairs, and scoring needs factor columns: at least those that were `learnt`."""
+    levels, codes = _factors(dataset, training, learnt)
     if training:
         rows = np.arange(len(dataset))
         return Labels(rows, levels, codes, dataset.index.content, _training_pairs(dataset, codes))
@@ -154,9 +191,11 @@ def read_factors(dataset: Dataset, *, training: bool) -> Labels:
     return fully_labelled(dataset, levels, codes)
 
 
-def read_causal_factors(dataset: Dataset, *, training: bool) -> Labels:
+def read_causal_factors(
+    dataset: Dataset, *, training: bool, learnt: Collection[str] = ()
+) -> Labels:
     """The images that have every factor."""
-    levels, codes = _factors(dataset, varying=training)
+    levels, codes = _factors(dataset, training, learnt)
     if not 2 <= len(levels) <= MAX_CAUSAL_FACTORS:
         raise InvalidDataset(
             f"causal needs 2 to {MAX_CAUSAL_FACTORS} factor columns in metadata.csv, with values "
@@ -178,7 +217,8 @@ def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = Fa
     questions, index = dataset.questions, dataset.index
     if not questions:
         raise InvalidDataset(
-            index.question_fault
+            index.label_fault
+            or index.question_fault
             or "vqa needs `question` and `answer` columns in metadata.jsonl or metadata.csv, or "
             f"question and annotation files as VQAv2 has them. {columns_of(dataset)}"
         )
@@ -197,9 +237,12 @@ def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = Fa
     return Labels(rows, levels, codes, index.content[rows], no_pairs, questions=questions)
 
 
-def _factors(dataset: Dataset, varying: bool) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
+def _factors(
+    dataset: Dataset, varying: bool, learnt: Collection[str]
+) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
     # In order of name, so that the order of a table's columns changes no result.
-    factors = {name: factor_of(dataset, name) for name in sorted(factor_columns(dataset))}
+    names = sorted({*factor_columns(dataset), *(dataset.index.levels.keys() & learnt)})
+    factors = {name: factor_of(dataset, name) for name in names}
     if varying:
         factors = {name: factor for name, factor in factors.items() if len(factor[0]) > 1}
     codes = np.array([factor[1] for factor in factors.values()], np.int32)
@@ -219,11 +262,16 @@ def listed(names: list[str]) -> str:
 
 
 def columns_of(dataset: Dataset) -> str:
+    """What the dataset has and what was passed over, for a message about what it lacks."""
     if dataset.columns == [LABEL] and dataset.index.labelled_by_folders:
-        return "This dataset has only class folders."
-    if dataset.columns:
-        return f"This dataset's columns are: {', '.join(dataset.columns)}."
-    return "This dataset has no labels."
+        has = "This dataset has only class folders."
+    elif dataset.columns:
+        has = f"This dataset's columns are: {', '.join(dataset.columns)}."
+    else:
+        has = "This dataset has no labels."
+    passed = [(own.what, own.why) for own in dataset.index.reading.passed_over]
+    passed += [(f"the column {name}", why) for name, why in unused_columns(dataset).items()]
+    return " ".join([has, *(f"l3 passed over {what}: {why}." for what, why in passed[:3])])
 
 
 def _column(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
@@ -232,64 +280,50 @@ def _column(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
     ]
 
 
-def _refuse_other_than_classes(levels: list[str]) -> None:
-    numbers = [as_number(level) for level in levels if not is_missing(level)]
-    fractions = [number for number in numbers if number and not number.is_integer()]
-    if fractions and None not in numbers:
-        raise InvalidDataset(
-            f"The `label` column holds continuous values such as {fractions[0]}. classify needs "
-            "class names or whole numbers. To predict numbers, use the task `regress`."
-        )
-    if lists := [level for level in levels if level[0] + level[-1] in ("[]", "{}")]:
-        raise InvalidDataset(
-            f"The `label` column holds {lists[0]}. classify needs one class for each image."
-        )
-
-
-def _refuse_measurements(levels: list[str], images: int) -> None:
-    if len(levels) > max(_FEW_LEVELS, images // 2) and numbers_of(levels) is not None:
-        raise InvalidDataset(
-            f"The `label` column holds {len(levels):,} different numbers for {images:,} images, "
-            "which are measurements more than classes. Use the task `regress`, or name the classes."
-        )
-
-
-def _refuse_two_spellings(column: str, levels: list[str]) -> None:
-    """`Cat` beside `cat` is a slip more often than a class. Single letters are let through."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        folded = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
-        if len(level) > 1 and seen.setdefault(folded, level) != level:
-            raise InvalidDataset(
-                f"The column {column!r} has both {seen[folded]!r} and {level!r}. Use one "
-                "spelling, or names that differ more."
-            )
-
-
 def factor_columns(dataset: Dataset) -> list[str]:
-    """The metadata's columns, but for ids, captions and notes."""
-    filled = dict(
-        zip(dataset.index.levels, (dataset.index.codes != BLANK).sum(axis=0), strict=True)
-    )
-    if dataset.index.labelled_by_folders:
+    """The tables' columns, but for ids, captions, notes and records about the files."""
+    index = dataset.index
+    if index.label_fault:
+        raise InvalidDataset(index.label_fault)
+    unused = unused_columns(dataset)
+    return [name for name in _table_columns(dataset) if name not in unused]
+
+
+def unused_columns(dataset: Dataset) -> dict[str, str]:
+    """The columns that no task learns unless the user names them, each with the reason."""
+    index, filled = dataset.index, _table_columns(dataset)
+    if index.options.label_column:
+        return {}
+    reasons = {name: why_unused(name, index.levels[name], count) for name, count in filled.items()}
+    most = max((count for name, count in filled.items() if not reasons[name]), default=0)
+    blank = {name: MOSTLY_BLANK for name, count in filled.items() if 2 * count <= most}
+    unused = blank | {name: why for name, why in reasons.items() if why}
+    return unused | _contradicting_pairs(dataset, [n for n in filled if n not in unused])
+
+
+def _contradicting_pairs(dataset: Dataset, names: list[str]) -> dict[str, str]:
+    """Columns of words without which, and only so, every given pair differs in two factors."""
+    index = dataset.index
+    words = [name for name in names if not mostly_numbers(index.levels[name])]
+    if len(index.pairs) < _TELLING_PAIRS or len(names) < 3 or not words:
+        return {}
+    rows = _places(index.content, index.pairs)
+    first, second = rows[(rows != BLANK).all(axis=1)].T
+    differs = {n: (codes := _column(dataset, n)[1])[first] != codes[second] for n in names}
+    total = np.sum(list(differs.values()), axis=0)
+    for extra in (own for count in range(3) for own in combinations(words[:16], count)):
+        if (total - np.sum([differs[name] for name in extra], axis=0) == 2).all():
+            return dict.fromkeys(extra, "pairs.csv shows that it is not a factor")
+    return {}
+
+
+def _table_columns(dataset: Dataset) -> dict[str, int]:
+    """Each with the number of files that have a value in it."""
+    index = dataset.index
+    filled = dict(zip(index.levels, (index.codes != BLANK).sum(axis=0).tolist(), strict=True))
+    if index.labelled_by_folders or index.has_derived_label:
         del filled[LABEL]
-    filled = {name: count for name, count in filled.items() if name not in ID_COLUMNS}
-    return [
-        name
-        for name, count in filled.items()
-        if 2 * count > max(filled.values()) and not is_free_text(dataset.index.levels[name], count)
-    ]
-
-
-def is_free_text(levels: Collection[str], rows: int) -> bool:
-    """Whether a column's values are words that hardly repeat."""
-    return len(levels) > max(_FEW_LEVELS, rows // 2) and not mostly_numbers(levels)
-
-
-def mostly_numbers(levels: Collection[str]) -> bool:
-    """Whether any word among a column's values would be a slip, and not a level."""
-    given = [level for level in levels if not is_missing(level)]
-    return 2 * sum(as_number(level) is not None for level in given) > len(given)
+    return filled
 
 
 def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
@@ -301,7 +335,7 @@ def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]
                 f"The column {name!r} holds numbers, and also {texts[0]!r}. Correct that value."
             )
         return _renamed(levels, codes, _plain_number, order=float)
-    _refuse_two_spellings(name, levels)
+    class_names.refuse_two_spellings(name, levels)
     if len(levels) > MAX_TEXT_LEVELS:
         raise InvalidDataset(
             f"The column {name!r} has {len(levels):,} different values, such as {texts[0]!r}, and "

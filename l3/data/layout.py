@@ -1,8 +1,7 @@
-"""What a dataset's file names mean: images, class folders, tables and mask pictures."""
+"""What a dataset's file names mean: which are images, and which are their mask pictures."""
 
 import posixpath
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -12,15 +11,18 @@ from pathlib import Path, PureWindowsPath
 from PIL import Image
 
 from l3.data.files import FORMATS, is_image, list_files
+from l3.data.folder_classes import Folders
+from l3.data.image_names import ImageNames, folded
 from l3.data.regions import is_features, records_in
 from l3.errors import InvalidDataset
 
 MASKS = "masks"
-NOT_CLASSES = frozenset({"images", "train", "val", "valid", "validation", "test"})
 
 
 class Layout:
     """Names are relative to `root`, with `/`. An image's row is its place in `images`."""
+
+    has_split = True
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -56,42 +58,42 @@ class Layout:
         """Whether a file's folder holds images, at any depth."""
         return posixpath.dirname(name) in self._holders
 
-    def row_of(self, written: str, table: str, place: str) -> int:
-        """The image that a table names. Only listed images match, so no name can escape."""
+    def rows_of(
+        self, names: Iterable[str], table: str, within: Callable[[int], bool] | None = None
+    ) -> dict[str, list[int]]:
+        """The images that each name in a table may stand for: none, one or several."""
         folder = posixpath.dirname(table)
-        name = written.replace("\\", "/")
-        full = posixpath.normpath(posixpath.join(folder, name))
-        if full in self._rows:
-            return self._rows[full]
-        if full.endswith(".npy") and f"{full}.png" in self._rows:  # What an array has become.
-            return self._rows[f"{full}.png"]
-        if not written:
-            raise InvalidDataset(f"{place} has no file name. Give one, or remove the row.")
-        if PureWindowsPath(name).anchor or full.split("/")[0] == "..":
-            raise InvalidDataset(
-                f"{place} names {written!r}, which is outside the dataset. Give file names "
-                "relative to the table's folder."
-            )
-        for candidate in (full, posixpath.normpath(posixpath.join(folder, "images", name))):
-            if rows := self._rows_by_folded_name.get(_folded(candidate)):
-                break
-        else:
-            rows = self._rows_by_base_name.get(_folded(name), [])
-            if folder and self.is_beside_images(table):
-                rows = [row for row in rows if self.images[row].startswith(f"{folder}/")]
-        if not rows and self.records:
-            rows = self._rows_of_id(name.removeprefix("images/"))
-        if len(rows) > 1:
+        if within is None and folder and self.is_beside_images(table):
+
+            def within(row: int) -> bool:
+                return self.images[row].startswith(f"{folder}/")
+
+        found = self.names.find(names, folder, within)
+        for written, rows in found.items() if self.records else ():
+            found[written] = rows or self._rows_of_id(written.removeprefix("images/"))
+        return found
+
+    def row_of(self, written: str, table: str, place: str) -> int:
+        """The one image that a table names."""
+        return self.only_row(written, self.rows_of([written], table)[written], place)
+
+    def only_row(self, written: str, rows: list[int], place: str) -> int:
+        """Refuses a name that `rows_of` found no image for, or several."""
+        if len(rows) == 1:
+            return rows[0]
+        if rows:
             raise InvalidDataset(
                 f"{place} names {written!r}, which may be {self.images[rows[0]]!r} or "
                 f"{self.images[rows[1]]!r}. Give its whole path."
             )
-        if not rows:
-            raise InvalidDataset(
-                f"{place} names {written!r}, which is not an image of the dataset. Add the "
-                f"image, or remove the row. Names look like {self.images[0]!r}."
-            )
-        return rows[0]
+        if not written:
+            raise InvalidDataset(f"{place} has no file name. Give one, or remove the row.")
+        path = PureWindowsPath(written)
+        where = "outside" if path.anchor or ".." in path.parts else "not an image of"
+        raise InvalidDataset(
+            f"{place} names {written!r}, which is {where} the dataset. Add the image, or remove "
+            f"the row. Names look like {self.images[0]!r}."
+        )
 
     def row_of_id(self, image_id: str) -> int | None:
         """The image that has this name, or if it is a number, whose name ends with it."""
@@ -104,11 +106,11 @@ class Layout:
         return rows[0] if rows else None
 
     def _rows_of_id(self, image_id: str) -> list[int]:
-        folder, name = posixpath.split(_folded(image_id.replace("\\", "/")))
+        folder, name = posixpath.split(folded(image_id.replace("\\", "/")))
         name = _bare(name)
         rows = self._rows_by_bare_name.get(name, [])
         if folder:
-            folders = {row: f"/{_folded(posixpath.dirname(self.images[row]))}" for row in rows}
+            folders = {row: f"/{folded(posixpath.dirname(self.images[row]))}" for row in rows}
             return [row for row in rows if folders[row].endswith(f"/{folder}")]
         if rows or name.isdecimal():
             return rows or self._rows_by_number.get(_number(name), [])
@@ -116,50 +118,17 @@ class Layout:
         rows = self._rows_by_number.get(_number(name), []) if self.records else []
         return [row for row in rows if _bare(self.images[row]).isdecimal()]
 
-    def folder_classes(self) -> list[str]:
-        """Each image's class: the outermost folder that holds images itself, or `""`."""
-        folders = {posixpath.dirname(name) for name in self.images}
-        parents = {posixpath.dirname(folder) for folder in self._holders - {""}}
-        wrapper = posixpath.commonpath(list(folders - parents))
-        # `train` is a split beside `test`, and a class beside `truck`.
-        parents_of_classes = {
-            posixpath.dirname(folder)
-            for folder in self._holders - {""}
-            if posixpath.basename(folder).lower() not in NOT_CLASSES
-        }
-        class_names = {
-            posixpath.basename(folder)
-            for folder in folders - parents
-            if posixpath.dirname(folder) in parents_of_classes
-        }
+    def folders(self, class_level: int | None = None) -> Folders:
+        return Folders(self.images, class_level)
 
-        def class_of(folder: str) -> str:
-            named = ""
-            for step in _lineage(folder):
-                if len(step) <= len(wrapper):
-                    continue
-                parent, name = posixpath.split(step)
-                if parent in parents_of_classes or name in class_names:
-                    named = name.strip()
-                if named and step in folders:
-                    break
-            return named
-
-        classes = {folder: class_of(folder) for folder in folders}
-        return [classes[posixpath.dirname(name)] for name in self.images]
+    @cached_property
+    def names(self) -> ImageNames:
+        return ImageNames(self.images)
 
     @cached_property
     def _holders(self) -> set[str]:
         folders = {posixpath.dirname(name) for name in self.images}
         return {step for folder in folders for step in ["", *_lineage(folder)]}
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.images)}
-
-    @cached_property
-    def _rows_by_folded_name(self) -> dict[str, list[int]]:
-        return _positions(self.images, _folded)
 
     @cached_property
     def _rows_by_bare_name(self) -> dict[str, list[int]]:
@@ -169,13 +138,11 @@ class Layout:
     def _rows_by_number(self) -> dict[str, list[int]]:
         return _positions(self.images, lambda name: _number(_bare(name)))
 
-    @cached_property
-    def _rows_by_base_name(self) -> dict[str, list[int]]:
-        return _positions(self.images, lambda name: _folded(posixpath.basename(name)))
-
 
 class LooseImages(Layout):
     """Image files from anywhere, named by their paths. Nothing beside them is read."""
+
+    has_split = False
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self.root, self.others, self.mask_pictures = Path(), [], {}
@@ -183,8 +150,8 @@ class LooseImages(Layout):
         _check_names(self.images)
         self._find_records(self.images if all(map(is_features, self.images)) else [])
 
-    def folder_classes(self) -> list[str]:
-        return [""] * len(self.images)
+    def folders(self, class_level: int | None = None) -> Folders:
+        return Folders([""] * len(self.images))
 
 
 def _check_names(names: list[str]) -> None:
@@ -198,11 +165,6 @@ def _lineage(folder: str) -> list[str]:
     return list(accumulate(folder.split("/"), posixpath.join))
 
 
-def _folded(name: str) -> str:
-    """Windows ignores case, and macOS stores accents apart from their letters."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _positions(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[int]]:
     positions = defaultdict(list)
     for position, name in enumerate(names):
@@ -212,7 +174,7 @@ def _positions(names: Iterable[str], key: Callable[[str], str]) -> dict[str, lis
 
 def _bare(name: str) -> str:
     """Without folders or suffixes: features are often saved as `1.jpg.npz`."""
-    name = _folded(posixpath.basename(name)).removesuffix(".npz")
+    name = folded(posixpath.basename(name)).removesuffix(".npz")
     return name.rpartition(".")[0] if is_image(name) else name
 
 
@@ -222,7 +184,7 @@ def _number(name: str) -> str:
 
 
 def _stem(name: str) -> str:
-    return _folded(name.rpartition(".")[0])
+    return folded(name.rpartition(".")[0])
 
 
 def _match_mask_pictures(root: Path, pictures: list[str]) -> dict[str, str]:
@@ -240,7 +202,7 @@ def _match_mask_pictures(root: Path, pictures: list[str]) -> dict[str, str]:
         return {}
 
     by_stem = _positions(others, _stem)
-    by_name = _positions(others, _folded)
+    by_name = _positions(others, folded)
     matched: dict[str, str] = {}
     for parent, masks in by_parent.items():
         twins = {}

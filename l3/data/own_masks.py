@@ -28,7 +28,10 @@ Run = dict[str, Any]
 
 
 def read_own_masks(layout: Layout, sizes: NDArray[np.int32]) -> Iterator[tuple[int, Masks]]:
-    """The row and masks of each image that has an entry. `sizes` is (N, 2): width, height."""
+    """The row and masks of each image that has an entry.
+
+    `sizes` is (N, 2): width and height, or zeros for an image that is skipped.
+    """
     # A masks.jsonl in a folder of its own is some run's output, maybe of a sample only.
     files = layout.files_named("masks.json")
     files += filter(layout.is_beside_images, layout.files_named("masks.jsonl"))
@@ -73,7 +76,7 @@ def _encode(plane: NDArray[np.bool_]) -> Run:
 
 def _from_pictures(layout: Layout, sizes: NDArray[np.int32]) -> Iterator[tuple[int, Masks]]:
     for row, image_name in enumerate(layout.images):
-        if (name := layout.mask_pictures.get(image_name)) is None:
+        if (name := layout.mask_pictures.get(image_name)) is None or not sizes[row].any():
             continue
         width, height = grid = grid_of(_size(sizes, row))
         with opened(read_file(layout.root / name, name), name) as picture:
@@ -105,7 +108,8 @@ def _from_lines(layout: Layout, name: str, sizes: NDArray[np.int32]) -> Iterator
         place = f"{name}, line {line}"
         with _well_formed(place):
             row = layout.row_of(record["file_name"], name, place)
-            size = _size(sizes, row)
+            if not any(size := _size(sizes, row)):
+                continue
             masks = _from_annotations(record["masks"], size, size, place)
         yield row, masks
 
@@ -125,7 +129,8 @@ def _from_coco(layout: Layout, name: str, sizes: NDArray[np.int32]) -> Iterator[
         place = f"{name}, image {image_id}"
         with _well_formed(place):
             row = layout.row_of(image["file_name"], name, place)
-            size = _size(sizes, row)
+            if not any(size := _size(sizes, row)):
+                continue
             drawn_at = int(image.get("width") or size[0]), int(image.get("height") or size[1])
             _check_shape(drawn_at, size, place)
             masks = _from_annotations(annotations[image_id], drawn_at, size, place)

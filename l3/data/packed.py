@@ -14,8 +14,11 @@ from PIL import Image
 
 from l3.data import arrays, parquet
 from l3.data.archive import Limits, unpack
+from l3.data.deep_arrays import DeepArrays
 from l3.data.files import FORMATS, is_image, list_files
-from l3.data.images import MAX_PIXELS
+from l3.data.folder_classes import side_in
+from l3.data.label_tables import METADATA
+from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.errors import InvalidDataset, InvalidImage
 from l3.progress import Progress
 
@@ -26,16 +29,24 @@ _SHARD = re.compile(
 )
 _FEW_PICTURES = 10
 _PACKED = re.compile(r"\.(parquet|npy|npz|tar|tar\.gz|tgz)$", re.IGNORECASE)
-_TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_BESIDE = re.compile(r"(\.(csv|tsv|txt|jsonl|xlsx?)|(^|/)graph\.json)$", re.IGNORECASE)
+"""The files beside packed images that may hold their labels."""
 
 
-def as_folder(path: Path, out: Path, limits: Limits, progress: Progress) -> Path:
-    """The folder of a dataset's images: `path` itself, or else `out`, which must not exist yet."""
+def as_folder(
+    path: Path, out: Path, limits: Limits, progress: Progress, options: ReadOptions = NO_OPTIONS
+) -> tuple[Path, ReadOptions]:
+    """The folder of a dataset's images, and the options to scan it with.
+
+    The folder is `path` itself, or else `out`, which must not exist yet.
+    """
     if not path.exists():
         raise InvalidDataset(f"There is no file or folder at {path}.")
     if path.is_dir():
-        packed = _packed_in(path)
-        return _Writer(out, limits, progress).all_of(path, packed) if packed else path
+        if not (packed := _packed_in(path)):
+            return path, options
+        (writer := _Writer(out, limits, progress)).add_all(path, packed)
+        return out, writer.finish(options)
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith((parquet.MAGIC, arrays.MAGIC)):
@@ -46,16 +57,17 @@ def as_folder(path: Path, out: Path, limits: Limits, progress: Progress) -> Path
             writer.add_arrays(
                 {PurePosixPath(name).stem: arrays.loaded(path, name, mmap_mode="r")}, ""
             )
-        return out
+        return out, writer.finish(options)
     _refuse_mpi3d(path)
     unpack(path, out, limits, progress)
-    if packed := _packed_in(out):
-        inner = out.rename(out.with_name(f".{out.name}-packed"))
-        try:
-            _Writer(out, limits, progress).all_of(inner, packed)
-        finally:
-            shutil.rmtree(inner)
-    return out
+    if not (packed := _packed_in(out)):
+        return out, options
+    inner = out.rename(out.with_name(f".{out.name}-packed"))
+    try:
+        (writer := _Writer(out, limits, progress)).add_all(inner, packed)
+    finally:
+        shutil.rmtree(inner)
+    return out, writer.finish(options)
 
 
 def is_packed(path: Path) -> bool:
@@ -68,8 +80,9 @@ def is_packed(path: Path) -> bool:
 def _packed_in(folder: Path) -> list[str]:
     """The files that hold its images, if it has none of its own, and no precomputed features."""
     names = list_files(folder)
-    packed = [n for n in names if _PACKED.search(n) and PurePosixPath(n).name not in _TABLES]
+    packed = [n for n in names if _PACKED.search(n) and PurePosixPath(n).name not in METADATA]
     if packed and (images := list(filter(is_image, names))):
+        packed = [name for name in packed if not parquet.is_a_table(folder / name, name)]
         # A dataset's card may have a picture or two.
         is_a_card = any(PurePosixPath(name).name.lower() == "readme.md" for name in names)
         shards = (PurePosixPath(n).name for n in packed if not n.lower().endswith((".npy", ".npz")))
@@ -120,9 +133,13 @@ class _Writer:
     def __init__(self, out: Path, limits: Limits, progress: Progress) -> None:
         self._out, self._limits, self._progress = out, limits, progress
         self._files = self._bytes = 0
+        self._deep = DeepArrays()
         out.mkdir(parents=True)
 
-    def all_of(self, root: Path, names: list[str]) -> Path:
+    def finish(self, options: ReadOptions) -> ReadOptions:
+        return options.model_copy(update={"pixel_range": self._deep.settle(options.pixel_range)})
+
+    def add_all(self, root: Path, names: list[str]) -> None:
         loose: dict[str, list[str]] = defaultdict(list)
         for name in names:
             if name.lower().endswith(".npy"):
@@ -134,9 +151,8 @@ class _Writer:
         for folder, own in loose.items():
             self.add_arrays(_Arrays(root, own), folder)
         for name in list_files(root):
-            if PurePosixPath(name).name.lower() in (*_TABLES, "pairs.csv", "graph.json"):
+            if PurePosixPath(name).name.lower() in METADATA or _BESIDE.search(name):
                 self._write(name, (root / name).read_bytes())
-        return self._out
 
     def add_parquet(self, path: Path, name: str) -> None:
         self._add(name, parquet.examples_in(path, name))
@@ -159,7 +175,7 @@ class _Writer:
                     f"{place[name]} has the shape {found[name].shape}, as flattened images have. "
                     "Reshape it to (images, height, width, channels)."
                 )
-            (content,) = _encoded(found[name], place[name])
+            (content,) = self._deep.encoded(found[name], place[name])
             self._write(f"{place[name]}.png", content)
         if not (stacks or singles) and (lost := list(filter(arrays.is_label, found))):
             raise InvalidDataset(f"{place[lost[0]]} has no images beside it. Move it to them.")
@@ -170,7 +186,8 @@ class _Writer:
             rows = (
                 {k: cells[row] for k, cells in columns.items()} for row in range(len(found[name]))
             )
-            self._add(place[name], zip(_encoded(found[name], place[name]), rows, strict=True))
+            images = self._deep.encoded(found[name], place[name])
+            self._add(place[name], zip(images, rows, strict=True))
 
     def _add_archive(self, path: Path, name: str) -> None:
         _refuse_mpi3d(path)
@@ -185,36 +202,48 @@ class _Writer:
         else:
             # Shards are one dataset, but `cats.tar` beside `dogs.tar` is a class.
             is_shard = _SHARD.search(stem.name.lower())
-            has_table = any(PurePosixPath(member).name.lower() in _TABLES for member in members)
-            has_table |= any(path.with_name(table).exists() for table in _TABLES)
+            has_table = any(PurePosixPath(member).name.lower() in METADATA for member in members)
+            has_table |= any(path.with_name(table).exists() for table in METADATA)
             for member in map(PurePosixPath, members):
                 if is_shard and arrays.ANNOTATION.search("".join(member.suffixes[:-1])):
                     continue  # Such as KEY.seg.png, which is no example.
                 flat = stem.parent / member.parent / f"{stem.name.replace('.', '_')}-{member.name}"
                 place = flat if is_shard and not has_table else stem / member
                 self._write(str(place), (inner / member).read_bytes())
+                if is_shard and is_image(member.name):
+                    self._list_in_split(stem.name, str(place))
         shutil.rmtree(inner)
 
     def _add_npz(self, found: Mapping[str, arrays.Array], name: str) -> None:
         """One with a single image is a file among its class's. Any other is like a folder."""
         match [n for n in found if found[n].ndim > 2 and not arrays.is_annotation(n)]:
             case [image] if arrays.is_one_image(found[image], name):
-                (content,) = _encoded(found[image], name)
-                self._add(name, [(content, arrays.cells_for(image, found))])
+                (content,) = self._deep.encoded(found[image], name)
+                self._add(name, [(content, arrays.cells_for(image, found))], is_a_part=False)
             case _:
                 self.add_arrays(found, _PACKED.sub("", name))
 
-    def _add(self, name: str, examples: Iterable[tuple[bytes, dict[str, Any]]]) -> None:
+    def _add(
+        self, name: str, examples: Iterable[tuple[bytes, dict[str, Any]]], is_a_part: bool = True
+    ) -> None:
         stem = PurePosixPath(_PACKED.sub("", name))
         (self._out / stem.parent).mkdir(parents=True, exist_ok=True)
         for row, (content, cells) in enumerate(examples):
             file = f"{stem.name}-{row:07}{_suffix_of(content)}"
             self._write(str(stem.parent / file), content)
+            if is_a_part:
+                self._list_in_split(stem.name, str(stem.parent / file))
             if cells := {k: v for k, v in cells.items() if k not in ("file_name", "filename")}:
                 line = json.dumps({"file_name": file, **cells}, default=str) + "\n"
                 self._count(len(line))
                 with (self._out / stem.parent / "metadata.jsonl").open("a") as table:
                     table.write(line)
+
+    def _list_in_split(self, part: str, image: str) -> None:
+        """The images of `x_test` or `test-0001.tar` are held out, as those of a folder would be."""
+        if side := side_in(part):
+            with (self._out / f"unpacked-{side}.jsonl").open("a") as names:
+                names.write(json.dumps({"file_name": image}) + "\n")
 
     def _write(self, name: str, content: bytes) -> None:
         self._files += 1
@@ -225,6 +254,7 @@ class _Writer:
                 file.write(content)
         except FileExistsError:
             raise InvalidDataset(f"Two of its files give {name}. Rename or remove one.") from None
+        self._deep.note(self._out / name, content)
         self._progress("Unpacking", self._files, self._files + 1)
 
     def _count(self, size: int) -> None:
@@ -250,14 +280,6 @@ class _Arrays(Mapping[str, arrays.Array]):
 
     def __len__(self) -> int:
         return len(self._names)
-
-
-def _encoded(array: arrays.Array, name: str) -> Iterator[bytes]:
-    if (array if arrays.is_one_image(array, name) else array[:1]).size > 4 * MAX_PIXELS:
-        raise InvalidImage(f"{name} has images of over {MAX_PIXELS // 10**6} megapixels.")
-    for image in arrays.images_in(array, name):
-        image.save(buffer := io.BytesIO(), "PNG", compress_level=1)
-        yield buffer.getvalue()
 
 
 def _suffix_of(content: bytes) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +30,16 @@ def records_in(path: Path, name: str) -> Iterator[dict[str, Any]]:
                 yield record
 
 
+def is_a_table(path: Path, name: str) -> bool:
+    """Whether a file is sound Parquet with no images in it."""
+    with suppress(InvalidDataset):
+        return name.lower().endswith(".parquet") and not _columns_of_bytes(path, name)
+    return False
+
+
 def examples_in(path: Path, name: str) -> Iterator[tuple[bytes, dict[str, Any]]]:
     """Each row's image file, and its other cells."""
-    import pyarrow as pa
-
-    def holds_bytes(kind: pa.DataType) -> bool:
-        if pa.types.is_struct(kind):
-            return kind.get_field_index("bytes") >= 0
-        return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
-
-    with _opened(path, name) as file:
-        found = [field.name for field in file.schema_arrow if holds_bytes(field.type)]
+    found = _columns_of_bytes(path, name)
     chosen = [column for column in found if column.lower() in ("image", "img")] or found
     if len(chosen) != 1:
         raise InvalidDataset(
@@ -55,6 +54,18 @@ def examples_in(path: Path, name: str) -> Iterator[tuple[bytes, dict[str, Any]]]
                 "push_to_hub or embed_table_storage, which put the files in."
             )
         yield content, {column: value for column, value in record.items() if column not in found}
+
+
+def _columns_of_bytes(path: Path, name: str) -> list[str]:
+    import pyarrow as pa
+
+    def holds_bytes(kind: pa.DataType) -> bool:
+        if pa.types.is_struct(kind):
+            return kind.get_field_index("bytes") >= 0
+        return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+
+    with _opened(path, name) as file:
+        return [field.name for field in file.schema_arrow if holds_bytes(field.type)]
 
 
 @contextmanager

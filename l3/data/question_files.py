@@ -47,9 +47,7 @@ def is_about_questions(column: str) -> bool:
 
 def from_benchmark(layout: Layout) -> tuple[list[Question], int]:
     """The answered questions, and how many more are about images that the dataset lacks."""
-    question_files, annotation_files = _files(layout, "question"), _files(layout, "annot", "answer")
-    if not (question_files and annotation_files):
-        return [], 0
+    question_files, annotation_files = benchmark_files(layout)
     texts: dict[str, str] = {}
     for name in question_files:
         with _well_formed(name):
@@ -77,6 +75,12 @@ def from_benchmark(layout: Layout) -> tuple[list[Question], int]:
             f"{absent[0]!r}, and the images' names like {layout.images[0]!r}."
         )
     return questions, len(absent)
+
+
+def benchmark_files(layout: Layout) -> tuple[list[str], list[str]]:
+    """The JSON files of questions and those of answers, if the dataset has both."""
+    found = _files(layout, "question"), _files(layout, "annot", "answer")
+    return found if all(found) else ([], [])
 
 
 def _files(layout: Layout, *words: str) -> list[str]:

@@ -3,9 +3,10 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from sys import intern
@@ -22,7 +23,13 @@ _COMMA_NUMBER = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([., '\xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _NOT_TEXT = re.compile(r"[\0\x1b\ud800-\udfff]")
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
+_MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "\u2013", "\u2014"}
+)
+_TYPED_MINUS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
+
+Rows = list[tuple[int, Sequence[str]]]
+"""A table's trimmed cells, row by row, each row after the number of its line."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Table:
     """Trimmed cells by `column_name`; a blank one is `""`."""
     lines: list[int]
     """The line of the file that each row is on."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Each column's name as the file spells it."""
 
     def place(self, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}"
@@ -53,32 +62,43 @@ def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
 
 
-def read_table(
-    path: Path, name: str, *, key: str = "", numbers_may_lack_header: bool = False
-) -> Table:
-    """A CSV's header is its first row, or the first that has the `key` column."""
-    if path.suffix.lower() == ".jsonl":
-        table = table_of(name, json_lines(path, name))
-    elif path.suffix.lower() == ".parquet":
-        table = table_of(name, enumerate(parquet.records_in(path, name), 1))
-    else:
-        table = _read_csv(path, name, key, numbers_may_lack_header)
-    for column, cells in table.columns.items():
-        for text in filter(_NOT_TEXT.search, {column, *cells}):
-            raise InvalidDataset(f"{name} holds {text!a}, which is not plain text. Correct it.")
-    return table
+def plain_signs(text: str) -> str:
+    """The text with a typographic minus as a hyphen, and full-width digits as plain ones."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPED_MINUS)
 
 
-def _read_csv(path: Path, name: str, key: str, numbers_may_lack_header: bool) -> Table:
+def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) -> Table:
+    """A CSV's header is its first row."""
+    if table := read_records(path, name):
+        return cleaned(table)
     rows, delimiter = read_rows(path, name)
     if not rows:
-        raise InvalidDataset(f"{name} is empty. Give it a header and rows, or remove it.")
-    keyed = (key and key in map(column_name, cells) for _, cells in rows[:_LOOKAHEAD])
-    (_, header), *body = rows[next((index for index, has in enumerate(keyed) if has), 0) :]
+        raise empty(name)
+    (_, header), *body = rows
     if numbers_may_lack_header and _is_data(header):
-        header, body = [f"column {place + 1}" for place in range(len(header))], rows
-    columns: dict[str, list[str]] = {}
-    table = Table(name, columns, [line for line, _ in body])
+        header, body = numbered_header(len(header)), rows
+    return cleaned(table_from(name, header, body, delimiter), delimiter)
+
+
+def read_records(path: Path, name: str) -> Table | None:
+    """The table of a file whose every record names its columns, or None for any other file."""
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        return table_of(name, json_lines(path, name))
+    if path.suffix.lower() == ".parquet":
+        return table_of(name, enumerate(parquet.records_in(path, name), 1))
+    return None
+
+
+def empty(name: str) -> InvalidDataset:
+    return InvalidDataset(f"{name} is empty. Give it a header and rows, or remove it.")
+
+
+def numbered_header(width: int) -> list[str]:
+    return [f"column {place + 1}" for place in range(width)]
+
+
+def table_from(name: str, header: Sequence[str], body: Rows, delimiter: str) -> Table:
+    table = Table(name, {}, [line for line, _ in body])
     for line, cells in body:
         if any(cells[len(header) :]):
             raise InvalidDataset(
@@ -86,21 +106,32 @@ def _read_csv(path: Path, name: str, key: str, numbers_may_lack_header: bool) ->
                 f"Quote any value that contains {delimiter!r}."
             )
     for index, column in enumerate(map(column_name, header)):
-        if column in columns:
+        if column in table.columns:
             raise InvalidDataset(f"{name} has two columns named {column!r}. Rename one.")
         if column:  # pandas writes its row numbers under no name
-            columns[column] = [cells[index] if index < len(cells) else "" for _, cells in body]
-    _use_decimal_points(table, delimiter)
+            table.columns[column] = [row[index] if index < len(row) else "" for _, row in body]
+            table.headers[column] = header[index]
     return table
 
 
-def read_rows(path: Path, name: str) -> tuple[list[tuple[int, Sequence[str]]], str]:
+def cleaned(table: Table, delimiter: str = "") -> Table:
+    """The table with its numbers in one spelling. A table of records has no `delimiter`."""
+    for column, cells in table.columns.items():
+        for text in filter(_NOT_TEXT.search, {column, *cells}):
+            raise InvalidDataset(
+                f"{table.name} holds {text!a}, which is not plain text. Correct it."
+            )
+    _use_plain_numbers(table, delimiter)
+    return table
+
+
+def read_rows(path: Path, name: str) -> tuple[Rows, str]:
     """A CSV's rows with their lines, without empty rows and titles; and its delimiter."""
     with open_text(path, name) as file:
         delimiter = _delimiter(list(islice(filter(str.strip, file), _LOOKAHEAD)))
         file.seek(0)
         reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-        rows: list[tuple[int, Sequence[str]]] = []
+        rows: Rows = []
         try:
             for raw in reader:
                 cells = tuple(intern(cell.strip()) for cell in raw)
@@ -111,9 +142,13 @@ def read_rows(path: Path, name: str) -> tuple[list[tuple[int, Sequence[str]]], s
             raise InvalidDataset(
                 f"{name} is not CSV from line {line}: {error}. Check its quotes."
             ) from None
+    return without_titles(rows), delimiter
+
+
+def without_titles(rows: Rows) -> Rows:
     # A title, a comment or Excel's `sep=;` fills one cell, where a header fills several.
     filled = (sum(map(bool, cells)) > 1 and cells[0][:1] != "#" for _, cells in rows[:_LOOKAHEAD])
-    return rows[next((index for index, wide in enumerate(filled) if wide), 0) :], delimiter
+    return rows[next((index for index, wide in enumerate(filled) if wide), 0) :]
 
 
 def json_lines(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -166,14 +201,17 @@ def _delimiter(lines: list[str]) -> str:
     return best if agreement(best)[0] else ","
 
 
-def _use_decimal_points(table: Table, delimiter: str) -> None:
-    """Rewrite 0,5 and 1.234,5 in columns of numbers, and refuse what can be read two ways."""
-    numeric = {}
+def _use_plain_numbers(table: Table, delimiter: str) -> None:
+    """Rewrite minus signs, 0,5 and 1.234,5 among numbers. Refuse what can be read two ways."""
+    numeric, forms = {}, (_NUMBER, _COMMA_NUMBER, _THOUSANDS)
     for column, cells in table.columns.items():
-        values = {cell for cell in set(cells) if not is_missing(cell)}
-        forms = (_NUMBER, _COMMA_NUMBER, _THOUSANDS)
-        if all(any(form.fullmatch(value) for form in forms) for value in values):
-            numeric[column] = values
+        spelt = {cell: plain_signs(cell) for cell in set(cells) if not is_missing(cell)}
+        numbers = {k: v for k, v in spelt.items() if any(form.fullmatch(v) for form in forms)}
+        # Even beside a slip, so that the slip is what gets named.
+        if 2 * len(numbers) > len(spelt) and any(k != v for k, v in numbers.items()):
+            cells[:] = [numbers.get(cell, cell) for cell in cells]
+        if len(numbers) == len(spelt) and delimiter:
+            numeric[column] = set(numbers.values())
     # A mark is known to be decimal from a number where it cannot be one of thousands.
     clear = [v for values in numeric.values() for v in values if not _MAYBE_THOUSANDS.fullmatch(v)]
     commas = any(map(_COMMA_NUMBER.fullmatch, clear))
@@ -197,6 +235,15 @@ def _use_decimal_points(table: Table, delimiter: str) -> None:
             cells[:] = [plain.get(cell, cell) for cell in cells]
 
 
+def plain_number(text: str) -> str | None:
+    """A number with a decimal point, or None for other text and for one such as 1,234."""
+    text = plain_signs(text)
+    if _NUMBER.fullmatch(text):
+        return text
+    is_clear = _COMMA_NUMBER.fullmatch(text) and not _MAYBE_THOUSANDS.fullmatch(text)
+    return _with_decimal_point(text) if is_clear else None
+
+
 def _with_decimal_point(number: str) -> str:
     """The last mark is the decimal one, unless it repeats."""
     number = re.sub(r"[\s']", "", number)
@@ -207,13 +254,16 @@ def _with_decimal_point(number: str) -> str:
 
 def table_of(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
     """From records with their lines."""
-    table = Table(name, {}, [])
+    table, names = Table(name, {}, []), {}
     for row, (line, record) in enumerate(records):
         table.lines.append(line)
         for key, value in record.items():
-            cells = table.columns.setdefault(column_name(key), [])
+            if key not in names:
+                names[key] = column_name(key)
+                table.headers.setdefault(names[key], key)
+            cells = table.columns.setdefault(names[key], [])
             if len(cells) > row:
-                raise InvalidDataset(f"{name}, line {line} gives {column_name(key)!r} twice.")
+                raise InvalidDataset(f"{name}, line {line} gives {names[key]!r} twice.")
             cells += [""] * (row - len(cells))
             cells.append(_as_cell(value))
     if not table.lines:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from l3.data.dataset import Dataset
 from l3.data.labels import (
-    ID_COLUMNS,
     LABEL,
+    MOSTLY_BLANK,
     Labels,
     columns_of,
     factor_columns,
@@ -20,7 +20,9 @@ from l3.data.labels import (
     listed,
     mostly_numbers,
     numbers_of,
+    unused_columns,
 )
+from l3.data.units import without_unit
 from l3.errors import InvalidDataset
 
 Floats = NDArray[np.float64]
@@ -39,11 +41,14 @@ def read_values(
 
     `angles` names the columns that wrap. As a mapping it gives each one's full turn, or None.
     """
-    levels = dataset.index.levels
+    wanted = {*(columns or factor_columns(dataset)), *angles}
+    levels = {k: without_unit(k, v) if k in wanted else v for k, v in dataset.index.levels.items()}
+    dataset = Dataset(dataset.root, replace(dataset.index, levels=levels))
     numeric = [name for name in factor_columns(dataset) if mostly_numbers(levels[name])]
     names = sorted({*(columns or (name for name in numeric if len(levels[name]) > 1)), *angles})
     if training and not columns:
-        others = levels.keys() - {*names, *ID_COLUMNS, LABEL}
+        others = {n for n, why in unused_columns(dataset).items() if why == MOSTLY_BLANK}
+        others -= {*names, LABEL}
         if sparse := sorted(n for n in others if len(levels[n]) > 1 and mostly_numbers(levels[n])):
             raise InvalidDataset(
                 f"The columns {listed(sparse)} are mostly blank, beside {listed(names)}. Say which "

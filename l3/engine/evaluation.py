@@ -66,7 +66,8 @@ def assess(
     images that adapting to this dataset would leave, so that methods compare on the same ones.
     """
     workspace = workspace or Workspace()
-    manifest, dataset = checkpoint.manifest, Dataset.of(dataset)
+    manifest = checkpoint.manifest
+    dataset = Dataset.of(dataset, manifest.pixels_to_score(standard_split))
     catalog.check_noise(manifest.task, noise)
     labels = catalog.checkpoint_labels(manifest, dataset)
     dataset = catalog.as_target(manifest.task, dataset, manifest.source_digest)

@@ -15,6 +15,7 @@ from l3 import catalog
 from l3.checkpoint import Checkpoint, build_task, short_hashes
 from l3.classify.linear import Linear
 from l3.data.labels import LABEL
+from l3.data.options import OWN_PIXELS
 from l3.errors import InvalidCheckpoint, InvalidSettings
 from l3.hub import CONFIG
 from l3.imported.body import UpToHead
@@ -268,6 +269,7 @@ def _checkpoint(
         seed=0,
         input_size=model.input_size,
         crop="none" if pixels.framing.resize is None else "centre",
+        pixels=OWN_PIXELS,
         labels={LABEL: names},
         built_with=built_with,
         source_digest=None,

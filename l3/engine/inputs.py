@@ -44,4 +44,5 @@ def inputs_of(dataset: Dataset, rows: Sequence[int], look: Look | None) -> Input
         image=lambda index: dataset.image(rows[index]),
         masks=lambda index: masks_of(rows[index]),
         regions=(lambda index: dataset.regions(rows[index])) if features else None,
+        cache_suffix=dataset.cache_suffix,
     )

@@ -17,6 +17,7 @@ from l3.data.dataset import Data, Dataset
 from l3.data.files import is_image
 from l3.data.images import as_seen
 from l3.data.labels import LABEL
+from l3.data.options import NO_OPTIONS, Pixels
 from l3.data.regions import Regions
 from l3.engine.inputs import carried_look, inputs_of
 from l3.errors import InvalidSettings
@@ -37,9 +38,9 @@ def predict(
     """A prediction for each image: of a file, a dataset or its path, or images that are open."""
     predictor = Predictor(checkpoint, workspace)
     if isinstance(images, Path | str) and is_image(str(images)):
-        images = Dataset.of_images([Path(images)])
+        images = Dataset.of_images([Path(images)], options=NO_OPTIONS.for_model(predictor.pixels))
     if isinstance(images, Dataset | Path | str):
-        return predictor.predict_dataset(Dataset.of(images), do, question)
+        return predictor.predict_dataset(Dataset.of(images, predictor.pixels), do, question)
     return predictor.predict([images] if isinstance(images, Image.Image) else images, do, question)
 
 
@@ -67,7 +68,9 @@ class Predictor:
         self._check(widths, do, question)
         if not images:
             return []
-        pictures = [as_seen(image) for image in images if not isinstance(image, Regions)]
+        pictures = [
+            as_seen(image, self.pixels) for image in images if not isinstance(image, Regions)
+        ]
         regions = [image for image in images if isinstance(image, Regions)]
         masks = self._look.segment(pictures) if self._look else [r.as_masks() for r in regions]
         contents = [b"%d" % image.width + image.tobytes() for image in pictures]
@@ -91,7 +94,9 @@ class Predictor:
         for row, image in zip(rows, images, strict=True):
             row["explained"] = row["label"] if label is None else label
             place = manifest.labels[LABEL].index(row["explained"])
-            row["grad_cam"] = grad_cam(backbone, model.readout, as_seen(image), place).tolist()
+            row["grad_cam"] = grad_cam(
+                backbone, model.readout, as_seen(image, self.pixels), place
+            ).tolist()
         return rows
 
     @torch.no_grad()
@@ -125,10 +130,15 @@ class Predictor:
     ) -> list[dict[str, Any]]:
         """A prediction with its `file_name` for each image, in the dataset's order."""
         self._check({dataset.index.feature_width}, do, question)
-        inputs = inputs_of(dataset, range(len(dataset)), self._look)
+        inputs = inputs_of(Dataset.of(dataset, self.pixels), range(len(dataset)), self._look)
         described = self._describe(inputs, self._workspace, do, question)
         predictions = zip(dataset.samples, described, strict=True)
         return [{"file_name": sample.file_name, **values} for sample, values in predictions]
+
+    @property
+    def pixels(self) -> Pixels:
+        """How the checkpoint reads images with more than 8 bits, or with several pages."""
+        return self._checkpoint.manifest.pixels
 
     @property
     def takes_features(self) -> bool:

@@ -12,6 +12,7 @@ import torch
 from l3 import catalog
 from l3.checkpoint import Checkpoint, build_task, model_class, short_hashes, weights_digest
 from l3.data.dataset import Data, Dataset
+from l3.data.options import OWN_PIXELS, Pixels
 from l3.engine.checking import compare, unseen_labels
 from l3.engine.inputs import inputs_of, look_for
 from l3.engine.judging import verdict_on
@@ -76,6 +77,7 @@ def train(
         seed=seed,
         input_size=model.input_size,
         feature_width=dataset.index.feature_width,
+        pixels=(dataset if target is None else target).index.pixels,
         labels=labels.levels,
         built_with=model.built_with,
         segmenter=look.spec if look else None,
@@ -119,7 +121,9 @@ def adapt(
     task, method = checkpoint.manifest.task, catalog.adapt_method(checkpoint.manifest, method)
     catalog.check_source_given(task, method, source is not None)
     catalog.check_noise(task, noise)
-    dataset, source, check = Dataset.of(dataset), _opened(source), _opened(check)
+    dataset = Dataset.of(dataset, checkpoint.manifest.pixels.for_new_domain)
+    source = _opened(source, checkpoint.manifest.pixels)
+    check = _opened(check, dataset.index.pixels)
     catalog.check_input(checkpoint.manifest.feature_width, dataset.index.feature_width)
     checked = None if check is None else unseen_labels(checkpoint, check)
     dataset = catalog.as_target(task, dataset.without(check), checkpoint.manifest.source_digest)
@@ -163,6 +167,7 @@ def adapt(
     changes = {
         "format_version": FORMAT_VERSION,
         "method": method,
+        "pixels": dataset.index.pixels,
         "shift": shift,
         "verdict": verdict,
         "check": None,
@@ -187,8 +192,8 @@ def adapt(
     return adapted
 
 
-def _opened(data: Data | None) -> Dataset | None:
-    return None if data is None else Dataset.of(data)
+def _opened(data: Data | None, pixels: Pixels = OWN_PIXELS) -> Dataset | None:
+    return None if data is None else Dataset.of(data, pixels)
 
 
 def _contents(dataset: Dataset | None) -> tuple[str, str] | None:
@@ -196,5 +201,8 @@ def _contents(dataset: Dataset | None) -> tuple[str, str] | None:
     return (
         None
         if dataset is None
-        else (dataset.digest, sha256(np.sort(dataset.index.content).data).hexdigest())
+        else (
+            dataset.digest + dataset.cache_suffix,
+            sha256(np.sort(dataset.index.content).data).hexdigest(),
+        )
     )

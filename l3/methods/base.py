@@ -38,6 +38,8 @@ class Inputs:
     """The step of diffusion noise that `vqa` adds to appearance."""
     class_shares: Tensor | None = None
     """How common the user expects each class to be in a target."""
+    cache_suffix: str = ""
+    """Ends the name of a cache of features, where the same files can be read in several ways."""
 
     def __len__(self) -> int:
         return len(self.digests)

@@ -21,7 +21,8 @@ def cached_records(
     size: int,
 ) -> Iterator[bytearray]:
     """The first `size` bytes of each image's record. `key` names the network."""
-    cache = ContentCache(workspace.cache / "features" / key()) if workspace.cache else None
+    root = workspace.cache
+    cache = ContentCache(root / "features" / (key() + inputs.cache_suffix)) if root else None
     for start in range(0, len(inputs), CHUNK):
         digests = inputs.digests[start : start + CHUNK]
         absent = {

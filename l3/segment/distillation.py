@@ -63,7 +63,8 @@ def distil(teacher: Look, dataset: Dataset, workspace: Workspace) -> Look:
         weights = _teach(teacher, dataset, lesson, workspace)
         audit = _audit(weights, teacher, dataset, lesson.audited, len(lesson.taught), workspace)
     else:
-        folder = workspace.cache / "students" / f"{teacher.spec.key}-{RECIPE_VERSION}"
+        name = f"{teacher.spec.key}-{RECIPE_VERSION}{dataset.cache_suffix}"
+        folder = workspace.cache / "students" / name
         weights, audit = _remembered(folder, teacher, dataset, lesson, workspace)
 
     teacher.spec = teacher.spec.model_copy(update={"audit": audit})

@@ -34,6 +34,7 @@ class Look:
         self, spec: SegmenterSpec, workspace: Workspace, student: dict[str, Tensor] | None = None
     ) -> None:
         self.spec, self.student_weights, self._workspace = spec, student or {}, workspace
+        self._caches: dict[str, ContentCache] = {}
         self.computed = 0
         """How many images were segmented here, rather than found in the cache."""
 
@@ -46,16 +47,16 @@ class Look:
         def digest(row: int) -> str:
             return dataset.samples[row].digest
 
-        absent = [row for row in dataset.by_content(rows) if digest(row) not in self._cache]
-        if absent:
-            self._fill(dataset, absent)
+        cache = self._cache_for(dataset)
+        if absent := [row for row in dataset.by_content(rows) if digest(row) not in cache]:
+            self._fill(dataset, absent, cache)
         from_sam = None
         if self.spec.preset == "distilled":
-            foreign = [row for row in rows if self._cache[digest(row)] == FOREIGN]
+            foreign = [row for row in rows if cache[digest(row)] == FOREIGN]
             from_sam = self.teacher.extract(dataset, foreign)
 
         def masks_of(row: int) -> Masks:
-            record = self._cache[digest(row)]
+            record = cache[digest(row)]
             return from_sam(row) if from_sam and record == FOREIGN else Masks.from_bytes(record)
 
         return masks_of
@@ -76,11 +77,11 @@ class Look:
     def teacher(self) -> "Look":
         return Look(self.spec.teacher, self._workspace)
 
-    def _fill(self, dataset: Dataset, rows: list[int]) -> None:
+    def _fill(self, dataset: Dataset, rows: list[int], cache: ContentCache) -> None:
         stage = "Student's masks" if self.spec.preset == "distilled" else "SAM's masks"
         self._workspace.progress(stage, 0, len(rows))
         # Asked again at the last moment, since another worker may be on the same images.
-        absent = (row for row in rows if dataset.samples[row].digest not in self._cache)
+        absent = (row for row in rows if dataset.samples[row].digest not in cache)
         unsaved: dict[str, bytes] = {}
         saved_at = time.monotonic()
         try:
@@ -89,22 +90,23 @@ class Look:
                 unsaved[dataset.samples[row].digest] = record
                 self.computed += 1
                 if time.monotonic() - saved_at > SAVE_EVERY:
-                    self._cache.update(unsaved.items())
+                    cache.update(unsaved.items())
                     unsaved, saved_at = {}, time.monotonic()
                     self._workspace.pause_if_asked()
                 self._workspace.progress(stage, done, len(rows))
         finally:
-            self._cache.update(unsaved.items())
+            cache.update(unsaved.items())
 
     def _run(
         self, keys: Sequence[int] | Iterator[int], read: Callable[[int], Image.Image]
     ) -> Iterator[tuple[int, Masks | None]]:
         return segment_all(self._segmenter, keys, read, self._workspace.device)
 
-    @cached_property
-    def _cache(self) -> ContentCache:
-        root = self._workspace.cache
-        return ContentCache(root / "masks" / self.spec.key if root else None)
+    def _cache_for(self, dataset: Dataset) -> ContentCache:
+        root, name = self._workspace.cache, self.spec.key + dataset.cache_suffix
+        if name not in self._caches:
+            self._caches[name] = ContentCache(root / "masks" / name if root else None)
+        return self._caches[name]
 
     @cached_property
     def _segmenter(self) -> Segmenter:

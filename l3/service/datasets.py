@@ -4,6 +4,7 @@ import logging
 
 from sqlalchemy import select, update
 
+from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.service import deletion, jobs, lookup, uploads
 from l3.service.backend import Backend
 from l3.service.errors import Conflict, Unavailable
@@ -19,13 +20,14 @@ def add(
     project: str,
     name: str,
     mark: Mark,
+    options: ReadOptions = NO_OPTIONS,
     *,
     upload: str | None = None,
     folder: str | None = None,
     url: str | None = None,
 ) -> str:
     """From one of an upload, a folder that is read in place, and a bucket."""
-    spec = {} if url is None else {"url": url}
+    spec = {name: own for name, own in (("url", url), ("options", options.given)) if own}
     job = JobRow(id=new_id(), project_id=project, kind=INGEST, spec=spec, upload_id=upload, **mark)
     with backend.database.write() as session:
         jobs.check_room(backend, session, project, 1)

@@ -17,6 +17,7 @@ from l3.data.dataset import Dataset
 from l3.data.files import list_files
 from l3.data.index import Index
 from l3.data.layout import Layout
+from l3.data.options import ReadOptions
 from l3.data.scan import scan
 from l3.errors import InvalidDataset
 from l3.folders import write_whole
@@ -39,8 +40,8 @@ class Survey:
     """When any of them last changed. Unlike a file's modification time, this cannot be set."""
 
 
-def read_dataset(root: Path, progress: Progress) -> Dataset:
-    return Dataset(root, scan(Layout(root), progress))
+def read_dataset(root: Path, options: ReadOptions, progress: Progress) -> Dataset:
+    return Dataset(root, scan(Layout(root), progress, options))
 
 
 @contextmanager
@@ -90,7 +91,8 @@ def check_unchanged(files: DatasetFiles, reach: Reach, cache: Path, progress: Pr
         return
     try:
         with confined(files.root, reach, progress):
-            change = _change(files.without_images(), read_dataset(files.root, progress))
+            stored = files.without_images()
+            change = _change(stored, read_dataset(files.root, stored.index.options, progress))
     except InvalidDataset as error:
         change = str(error)
     if change:

@@ -55,6 +55,8 @@ class Plan:
         self._names: dict[str, str] = {}
         self._trained: dict[tuple[str, str | None, str | None, str, int], str] = {}
         self._extracted: dict[tuple[str, MaskSettings], list[str]] = {}
+        self._scored: set[tuple[str, str]] = set()
+        """Each source with the datasets, itself among them, whose labels can score its models."""
         self.datasets: dict[str, Dataset] = {}
         self.steps: list[Step] = []
         self._models: dict[str, tuple[str, str, Settings]] = {}
@@ -213,16 +215,17 @@ class Plan:
         with self._checking(direction.source) as source:
             for chosen in readers:
                 levels = catalog.training_labels(task, source, chosen).levels
-                if catalog.is_labelled(task, source):
+                if catalog.is_scored(task, source, levels, chosen):
                     _check_scorable(task, source, levels, chosen)
+                    self._scored.add((direction.source, direction.source))
             for chosen in settings:
                 catalog.class_shares(levels, chosen)
                 check_masks(chosen, source)
         with self._checking(direction.target) as given:
             catalog.check_input(source.index.feature_width, given.index.feature_width)
             target = catalog.as_target(task, given, source.images_digest)
-            for chosen in readers if catalog.is_labelled(task, target) else []:
-                catalog.scoring_labels(task, target, levels, chosen)
+            if all(catalog.is_scored(task, target, levels, chosen) for chosen in readers):
+                self._scored.add((direction.source, direction.target))
             methods = [catalog.find_method(task, variant.method) for variant in variants]
             if any(method.adapts or method.trains_with_target for method in methods):
                 catalog.adaptation_rows(task, target)
@@ -263,7 +266,8 @@ class Plan:
             masks = self._share_extraction(direction.source, settings)
             role = Role(title=f"{title}: train", name=variant.name)
             self._trained[key] = self._add(train, role, *masks)
-            if catalog.is_labelled(task, source):  # Pairs alone are enough to train on.
+            # Pairs alone are enough to train on.
+            if (direction.source, direction.source) in self._scored:
                 role = Role(title=f"{title}: score source", domain="source")
                 score(self._trained[key], direction.source, role)
         trained = final = self._trained[key]
@@ -272,7 +276,7 @@ class Plan:
             adapt = _adaptation(method, direction, seed, trained, noise=noise)
             masks = [] if direction.check else self._share_extraction(direction.target, settings)
             final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
-        if catalog.is_labelled(task, target):
+        if (direction.source, direction.target) in self._scored:
             condition = {"noise": noise} if noise else None
             role = Role(title=f"{title}: score target", domain="target", condition=condition)
             score(final, direction.target, role)
@@ -297,7 +301,9 @@ class Plan:
     ) -> None:
         """Where the headline's checkpoint has seen the whole target: one that has not."""
         method, target = catalog.find_method(task, variant.method), self.datasets[direction.target]
-        if not (method.adapts or method.trains_with_target) or not _can_hold_out(task, target):
+        sees_target = method.adapts or method.trains_with_target
+        is_scored = (direction.source, direction.target) in self._scored
+        if not (sees_target and is_scored and _can_hold_out(task, target)):
             return
         title = f"{variant.name}, seed {seed}, held-out"
         if method.trains_with_target:
@@ -392,7 +398,7 @@ def _adaptation(
 
 
 def _can_hold_out(task: str, target: Dataset) -> bool:
-    if not (catalog.adapts_on_all(task, target) and catalog.is_labelled(task, target)):
+    if not catalog.adapts_on_all(task, target):
         return False
     labelled = catalog.find_task(task).read_labels(target, training=False).rows
     kept = target.by_content(range(len(target)), held_out=False)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from l3.data.files import list_files
+from l3.data.options import ReadOptions
 from l3.errors import InvalidSettings
 from l3.manifest import Manifest
 from l3.service.errors import Forbidden
@@ -98,6 +99,11 @@ class Reach:
     def model_path(self, what: str, given: str) -> Path:
         self.check_model_files(path := self.path(what, given))
         return path
+
+    def tables(self, options: ReadOptions) -> ReadOptions:
+        """Checked. A label table outside its dataset is a path on the server like any other."""
+        labels = [str(self.path("labels", n)) if n.startswith("/") else n for n in options.labels]
+        return options.model_copy(update={"labels": labels})
 
     def bucket(self, url: str) -> str:
         """The URL of an object or a prefix."""

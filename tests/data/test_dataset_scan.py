@@ -85,7 +85,7 @@ def test_each_folder_may_have_its_own_table(write):
     ("table", "message"),
     [
         ("", "metadata.csv is empty"),
-        ("image,label\nx/a.png,1", "no file_name column. Its columns are: image, label"),
+        ("image,label\nz.png,1", "names the images. Its columns are: image, label"),
         ("file_name,label\n\nz.png,1", "line 3 names 'z.png', which is not an image"),
         ("file_name,label\n,1", "line 2 has no file name"),
         ("file_name,label\na.png,1", "may be 'x/a.png' or 'y/a.png'"),

@@ -33,7 +33,7 @@ def for_training(dataset):
 @pytest.mark.parametrize(
     ("header", "values", "message"),
     [
-        ("kind", ["a", "b"], "`label` column.*columns are: kind"),
+        ("owner", ["a", "b"], "`label` column.*columns are: owner"),
         ("label", ["", ""], "has no labels"),
         ("label", ["a", "a"], r"at least 2 classes.*\['a'\]"),
         ("label", ["0,5", "2"], "continuous values such as 0.5"),

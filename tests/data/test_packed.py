@@ -161,7 +161,7 @@ def test_an_array_for_each_image_and_columns_of_numbers(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"images": PIXELS / 127.5 - 1}, "images.npy has values from -1 to 1"),
+        ({"images": PIXELS / 127.5 - 1}, "images.npy has negative colours.*--pixel-range"),
         ({"images": PIXELS[:3, ..., 0]}, "three grey images, or one"),
         ({"images": PIXELS, "labels": CODES[:11]}, "11 labels, and images 12"),
         ({"images": PIXELS, "labels": np.array([{}] * 12)}, "labels.npy.*Python objects"),

@@ -42,9 +42,9 @@ def test_labels_are_read_from_names(write, name, labels, edges):
 
 def test_a_scene_in_both_folders_stays_on_one_side(write):
     names = [f"{folder}/a_{n}_3_40_7.png" for folder in ("test", "train") for n in range(40)]
-    test, train = Dataset.scan(write(*names)).index.held_out.reshape(2, -1)
-    assert test.any()
-    assert (test == train).all()
+    held_out = Dataset.scan(write(*names[30:])).index.held_out
+    assert held_out[:10].all()
+    assert sorted(held_out[10:]) == [False] * 30 + [True] * 10
 
 
 def test_a_split_of_ones_own_keeps_the_labels_in_names(write):

@@ -174,7 +174,7 @@ def test_faults_are_named(scanned, files, cause):
 
 def test_questions_without_answers_leave_a_dataset_unlabelled(scanned):
     dataset = scanned({"metadata.csv": "file_name,id,question\n000.png,1,Why?\n000.png,1,How?"})
-    assert not catalog.is_labelled("vqa", dataset)
+    assert not catalog.is_scored("vqa", dataset, {"answer": ["yes"]})
     with pytest.raises(InvalidDataset, match="`question` and `answer`"):
         catalog.training_labels("vqa", dataset)
 

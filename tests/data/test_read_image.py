@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from l3.data.images import checked_size, find_images, read_image
+from l3.data.images import examine, find_images, read_image
 from l3.errors import InvalidImage
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8))
@@ -44,7 +44,7 @@ def flat(mode, value):
 def test_every_mode_becomes_the_rgb_that_a_viewer_shows(data, colour):
     image = read_image(data, "a")
     assert (image.mode, image.getpixel((0, 0))) == ("RGB", colour)
-    assert image.size == checked_size(data, "a") == (4, 3)
+    assert image.size == examine(data, "a").size == (4, 3)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -54,7 +54,7 @@ def test_exif_orientation_is_applied_once(kind, orientation):
     exif[0x0112] = orientation
     data = saved(NOISE, kind, exif=exif)
     image = read_image(data, "a")
-    assert image.size == checked_size(data, "a") == ((40, 60) if orientation > 4 else (60, 40))
+    assert image.size == examine(data, "a").size == ((40, 60) if orientation > 4 else (60, 40))
     assert image.tobytes() == ImageOps.exif_transpose(Image.open(io.BytesIO(data))).tobytes()
 
 
@@ -74,7 +74,7 @@ def test_broken_exif_does_not_spoil_sound_pixels():
     ids=["empty", "html", "postscript", "cut png", "cut jpeg"],
 )
 def test_an_unreadable_file_is_named(data, problem):
-    for read in (read_image, checked_size):
+    for read in (read_image, examine):
         with pytest.raises(InvalidImage, match=f"cats/1 {problem}"):
             read(data, "cats/1")
 

@@ -21,7 +21,7 @@ def predict_files(
     predictor: Predictor, files: Iterable[tuple[str, bytes]], explain: bool, **options: Any
 ) -> Iterator[dict[str, Any]]:
     """A prediction with its `file_name` for each (name, content)."""
-    for names, images in _batches(files, predictor.takes_features):
+    for names, images in _batches(files, predictor):
         pictures = [image for image in images if not isinstance(image, Regions)]
         rows = (
             predictor.explain(pictures, **options)
@@ -38,13 +38,16 @@ def decoded(predictor: Predictor, latents: list[float]) -> dict[str, Any]:
 
 
 def _batches(
-    files: Iterable[tuple[str, bytes]], features: bool
+    files: Iterable[tuple[str, bytes]], predictor: Predictor
 ) -> Iterator[tuple[list[str], list[Image.Image | Regions]]]:
     names: list[str] = []
     images: list[Image.Image | Regions] = []
     for name, content in files:
         names.append(name)
-        images.append(read_regions(content, name) if features else read_image(content, name))
+        if predictor.takes_features:
+            images.append(read_regions(content, name))
+        else:
+            images.append(read_image(content, name, predictor.pixels))
         pixels = sum(width * height for width, height in (image.size for image in images))
         if len(images) == _BATCH_IMAGES or pixels >= _BATCH_PIXELS:
             yield names, images

@@ -1,10 +1,11 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field
 
+from l3.data.options import ReadOptions
 from l3.data.report import overlap
 from l3.outcomes import Overlap
 from l3.service import datasets, lookup
@@ -22,26 +23,51 @@ from l3_api.schema import A_FILE, RAW_BODY
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 _NAME = Field(min_length=1, max_length=200, pattern=PRINTABLE)
+_Repeated = Annotated[list[str] | None, Query()]
 
 
-class Folder(Spec):
+class Folder(Spec, ReadOptions):
     path: str = Field(description="A path on the server, or s3://BUCKET/PREFIX.")
     name: Annotated[str, _NAME] = "dataset"
+
+
+def _read_options(
+    labels: _Repeated = None,
+    label_column: _Repeated = None,
+    image_column: str | None = None,
+    header: _Repeated = None,
+    class_level: int | None = None,
+    skip_bad: bool = False,
+    pixel_range: _Repeated = None,
+    pages: _Repeated = None,
+) -> ReadOptions:
+    """The last three lists may also be written with commas, as on the command line."""
+    lists = {"header": header, "pixel_range": pixel_range, "pages": pages}
+    return ReadOptions.parse(
+        labels=labels,
+        label_column=label_column,
+        image_column=image_column,
+        class_level=class_level,
+        skip_bad=skip_bad,
+        **{name: ",".join(values) for name, values in lists.items() if values},
+    )
 
 
 @router.post("", status_code=202, openapi_extra=RAW_BODY)
 async def upload_dataset(
     request: Request,
     once: OnlyOnce,
+    options: Annotated[ReadOptions, Depends(_read_options)],
     name: Annotated[str, Query(min_length=1, max_length=200, pattern=PRINTABLE)] = "dataset",
     upload: Annotated[Filter, Query(description="A complete upload, in place of a body.")] = None,
 ) -> DatasetView:
     """The body is a zip, tar, Parquet or NumPy file. It is checked in the background."""
+    options = Reach.of(once.backend.settings, once.project).tables(options)
 
     def add(upload: str, mark: Mark) -> str:
-        return datasets.add(once.backend, once.project, name, mark, upload=upload)
+        return datasets.add(once.backend, once.project, name, mark, options, upload=upload)
 
-    id = await job_from_body(request, once, upload, ("dataset", name), add)
+    id = await job_from_body(request, once, upload, ("dataset", name, *options.given.items()), add)
     return await run_in_threadpool(_added, request, once, id)
 
 
@@ -50,13 +76,14 @@ def add_folder(folder: Folder, request: Request, once: OnlyOnce) -> DatasetView:
     """A folder under `L3_ALLOWED_FOLDER` is read in place, and never changed or deleted. A prefix
     or an archive under `L3_ALLOWED_BUCKETS` is copied."""
     reach = Reach.of(once.backend.settings, once.project)
+    options = reach.tables(folder)
     if folder.path.startswith("s3://"):
         place = {"url": reach.bucket(folder.path)}
     else:
         place = {"folder": str(reach.path("The folder", folder.path))}
 
     def add(mark: Mark) -> str:
-        return datasets.add(once.backend, once.project, folder.name, mark, **place)
+        return datasets.add(once.backend, once.project, folder.name, mark, options, **place)
 
     return _added(request, once, once.run(folder, add))
 

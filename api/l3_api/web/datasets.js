@@ -56,7 +56,7 @@ export async function datasets() {
       (transfer) => add(dropped(transfer)),
       el("h2", {}, "Drop a dataset here"),
       note(
-        "A folder of images, a zip or tar, Parquet, or NumPy arrays. Label the source with class folders or a metadata.csv. The target needs no labels.",
+        "A folder of images, a zip or tar, Parquet, or NumPy arrays. Label the source with class folders or a table that names the images. The target needs no labels.",
       ),
       el(
         "div",
@@ -129,6 +129,7 @@ function described({ id, report, columns, samples }) {
       report.other_sizes > 0 && `, and ${count(report.other_sizes)} more`,
       `. Labels: ${columns.join(", ") || "none"}.`,
     ),
+    understood(report.reading),
     report.copies.map((names) => note(`The same file: ${names.join(", ")}`)),
     el("div", { class: "tiles" }, report.examples.map(thumbnail)),
     classes.length > 0 && [
@@ -136,6 +137,16 @@ function described({ id, report, columns, samples }) {
       bars(classes, Math.max(...classes.map(([, images]) => images))),
     ],
     report.examples.length > 0 && [el("h3", {}, "Masks"), masks(id)],
+  ];
+}
+
+function understood({ classes_from, split, notes, passed_over, skipped, fault }) {
+  return [
+    fault && el("p", { class: "problem" }, `Its labels need settling. ${fault}`),
+    classes_from && note(`The classes are from ${classes_from}.`),
+    [...split, ...notes].map((line) => note(line)),
+    passed_over.map(({ what, why }) => note(`Passed over ${what}: ${why}.`)),
+    skipped.map((line) => note(`Skipped: ${line}`)),
   ];
 }
 

@@ -1,0 +1,84 @@
+"""The classes in a column of a table: which cells are none, and which cannot be one."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from l3.data.columns import FEW_LEVELS, mostly_numbers
+from l3.data.folder_classes import means_no_label
+from l3.data.tables import as_number, is_missing
+from l3.errors import InvalidDataset
+
+
+def class_names(levels: list[str]) -> dict[str, str]:
+    """The class that each of a column's values stands for, or `""` if it marks the lack of one."""
+    # Among names, NA could be a class.
+    absent = is_missing if mostly_numbers(levels) else "#N/A".__eq__
+    names = {
+        level: ""
+        if absent(level) or means_no_label(level)
+        else re.sub(r"^(-?\d+)\.0+$", r"\1", level)
+        for level in levels
+    }
+    # -1 is a class only beside 1 alone, or beside other negative numbers.
+    others = set(names.values()) - {"", "-1"}
+    if others != {"1"} and not any((as_number(name) or 0) < 0 for name in others):
+        return {level: "" if name == "-1" else name for level, name in names.items()}
+    return names
+
+
+def continuous_value(levels: list[str], images: int, *, is_chosen: bool) -> float | None:
+    """A fraction that shows a column to hold measurements.
+
+    A column that the user has chosen may have a few grades that repeat, such as 0, 0.5 and 1.
+    """
+    numbers = [as_number(level) for level in levels if not is_missing(level)]
+    if None in numbers or (is_chosen and len(levels) <= min(FEW_LEVELS, images // 2)):
+        return None
+    return next((number for number in numbers if number and not number.is_integer()), None)
+
+
+def refuse_other_than_classes(column: str, levels: list[str]) -> None:
+    if several := _with_several_classes(levels):
+        raise InvalidDataset(
+            f"The `{column}` column holds {several!r}. classify needs one class for each image. "
+            "If that is one class, join its words with `_`."
+        )
+    refuse_two_spellings(column, levels)
+
+
+def refuse_measurements(column: str, levels: list[str], images: int) -> None:
+    are_numbers = all(as_number(level) is not None for level in levels)
+    if len(levels) > max(FEW_LEVELS, images // 2) and are_numbers:
+        raise InvalidDataset(
+            f"The `{column}` column holds {len(levels):,} different numbers for {images:,} images, "
+            "which are measurements more than classes. Use the task `regress`, or name the classes."
+        )
+
+
+def refuse_two_spellings(column: str, levels: list[str]) -> None:
+    """`Cat` beside `cat` is a slip more often than a class. Single letters are let through."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        folded = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+        if len(level) > 1 and seen.setdefault(folded, level) != level:
+            raise InvalidDataset(
+                f"The column {column!r} has both {seen[folded]!r} and {level!r}. Use one "
+                "spelling, or names that differ more."
+            )
+
+
+def _with_several_classes(levels: list[str]) -> str | None:
+    """A cell such as `[a, b]`, `rust|scab`, or `rust scab` beside `rust` and `scab`."""
+    known = set(levels)
+    tags = {level: set(re.split(r"\s*[|;]\s*", level)) - {""} for level in levels}
+    uses = Counter(tag for own in tags.values() for tag in own)
+    for level in levels:
+        if level[0] + level[-1] in ("[]", "{}"):
+            return level
+        if len(tags[level]) > 1 and any(uses[tag] > 1 for tag in tags[level]):
+            return level
+        for mark in (r"\s*[,+]\s*", r"\s+"):
+            if len(parts := re.split(mark, level)) > 1 and known.issuperset(parts):
+                return level
+    return None

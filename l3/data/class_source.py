@@ -1,0 +1,145 @@
+"""Chooses where a dataset's classes are: in its folders, in a column, or in one-hot columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from l3.data.columns import FEW_LEVELS, LABEL, is_class_header, mostly_numbers, why_unused
+from l3.data.folder_classes import Folders, are_serial, few, same_grouping
+from l3.data.tables import as_number, is_missing
+from l3.errors import InvalidDataset
+
+_FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+_SIZES = ("width", "height")
+
+
+class Column(NamedTuple):
+    cells: list[str]
+    """A cell for each image of the dataset."""
+    header: str
+    tables: list[str]
+    is_of_metadata: bool
+
+
+class Classes(NamedTuple):
+    origin: str
+    """Where they are, in words."""
+    cells: list[str]
+    column: str | None = None
+    """None for folders and for one-hot columns."""
+    by_folders: bool = False
+    is_named: bool = True
+    """Whether the table or the user calls them classes, and they were not only inferred."""
+
+
+def in_folders(folders: Folders) -> Classes | None:
+    cells = folders.classes()
+    return Classes("the folders", cells, by_folders=True, is_named=False) if any(cells) else None
+
+
+def choose_classes(
+    columns: Mapping[str, Column], folders: Folders | None, *, are_chosen: bool
+) -> Classes | None:
+    """The only plausible reading. `InvalidDataset` names the readings if there are several.
+
+    `folders` is None where the user has said that the labels are in a table.
+    """
+    if LABEL in columns and columns[LABEL].is_of_metadata:
+        return _of_column(LABEL, columns)
+    readings = _in_columns(columns, are_chosen)
+    if folders is None:
+        return _only(readings)
+    try:
+        own = in_folders(folders)
+    except InvalidDataset:
+        if not any(reading.is_named for reading in readings):
+            raise
+        own = None
+    if own is None or not readings:
+        return own or _only(readings)
+    if any(same_grouping(own.cells, r.cells) and _varies(r.cells, own) for r in readings):
+        return _only(readings) if are_serial(set(own.cells)) else own
+    beside = {name for r in readings for name, cell in zip(own.cells, r.cells, strict=True) if cell}
+    if len(beside - {""}) < 2 or are_serial(beside):
+        return _only(readings)
+    if readings[0].is_named:
+        # A table that has the folders' own names, and disagrees with them, may be out of date.
+        return _only([*readings, own] if beside & set(readings[0].cells) - {""} else readings)
+    # Beside class folders, several columns of numbers are for other tasks.
+    rivals = [r for r in readings if len(columns) == 1 or not mostly_numbers(set(r.cells))]
+    return _only([*rivals, own])
+
+
+def _in_columns(columns: Mapping[str, Column], are_chosen: bool) -> list[Classes]:
+    if are_chosen and len(columns) == 1:
+        return [_of_column(next(iter(columns)), columns)]
+    if LABEL in columns:
+        return [_of_column(LABEL, columns)]
+    names = list(filter(is_class_header, columns))
+    if not names and (one_hot := _one_hot(columns)):
+        return [one_hot]
+    names = names or [name for name in columns if _may_be_classes(name, columns[name].cells)]
+    # Of a class's number and its name, the name is the better.
+    names.sort(key=lambda name: mostly_numbers(set(columns[name].cells)))
+    readings: list[Classes] = []
+    for reading in (_of_column(name, columns) for name in names):
+        if not any(same_grouping(reading.cells, other.cells) for other in readings):
+            readings.append(reading._replace(is_named=is_class_header(str(reading.column))))
+    return readings
+
+
+def _of_column(name: str, columns: Mapping[str, Column]) -> Classes:
+    return Classes(f"the column {name} of {few(columns[name].tables)}", columns[name].cells, name)
+
+
+def _may_be_classes(name: str, cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if not is_missing(cell)]
+    levels = set(filled)
+    if (
+        not 2 <= len(levels) < len(filled)
+        or name in _SIZES
+        or why_unused(name, levels, len(filled))
+    ):
+        return False
+    if not mostly_numbers(levels):
+        return True
+    are_whole = all((as_number(level) or 0.0).is_integer() for level in levels)
+    return len(levels) <= len(filled) // 2 and (are_whole or len(levels) <= FEW_LEVELS)
+
+
+def _one_hot(columns: Mapping[str, Column]) -> Classes | None:
+    flags = [
+        c for c in columns.values() if {cell.lower() for cell in set(c.cells)} <= _FLAGS.keys()
+    ]
+    if len(flags) < 2:
+        return None
+    rows = zip(*(column.cells for column in flags), strict=True)
+    marked = [
+        [c.header for c, cell in zip(flags, row, strict=True) if _FLAGS[cell.lower()]]
+        if any(row)
+        else None
+        for row in rows
+    ]
+    given = [names for names in marked if names is not None]
+    if any(len(names) > 1 for names in given) or 2 * sum(map(len, given)) <= len(given):
+        return None
+    if len({names[0] for names in given if names}) < 2:
+        return None
+    origin = f"the one-hot columns of {few(table for c in flags for table in c.tables)}"
+    return Classes(origin, [names[0].strip() if names else "" for names in marked])
+
+
+def _varies(cells: Sequence[str], folders: Classes) -> bool:
+    return len({cell for cell, own in zip(cells, folders.cells, strict=True) if cell and own}) > 1
+
+
+def _only(readings: list[Classes]) -> Classes | None:
+    if len(readings) < 2:
+        return readings[0] if readings else None
+    options = (
+        f"{reading.origin} ({few(reading.cells, 3)}), with "
+        + ("--labels folders" if reading.by_folders else f"--label-column {reading.column}")
+        for reading in readings[:10]
+    )
+    raise InvalidDataset(
+        f"An image has one class, and its classes may be {'; or '.join(options)}. Say which."
+    )

@@ -1,0 +1,60 @@
+"""What a table's column holds: classes, numbers, factors, or nothing that a task needs."""
+
+import re
+from collections.abc import Collection
+
+from l3.data.folder_classes import words_of
+from l3.data.tables import as_number, is_missing
+
+LABEL = "label"
+GROUP = "group"
+ID_COLUMNS = frozenset({"id", "image_id", "index", "unnamed:_0"})
+SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase")
+FEW_LEVELS = 20
+_CLASS_HEADER = re.compile(
+    r"(labels?|class(es)?|category|categories|target|choice|ground_truth)(_?(id|idx|index|name))?"
+)
+_PEOPLE = frozenset(
+    {"author", "annotator", "creator", "customer", "labeler", "labeller", "operator", "owner"}
+    | {"patient", "photographer", "reviewer", "uploader", "user", "username", "contact", "client"}
+)
+_RECORDS = frozenset(
+    {"email", "mail", "phone", "address", "url", "license", "licence", "copyright", "by", "at"}
+    | {"comment", "comments", "note", "notes", "date", "datetime", "timestamp", "fold", "kfold"}
+)
+_RECORD_VALUE = re.compile(
+    r"[^@\s]@[^@\s]+\.\w|://|^(19|20)\d\d[-:/]\d\d[-:/]\d\d|^([A-Z]:\\|/\w+/)"
+)
+
+
+def is_class_header(name: str) -> bool:
+    return bool(_CLASS_HEADER.fullmatch(name))
+
+
+def why_unused(name: str, levels: Collection[str], rows: int) -> str | None:
+    """Why no task learns a column unless it is asked to, or None for one that describes images.
+
+    A checkpoint names the values of the columns that it learns, so these are kept out of it.
+    """
+    words = words_of(name)
+    about = words[:-1] if words[-1:] in (["id"], ["name"], ["number"]) else words
+    if name in ID_COLUMNS:
+        return "it holds ids"
+    if name in SPLIT_COLUMNS and not mostly_numbers(levels):
+        return "it names a split"
+    if about and (about[-1] in _PEOPLE or about[-1] in _RECORDS):
+        return "its name says that it is a record about the file"
+    if any(map(_RECORD_VALUE.search, levels)):
+        return "it holds addresses, links, paths or dates"
+    return "it is free text" if is_free_text(levels, rows) else None
+
+
+def is_free_text(levels: Collection[str], rows: int) -> bool:
+    """Whether a column's values are words that hardly repeat."""
+    return len(levels) > max(FEW_LEVELS, rows // 2) and not mostly_numbers(levels)
+
+
+def mostly_numbers(levels: Collection[str]) -> bool:
+    """Whether any word among a column's values would be a slip, and not a level."""
+    given = [level for level in levels if not is_missing(level)]
+    return 2 * sum(as_number(level) is not None for level in given) > len(given)

@@ -1,0 +1,98 @@
+"""Images with more than 8 bits: which of their values are black and white, and the 8-bit image."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from l3.data.options import PER_FILE, PixelRange
+
+Values = NDArray[Any]
+"""An image of (height, width) or (height, width, channels) numbers of any type."""
+
+_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+"""Floats, and sensors of 8, 10, 12, 14 and 16 bits."""
+_OVERSHOOT = 1.15
+"""A resize can take values a little past white."""
+_LEAST_USED = 0.25
+"""Data that spans less than this of a sensor's range, as thermal frames do, is stretched."""
+_SMALLEST_SIDE = 16
+
+
+class Extent(NamedTuple):
+    """The least and greatest values of an image, without its faulty pixels and its padding."""
+
+    low: float
+    high: float
+
+
+def extent_of(values: Values) -> Extent | None:
+    """None for an image that has no value at all."""
+    lows = highs = values
+    if min(values.shape[:2]) >= _SMALLEST_SIDE:
+        # A value counts if a block of four pixels reaches it, which a hot or dead one does not.
+        lows, highs = (
+            pick(pick(values[1:, 1:], values[:-1, 1:]), pick(values[1:, :-1], values[:-1, :-1]))
+            for pick in (np.maximum, np.minimum)
+        )
+    if values.dtype.kind == "f":
+        lows, highs = lows[np.isfinite(lows)], highs[np.isfinite(highs)]
+    if not (lows.size and highs.size):
+        return None
+    low, high = float(lows.min()), float(highs.max())
+    # A few zeros are padding or missing data. Where most pixels are zero, they are the ground.
+    if low == 0 and 2 * np.count_nonzero(values) > values.size:
+        low = float(lows[lows != 0].min())
+    return Extent(min(low, high), max(low, high))
+
+
+def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
+    """Black and white for a whole dataset: its sensor's if the data fills that, else its own."""
+    ends = np.array([extent for extent in extents if extent], np.float64).reshape(-1, 2)
+    if not len(ends):
+        return None
+    low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
+    white = max(high, next((white for white in _WHITES if high <= white * _OVERSHOOT), high))
+    if low == high:
+        return min(low, 0.0), float(white)
+    if low >= -high / 10 and high - low >= _LEAST_USED * white:
+        return 0.0, float(white)
+    # The margin keeps the darkest values apart from padding.
+    return low - (high - low) / 16, high
+
+
+def as_bytes(values: Values, pixel_range: PixelRange) -> NDArray[np.uint8]:
+    """The values from 0 to 255. With no range, they get the one that they would have alone."""
+    if values.dtype in (np.uint8, np.bool_):
+        return values if values.dtype == np.uint8 else values * np.uint8(255)
+    if pixel_range == PER_FILE:
+        black, white = 0.0, per_file_white(values)
+    else:
+        black, white = pixel_range or range_of([extent_of(values)]) or (0.0, 1.0)
+    scaled = (values.astype(np.float32) - np.float32(black)) * (255 / (white - black))
+    return np.nan_to_num(scaled, posinf=0, neginf=0).clip(0, 255).round().astype(np.uint8)
+
+
+def per_file_white(values: Values) -> float:
+    """White as checkpoints of format 1 have it: by the file's type, or its brightest value."""
+    if values.dtype.kind == "u" and values.dtype.itemsize == 2:
+        return 65535
+    finite = np.nan_to_num(values, posinf=0, neginf=0)
+    low, high = float(finite.min()), float(finite.max())
+    if low < -high / 10:
+        raise ValueError(f"its values run from {low:g} to {high:g}, so black is not known")
+    return usual_white(high)
+
+
+def usual_white(brightest: float) -> float:
+    """Whichever of 1, 255 and 65,535 first holds the brightest value, or nearly."""
+    return max(brightest, 1 if brightest < 2 else 255 if brightest < 300 else 65535)
+
+
+def misfit(own: PixelRange, imposed: PixelRange) -> bool:
+    """Whether reading images of one range by another would lose most of what they show."""
+    if not (isinstance(own, tuple) and isinstance(imposed, tuple)):
+        return False
+    shared = min(own[1], imposed[1]) - max(own[0], imposed[0])
+    return shared < (own[1] - own[0]) / 2 or shared < (imposed[1] - imposed[0]) / 3

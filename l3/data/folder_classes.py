@@ -1,0 +1,193 @@
+"""What the folders above an image mean: its class, its side of a split, or nothing."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from l3.errors import InvalidDataset
+
+TRAIN, VAL, TEST = "train", "val", "test"
+_SIDES = {
+    **dict.fromkeys(["train", "training", "trainset", "trainval"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "valset", "validate", "eval", "dev"], VAL),
+    **dict.fromkeys(["test", "testing", "testset", "holdout", "heldout"], TEST),
+}
+_PLAIN_WORDS = frozenset({"images", "image", "imgs", "img", "data", "dataset", "set", "files", "v"})
+_NO_LABEL = re.compile(r"_?(no[ _-]?labels?|unlabell?ed|untagged|unannotated)", re.IGNORECASE)
+_SERIAL = re.compile(
+    r"(?<![a-z])(batch|part|chunk|shard|clip|video|vid|seq|sequence|take|session|run|images?|imgs?"
+    r"|frames?|day|fold|patient|subject|cam|camera)[ _-]*\d|(?<!\d)(19|20)\d\d[-_.]?[01]\d[-_.]?"
+    r"[0-3]\d",
+    re.IGNORECASE,
+)
+
+
+def words_of(name: str) -> list[str]:
+    """`trainLabels_v2` has the words train, labels and v."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def side_in(name: str) -> str:
+    """The side of a split that one of a name's words stands for, or `""`."""
+    sides = {_SIDES[word] for word in words_of(name) if word in _SIDES}
+    return sides.pop() if len(sides) == 1 else ""
+
+
+def side_named(name: str) -> str:
+    """The side that a name such as `test` or `train_images` stands for, unlike `test_tube`."""
+    return side_in(name) if _PLAIN_WORDS.issuperset(_rest(name)) else ""
+
+
+def means_no_label(name: str) -> bool:
+    """Whether a folder or a cell is named as labelling tools name the unlabelled images."""
+    return bool(_NO_LABEL.fullmatch(name))
+
+
+def are_serial(names: Iterable[str]) -> bool:
+    """Whether folders are named as batches, clips or days, which say nothing of a class."""
+    return all(_SERIAL.search(name) for name in names if name)
+
+
+def same_grouping(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether two labellings differ only in their names, on the images that both label."""
+    pairs = {pair for pair in zip(first, second, strict=True) if all(pair)}
+    return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
+
+
+def few(names: Iterable[str], most: int = 4) -> str:
+    """The first of some distinct names, for a message."""
+    distinct = sorted(set(names) - {""})
+    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more
+
+
+@dataclass(frozen=True)
+class _Place:
+    side: str = ""
+    names: tuple[str, ...] = ()
+    """The folders that could be classes, outermost first."""
+
+
+class Folders:
+    """The tree of folders above a dataset's images."""
+
+    def __init__(self, images: Sequence[str], class_level: int | None = None) -> None:
+        self._parents = [posixpath.dirname(name) for name in images]
+        self._class_level = class_level
+        self._children: dict[str, set[str]] = defaultdict(set)
+        for folder in set(self._parents):
+            while folder:
+                folder, name = posixpath.split(folder)
+                self._children[folder].add(name)
+
+    @cached_property
+    def sides(self) -> list[str]:
+        """Each image's side, if it lies under a folder such as `train` or `test`."""
+        return [self._places[folder].side for folder in self._parents]
+
+    def classes(self) -> list[str]:
+        """Each image's class, or `""`. `InvalidDataset` if two levels of folders could be them."""
+        paths = [self._places[folder].names for folder in self._parents]
+        levels = [
+            [path[level] if level < len(path) else "" for path in paths]
+            for level in range(max(map(len, paths), default=0))
+        ]
+        if self._class_level and self._class_level > len(levels) > 1:
+            raise InvalidDataset(
+                f"--class-level is {self._class_level}, and the images lie under {len(levels)} "
+                "levels of folders that could be classes."
+            )
+        if not levels:
+            return [""] * len(paths)
+        is_given = self._class_level and len(levels) > 1
+        chosen = levels[(self._class_level or 1) - 1] if is_given else _only_level(levels)
+        unlabelled = set(filter(means_no_label, set(chosen)))
+        return ["" if name in unlabelled else name for name in chosen]
+
+    @cached_property
+    def _places(self) -> dict[str, _Place]:
+        # The folders that hold all the others say nothing, even with a cover picture in them.
+        leaves = [folder for folder in set(self._parents) if folder not in self._children]
+        wrapper = posixpath.commonpath(leaves)
+        places = dict.fromkeys(self._parents, _Place())
+        pending = [(wrapper, _Place())]
+        while pending:
+            folder, place = pending.pop()
+            places[folder] = place
+            for name, (side, is_class) in self._roles(folder, place).items():
+                names = (*place.names, name.strip()) if is_class else place.names
+                pending.append((posixpath.join(folder, name), _Place(side or place.side, names)))
+        return places
+
+    def _roles(self, folder: str, above: _Place) -> dict[str, tuple[str, bool]]:
+        """For each folder in this one, its side and whether it could be a class."""
+        names = self._children.get(folder, set())
+        inner = {name: self._children.get(posixpath.join(folder, name), set()) for name in names}
+        # `seg_train` is a split beside `seg_test`, and `train_station` is none beside `test_tube`.
+        alike: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        for name in filter(side_in, names):
+            alike[_rest(name)].add(side_in(name))
+        sides = {n: side_in(n) if len(alike[_rest(n)]) > 1 else side_named(n) for n in names}
+        plain = {n for n in names if n.lower() in _PLAIN_WORDS or n == posixpath.basename(folder)}
+        others = {name for name in names if not (sides[name] or name in plain)}
+        has_split = len(set(sides.values()) - {""}) > 1
+        inside = {name for split in names - others for name in inner[split]}
+
+        def role(name: str) -> tuple[str, bool]:
+            if name in others:
+                # Beside `train` and `test`, `extra` is a third part, unless they have it too.
+                return "", not (has_split and len(others) <= 2) or name in inside
+            if above.side and (others or self._is_class_elsewhere(folder, name)):
+                return "", True  # The class `train` in the folder `val`.
+            if has_split or not others or (inner[name] and inner[name] & others):
+                return sides[name], False
+            if inner[name] and not any(inner[other] for other in others):
+                return sides[name], False
+            # `train` is a class beside `truck`, and so is `test` beside `control` alone.
+            if sides[name] in (VAL, TEST) and len(others) > 1 and not self._class_level:
+                return sides[name], False
+            return "", True
+
+        return {name: role(name) for name in names}
+
+    def _is_class_elsewhere(self, folder: str, name: str) -> bool:
+        parent, own = posixpath.split(folder)
+        if name == own:
+            return False  # An archive has been unpacked into a folder of its own name.
+        beside = (self._children.get(posixpath.join(parent, n), ()) for n in self._children[parent])
+        return any(
+            name in names and not all(side_named(n) or n.lower() in _PLAIN_WORDS for n in names)
+            for names in beside
+        )
+
+
+def _rest(name: str) -> tuple[str, ...]:
+    return tuple(word for word in words_of(name) if word not in _SIDES)
+
+
+def _only_level(levels: list[list[str]]) -> list[str]:
+    """The level that holds the classes, where the others hold clips, days or nothing new."""
+    labelled = sum(map(bool, levels[0]))
+    found: dict[int, list[str]] = {}
+    for number, names in enumerate(levels):
+        distinct = set(names) - {""}
+        if len(distinct) < 2 or 2 * sum(map(bool, names)) <= labelled or are_serial(distinct):
+            continue
+        if any(same_grouping(names, outer) for outer in found.values()):
+            continue
+        # Numbered folders that each lie in one class are its clips or its patients.
+        is_numbered = all(re.search(r"\d", name) for name in distinct)
+        nested = {pair for pair in zip(levels[number - 1], names, strict=True) if pair[1]}
+        if not (found and is_numbered and len(nested) == len(distinct)):
+            found[number + 1] = names
+    if len(found) > 1:
+        readings = " or ".join(
+            f"{few(names)} (--class-level {level})" for level, names in found.items()
+        )
+        raise InvalidDataset(
+            f"Its folders are nested, so the classes may be {readings}. Say which."
+        )
+    return next(iter(found.values()), levels[0])
