@@ -121,7 +121,8 @@ class Shot:
         """The mean of each pixel's samples."""
         grid = samples.reshape(self._side, self._side, *samples.shape[1:]).astype(np.float32)
         rows = reduce(np.add, (grid[y::SAMPLES] for y in range(SAMPLES)))
-        return reduce(np.add, (rows[:, x::SAMPLES] for x in range(SAMPLES))) / SAMPLES**2
+        total = reduce(np.add, (rows[:, x::SAMPLES] for x in range(SAMPLES)))
+        return np.divide(total, SAMPLES**2)
 
 
 def _mottle(places: Points, grain: float) -> Points:
