@@ -7,8 +7,9 @@ from l3.manifest import IMPORTED, Manifest
 
 def notices(manifest: Manifest) -> list[str]:
     if IMPORTED in manifest.built_with:
-        pixels = Imported.model_validate(manifest.built_with[IMPORTED]).pixels
-        return [f"Images are {pixels}. If the model was trained otherwise, import it with those."]
+        spec = Imported.model_validate(manifest.built_with[IMPORTED])
+        otherwise = "If the model was trained otherwise, import it with those."
+        return [f"Images are {spec.pixels}. {otherwise}", *spec.notes]
     angles = manifest.settings.get("angles", {})
     if not (unstated := [name for name, turn in angles.items() if turn is None]):
         return []

@@ -22,8 +22,7 @@ def grad_cam(backbone: Pretrained, head: Linear, image: Image.Image, label: int)
         for module in encoder.modules():
             if isinstance(module, nn.LayerNorm):
                 hooks.enter_context(module.register_forward_hook(lambda *io: layers.append(io[2])))
-        hidden = encoder.hidden(pixels.requires_grad_())
-    pooled = encoder.pool(hidden)
+        pooled, hidden = encoder.outputs(pixels.requires_grad_())
     # Through the length, the gradient would centre the map on 0 whatever the image shows.
     logits = head(pooled / pooled.detach().norm().clamp_min(1e-12))[0]
     # Adding one vector to every class's weights changes no prediction, so it must not show.

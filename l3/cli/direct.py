@@ -108,13 +108,6 @@ def evaluate(
     return document
 
 
-def import_weights(
-    weights: Path, arch: str, classes: list[str], preprocessing: dict[str, Any], out: Path
-) -> Manifest:
-    output = OutFile(out, weights)
-    return _saved(engine.import_weights(weights, arch, classes, preprocessing), output)
-
-
 def export(file: Path, weights: Path | None, out: Path, *, as_onnx: bool) -> None:
     write = engine.export_onnx if as_onnx else engine.export_bundle
     with OutFile(out, file, weights).writing() as path:

@@ -169,7 +169,7 @@ class Client:
     def upload_checkpoint(
         self, path: File, progress: Progress = silent, **how: Any
     ) -> CheckpointView:
-        """An l3 checkpoint; or with `arch`, `classes` and any `preprocessing`, your own weights."""
+        """An l3 checkpoint; or with `arch` and the `import` job's fields, your own weights."""
         upload = send(self._transport, Path(path), "Uploading", progress)
         job = self.run("import", upload=upload, **how)
         self._transport.delete(_path("uploads", upload))

@@ -17,6 +17,7 @@ from l3.errors import InvalidCheckpoint
 from l3.folders import write_whole
 from l3.methods.base import Inputs
 from l3.nets import graphs, pretrained
+from l3.nets.backbone import Backbone
 from l3.nets.framing_graph import framing_graph
 from l3.segment.weights import HUB, sam_spec, weights_file
 from l3.settings import MaskSettings
@@ -35,7 +36,7 @@ def export_bundle(checkpoint: Checkpoint, path: Path | str) -> None:
     manifest = checkpoint.manifest.model_copy(deep=True)
     files: dict[str, np.ndarray] = {}
     if backbone := manifest.built_with.get("backbone"):
-        pretrained.load(backbone["name"], backbone["revision"], torch.device("cpu"))
+        Backbone(**backbone).load(torch.device("cpu"))
         folder = pretrained.folder_of(backbone["name"], backbone["revision"])
         backbone["revision"], own = bundles.pack(folder / pretrained.WEIGHTS)
         files.update(own)

@@ -47,7 +47,7 @@ class LinearClassifier(Classifier[S]):
 
     def pretrained(self, device: torch.device) -> pretrained.Pretrained:
         """The backbone, with this model's weights if it is fine-tuned."""
-        frozen = pretrained.load(self.backbone.name, self.backbone.revision, device)
+        frozen = self.backbone.load(device)
         return frozen if self.encoder is None else replace(frozen, encode=self.encoder)
 
     def feed(self, inputs: Inputs, workspace: Workspace) -> Feed:

@@ -14,7 +14,6 @@ from l3.methods.base import Inputs, Portable
 from l3.methods.classifier import Classifier
 from l3.methods.loop import learn
 from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
-from l3.nets import pretrained
 from l3.nets.prototypes import Prototypes
 from l3.nets.tokens import GEOMETRY, TokenPool, mask_tokens
 from l3.workspace import Workspace
@@ -55,7 +54,7 @@ class TokenClassifier(Classifier[of.TokenClassifier]):
 
     def portable(self) -> Portable:
         backbone = self.backbone
-        model = pretrained.load(backbone.name, backbone.revision, torch.device("cpu"))
+        model = backbone.load(torch.device("cpu"))
 
         def logits(frames: Tensor) -> Tensor:
             record = backbone.encode(model, frames).float()

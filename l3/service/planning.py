@@ -8,7 +8,8 @@ from itertools import product
 from l3 import catalog
 from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset, InvalidSettings
-from l3.imported.spec import Preprocessing, checked_classes
+from l3.imported.class_order import output_names
+from l3.imported.spec import Choices, Preprocessing, checked_classes
 from l3.manifest import Manifest
 from l3.segment.own import check_masks, takes_own_masks
 from l3.segment.spec import worthwhile_parts
@@ -158,12 +159,16 @@ class Plan:
         if spec.arch is None:
             if spec.classes or spec.preprocessing:
                 raise InvalidSettings("`classes` and `preprocessing` go with `arch`. Give it too.")
+            if chosen := spec.model_dump(include=set(Choices.model_fields), exclude_none=True):
+                raise InvalidSettings(f"`{next(iter(chosen))}` goes with `arch`. Give it too.")
             return spec
         Preprocessing.parse(spec.preprocessing)
         arch = (
             str(self._reach.model_path("arch", spec.arch)) if spec.arch[0] in "/~." else spec.arch
         )
-        return spec.model_copy(update={"arch": arch, "classes": checked_classes(spec.classes)})
+        if spec.classes:  # Their order may depend on the file, which only the worker reads.
+            checked_classes(output_names(spec.classes, order="outputs")[0])
+        return spec.model_copy(update={"arch": arch})
 
     def _open(self, id: str | None) -> None:
         if id is not None:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, model_validator
 
+from l3.imported.spec import Choices
 from l3.settings import MAX_NOISE
 
 MAX_SEED = 2**32 - 1
@@ -94,13 +95,15 @@ class PredictSpec(Spec):
     )
 
 
-class ImportSpec(Spec):
+class ImportSpec(Spec, Choices):
     """With `arch`, the upload is a classifier's weights. Without, it is an l3 checkpoint."""
 
     kind: Literal["import"] = "import"
     upload: str
     arch: str | None = Field(None, min_length=1, max_length=500)
-    classes: list[str] = []
+    classes: list[str] | dict[str, str] | dict[str, int] = Field(
+        [], description="A list, each folder's name, or each name's index. By default the model's."
+    )
     preprocessing: dict[str, Any] = {}
 
 

@@ -2,19 +2,23 @@
 
 import hashlib
 import json
+import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import onnxruntime
 import pytest
 import timm
 import torch
 import transformers as hf
+from harness import write_classes
 from huggingface_hub import constants
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
+import l3
 from l3.errors import HubUnreachable, WeightsUnavailable
 from l3.methods.base import Inputs
 from l3.nets import pretrained
@@ -252,6 +256,34 @@ def test_a_checkpoint_with_no_reading_keeps_the_plain_one_and_its_own_cache(snap
     key = hashlib.sha256(identity.encode()).hexdigest()[:24]
     assert [folder.name for folder in (cache / "features").iterdir()] == [key]
     assert_near(features(new, image, cache)[0], pooler(model, given)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "settings"),
+    [
+        ("beit", "source-only", {}),
+        ("naflex", "source-only", {"finetune": True}),
+        ("mae", "l3", {"use_masks": False}),
+    ],
+)
+def test_every_use_of_a_checkpoint_follows_its_reading(name, method, settings, snapshot, tmp_path):
+    publish(name, snapshot(name))
+    source = l3.Dataset.scan(write_classes(tmp_path / "source", 18, seed=0))
+    settings = settings | {"backbone": f"tiny/{name}", "steps": 2}
+    trained = l3.train(source, "classify", method, settings)
+    l3.export_bundle(trained, tmp_path / "bundle.safetensors")
+    l3.export_onnx(trained, tmp_path / "model.onnx")
+    image = picture(32)
+    (row,) = l3.Predictor(trained).predict([image])
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    exported = session.run(["logits"], {"images": np.array(image)[None]})[0][0]
+    np.testing.assert_allclose(exported, row["logits"], atol=0.02)
+    shutil.rmtree(tmp_path / "hub")
+    bundled = l3.Predictor(l3.Checkpoint.load(tmp_path / "bundle.safetensors"))
+    assert bundled.predict([image])[0]["logits"] == pytest.approx(row["logits"])
+    if method == "source-only":
+        heat = np.array(bundled.explain([image])[0]["grad_cam"])
+        assert (heat.shape, heat.max()) == ((4, 4), 1)
 
 
 def test_a_processor_that_was_saved_with_its_tokeniser_is_read(snapshot):

@@ -332,13 +332,14 @@ def test_the_command_takes_the_files_order_and_each_choice(images, tmp_path):
     saved["class_to_idx"] = {np.str_(name): np.int64(at) for at, name in enumerate(AS_TEXT)}
     torch.save(saved, tmp_path / "w.pth")
     (tmp_path / "names.json").write_text(json.dumps(PLANTS))
-    run_import(
+    said = run_import(
         *(tmp_path / "w.pth", "--arch", SMALL, "--classes", tmp_path / "names.json", "--no-ema"),
         *["--activation", "tanh", "--size", 32, "--mean", 0, "--std", 1, "--interpolation"],
         *("bilinear", "--out", tmp_path / "m.safetensors"),
     )
     imported = l3.Checkpoint.load(tmp_path / "m.safetensors")
     assert imported.manifest.labels["label"] == PLANTS_AS_TEXT
+    assert "EMA weights" in said.output
     assert_repeats(imported, model, images)
 
 

@@ -184,6 +184,24 @@ def test_the_server_imports_safetensors_and_never_a_pickle(server, shape_sets, t
         )
 
 
+def test_the_server_imports_a_changed_head_in_the_files_own_order(server, tmp_path):
+    model, folders = torchvision.models.shufflenet_v2_x0_5(), sorted(map(str, range(1, 13)))
+    model.fc = torch.nn.Sequential(
+        torch.nn.Linear(1024, 4), torch.nn.GELU(), torch.nn.Linear(4, 12)
+    )
+    save_file(
+        model.state_dict(), file := tmp_path / "w.safetensors", {"classes": json.dumps(folders)}
+    )
+    how = {"arch": "shufflenet_v2_x0_5", "preprocessing": {"size": 32}}
+    names = {str(number): f"plant {number}" for number in range(1, 13)}
+    checkpoint = server.client.upload_checkpoint(file, **how, classes=names)
+    assert checkpoint.manifest["labels"]["label"] == [names[folder] for folder in folders]
+    assert "took ReLU" in server.client.job(checkpoint.id).warnings[-1]
+    checkpoint = server.client.upload_checkpoint(file, **how, activation="gelu")
+    assert checkpoint.manifest["labels"]["label"] == folders
+    assert "gelu" in checkpoint.manifest["built_with"]["imported"]["architecture"]["head"]["layers"]
+
+
 def test_a_check_set_over_rest(server, source, tmp_path):
     client = server.client
     target = client.upload(write_shapes(tmp_path / "target", 60, seed=5, ground=200)).id

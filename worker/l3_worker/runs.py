@@ -159,8 +159,11 @@ def _import(spec: ImportSpec, work: Work) -> Result:
         checkpoint = engine.import_weights(
             file,
             spec.arch,
-            spec.classes,
+            spec.classes or None,
             spec.preprocessing,
+            ema=spec.ema,
+            activation=spec.activation,
+            class_order=spec.class_order,
             files=Path(spec.arch).is_absolute(),
             hub=work.reach.has_model(spec.arch),
         )

@@ -5,6 +5,8 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
+from l3.imported.class_order import ClassOrder
+from l3.imported.spec import Activation, Choices
 from l3.service import jobs, lookup
 from l3.service.specs import ImportSpec
 from l3.service.tables import CheckpointRow
@@ -24,17 +26,23 @@ async def upload_checkpoint(
     once: OnlyOnce,
     arch: Annotated[Filter, Query(min_length=1, description="For a classifier's weights.")] = None,
     classes: Annotated[list[str] | None, Query(description="With `arch`, in order.")] = None,
+    class_order: ClassOrder | None = None,
+    activation: Activation | None = None,
+    ema: bool | None = None,
 ) -> JobView:
     """The body is a safetensors file: an l3 checkpoint, or with `arch`, a classifier's weights.
 
     It answers with an `import` job. The checkpoint will have the job's id.
     """
+    choices = Choices(class_order=class_order, activation=activation, ema=ema)
+    chosen = choices.model_dump(exclude_none=True)
 
     def add(upload: str, mark: Any) -> str:
-        spec = ImportSpec(upload=upload, arch=arch, classes=classes or [])
+        spec = ImportSpec(upload=upload, arch=arch, classes=classes or [], **chosen)
         return jobs.submit(once.backend, once.project, spec, mark)
 
-    id = await job_from_body(request, once, None, ("checkpoint", arch, classes), add)
+    asked = ("checkpoint", arch, classes, *chosen.items())
+    id = await job_from_body(request, once, None, asked, add)
     return await run_in_threadpool(get_job, id, once.backend, once.project)
 
 
