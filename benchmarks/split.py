@@ -50,7 +50,8 @@ def _splits(files: Iterable[tuple[str, bytes]]) -> tuple[Flags, Flags, int, np.n
 @app.command()
 def copies(folders: list[Path]) -> None:
     for folder in folders:
-        random, prints, kinds = np.random.default_rng(0), [], []
+        random, kinds = np.random.default_rng(0), []
+        prints: list[np.ndarray] = []
         for place, file in enumerate(find_images(folder)):
             kinds.append(kind := list(CHANGES)[place % len(CHANGES)])
             copy = as_jpeg(CHANGES[kind](Image.open(file).convert("RGB"), random))
