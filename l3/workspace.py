@@ -1,6 +1,5 @@
 """Where the engine works: its cache, its device and who hears of its progress."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ import torch
 from l3.gpus import check_gpu, default_device
 from l3.progress import Progress, silent
 from l3.resuming import Resumption
+from l3.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -53,5 +53,5 @@ class Workspace:
         if self.cache:
             yield self
             return
-        with tempfile.TemporaryDirectory(prefix="l3-") as scratch:
-            yield replace(self, cache=Path(scratch), _cache_is_scratch=True)
+        with scratch_folder() as scratch:
+            yield replace(self, cache=scratch, _cache_is_scratch=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from l3.data.archive import Limits
+from l3.data.copy_names import named_copies
 from l3.data.fingerprints import FINGERPRINT_BYTES, Fingerprints, fingerprint
 from l3.data.images import read_file, read_image
 from l3.data.index import BLANK, Index
@@ -195,6 +196,9 @@ class Dataset:
         if not (index.feature_width or other.index.feature_width):
             ours, theirs = self._fingerprints(), other._fingerprints()
             shared |= near(ours, theirs)
+            names = [sample.file_name for own in (self, other) for sample in own.samples]
+            for copies in named_copies(names, [""] * len(names))[0]:
+                shared[[row for row in copies if row < len(self)]] |= max(copies) >= len(self)
             # Among a handful of images, or blank ones, only the same pixels tell a copy.
             keys, their_keys = (own.view(f"V{FINGERPRINT_BYTES}")[:, 0] for own in (ours, theirs))
             rows = np.flatnonzero(np.isin(keys, their_keys))

@@ -78,7 +78,10 @@ def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
     _rename(whole, ["images", *names])
     listed = list(manifest.labels) if isinstance(task, Regress) else manifest.labels[LABEL]
     key = "columns" if isinstance(task, Regress) else "classes"
-    onnx.helper.set_model_props(whole, {key: json.dumps(listed), "framing": str(framing)})
+    properties = {key: json.dumps(listed), "framing": str(framing)}
+    if isinstance(manifest.pixels.range, tuple):
+        properties["pixel_range"] = json.dumps(manifest.pixels.range)
+    onnx.helper.set_model_props(whole, properties)
     write_whole(Path(path), whole.SerializeToString())
 
 

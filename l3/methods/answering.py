@@ -213,7 +213,13 @@ class Answerer(Model[S]):
                 digest = inputs.digests[index]
                 looks = centre + spread * diffused((looks - centre) / spread, inputs.noise, digest)
             workspace.progress("Reading regions", index // views + 1, len(inputs))
-            padded = (F.pad(part, (0, 0, 0, self.slots - len(part))) for part in (looks, boxes))
+            # torch 2.8 cannot pad rows of no width, which masks alone give.
+            padded = (
+                F.pad(part, (0, 0, 0, self.slots - len(part)))
+                if part.shape[1]
+                else part.new_zeros(self.slots, 0)
+                for part in (looks, boxes)
+            )
             yield next(padded).half(), next(padded), torch.tensor(len(looks)), *extras
 
     def _encoded(self, inputs: Inputs) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,8 @@ from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from l3.signals import STOPPING
+
 
 class Child:
     """Runs `module:function`, named so that the parent need not import what it imports.
@@ -68,10 +70,10 @@ def wait_for_engine() -> None:
 
 @contextmanager
 def _deaf_to_interrupts() -> Iterator[None]:
-    """Ctrl-C reaches the whole process group, and so does systemd's SIGTERM. Children inherit
-    this mask, and leave both to us."""
+    """Ctrl-C reaches the whole process group, and so do SIGHUP and systemd's SIGTERM.
+    Children inherit this mask, and leave them to us."""
     resource_tracker.ensure_running()  # Starting it later would lift the mask.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, *STOPPING})
     try:
         yield
     finally:

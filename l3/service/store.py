@@ -18,6 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from l3.data.archive import extract_tree
 from l3.data.dataset import Dataset
 from l3.folders import filling, write_whole
 from l3.progress import Progress, silent
@@ -104,8 +105,7 @@ class Store:
                 if not folder.exists():
                     with filling(folder.parent) as scratch:
                         self.bucket.get(f"{self._key(folder)}.tar", packed := scratch / "packed")
-                        with tarfile.open(packed, "r|") as archive:
-                            archive.extractall(scratch / folder.name, filter="data")
+                        extract_tree(packed, scratch / folder.name)
                         packed.unlink()
         return folder
 

@@ -381,6 +381,16 @@ def test_a_dataset_that_is_all_test_is_used_whole(write):
     assert not dataset.index.has_own_split
 
 
+def test_a_check_set_takes_its_augmented_copies_out_of_a_target(write):
+    def copy(picture, number):
+        return f"shot{picture}_jpg.rf.{picture:016x}{number:016x}.png"
+
+    target = Dataset.scan(write(*(copy(n // 2, n) for n in range(12)), "0.png"))
+    left = target.without(Dataset.scan(write(f"cat/{copy(1, 99)}", "dog/0.png")))
+    gone = {s.file_name for s in target.samples} - {s.file_name for s in left.samples}
+    assert gone == {copy(1, 2), copy(1, 3)}
+
+
 def test_bad_images_are_skipped_on_request_and_listed(write):
     table = {"metadata.csv": lines("file_name,label", "{stem}.png,{kind}")}
     pairs = {"pairs.csv": "shot0.png,shot1.png\nshot1.png,shot2.png\n"}

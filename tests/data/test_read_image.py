@@ -37,6 +37,7 @@ def flat(mode, value):
         (saved(flat("I;16", 100 * 257)), (100, 100, 100)),
         (saved(flat("I;16B", 100 * 257), "TIFF"), (100, 100, 100)),
         (saved(flat("F", 0.2), "TIFF"), (51, 51, 51)),
+        (saved(flat("RGB", (1, 2, 3)), "JPEG2000"), (1, 2, 3)),
         (saved(flat("RGB", (1, 2, 3)), "WEBP", lossless=True), (1, 2, 3)),
     ],
     ids=lambda value: str(value) if isinstance(value, tuple) else "",

@@ -1,14 +1,10 @@
 """Devices, as the processes that run the engine see them."""
 
-from multiprocessing.connection import Connection
+import os
 
 import torch
 
 from l3_worker.devices import Device
-
-
-def describe_gpus(pipe: Connection) -> None:
-    pipe.send([torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())])
 
 
 def settle_on(device: Device) -> torch.device:
@@ -16,4 +12,7 @@ def settle_on(device: Device) -> torch.device:
         torch.set_num_threads(min(device.threads, torch.get_num_threads()))
     if (chosen := torch.device(device.name)).type == "cuda":
         torch.cuda.set_device(chosen)
+    else:
+        # Optimisers start CUDA even for work on the CPU, and a bad driver can crash its caller.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return chosen

@@ -20,6 +20,7 @@ from l3.report.values import draw_values
 from l3.report.weights import write_weights
 from l3.service.errors import describe
 from l3.service.specs import ExperimentSpec
+from l3.tasks.regress import Regress
 from l3.workspace import Workspace
 from l3_worker.work import Work
 
@@ -71,7 +72,7 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
         drawings["graph.png"] = lambda out: draw_graphs(factors, learnt, true, out)
     if spec.task == "classify" and catalog.can_score(first.manifest, target):
         drawings["confusion.png"] = lambda out: _classes(final, target, out.parent, workspace)
-    if spec.task == "regress" and catalog.can_score(first.manifest, target):
+    if isinstance(first.task, Regress) and catalog.can_score(first.manifest, target):
         drawings["values.png"] = lambda out: draw_values(final, target, out, workspace)
     if weighing := [trained for trained, _ in pairs.values() if trained.image_weights is not None]:
         drawings["weights.png"] = lambda out: write_weights(weighing[0], source, out.parent)
