@@ -196,8 +196,8 @@ class Dataset:
         if not (index.feature_width or other.index.feature_width):
             ours, theirs = self._fingerprints(), other._fingerprints()
             shared |= near(ours, theirs)
-            names = [sample.file_name for own in (self, other) for sample in own.samples]
-            for copies in named_copies(names, [""] * len(names))[0]:
+            names = [Path(s.file_name).name for own in (self, other) for s in own.samples]
+            for copies in named_copies(names, ["train"] * len(self) + ["held-out"] * len(other))[0]:
                 shared[[row for row in copies if row < len(self)]] |= max(copies) >= len(self)
             # Among a handful of images, or blank ones, only the same pixels tell a copy.
             keys, their_keys = (own.view(f"V{FINGERPRINT_BYTES}")[:, 0] for own in (ours, theirs))
