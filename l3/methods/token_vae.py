@@ -29,10 +29,10 @@ from l3.tokens.painting import paint, silhouette
 from l3.tokens.roles import ABSENT, TRUSTED_FROM, Planes
 from l3.workspace import Workspace
 
-IMAGES_PER_LATENT = 10
-"""With fewer, the decoder of tokens would recall single scenes, and not how scenes vary."""
+FEWEST_DECODED = 3500
+"""The decoder of tokens recalls the scenes of a smaller source: see docs/results.md."""
 SMALL_SOURCE = "small_source"
-"""The key in `built_with` of a model whose source had fewer."""
+"""The key in `built_with` of a model whose source was smaller."""
 OFFSET_ROUNDS = 4
 KEPT = 0.5
 """Of the source's encoder. Tuned without pairs, it would forget some of what they taught."""
@@ -59,7 +59,7 @@ class TokenVae(RoleModel[of.Tokens]):
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         self._trace(*self.find_roles(source, workspace))
-        if len(source) < IMAGES_PER_LATENT * self.relations.latents:
+        if len(source) < FEWEST_DECODED:
             self.built_with[SMALL_SOURCE] = True
         table = Table(self._rows(source, workspace), len(source), workspace)
         disturb = Disturbance(self.reader.source, workspace.device)

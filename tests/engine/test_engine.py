@@ -98,7 +98,9 @@ def test_frames_of_one_pose_change_nothing(trained, target, tmp_path):
     assert weights(l3.adapt(trained, Dataset.scan(folder))) == weights(trained)
 
 
-def test_tuning_moves_the_encoder_and_leaves_the_decoder(trained, target):
+def test_tuning_moves_the_encoder_and_leaves_the_decoder(source, target, monkeypatch):
+    monkeypatch.setattr("l3.methods.token_vae.FEWEST_DECODED", 10)  # The source counts as large.
+    trained = l3.train(source, "disentangle", "l3", {"steps": 100})
     plain, tuned = (l3.adapt(trained, target, {"adapt_steps": n}).model for n in (0, 500))
     before, after = plain.state_dict(), tuned.state_dict()
     assert {name.split(".")[0] for name in before if not before[name].equal(after[name])} == {
