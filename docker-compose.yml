@@ -1,4 +1,4 @@
-# docker compose --profile gpu up -d, or --profile cpu. See docs/deployment.md.
+# docker compose --profile gpu up -d, or --profile cpu. See docs/guides/deployment.md.
 name: l3
 
 x-l3: &l3

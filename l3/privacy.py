@@ -1,7 +1,7 @@
 """How many images must stand behind a statistic before a checkpoint keeps it.
 
 A statistic of too few images gives them away: a mean of one is that image, and as many axes as
-images span them all. docs/checkpoints.md has the measurements.
+images span them all. docs/reference/checkpoints.md has the measurements.
 """
 
 import numpy as np

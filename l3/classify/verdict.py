@@ -1,4 +1,4 @@
-"""Whether adaptation helped, from no target label. docs/verdict.md gives the reasoning."""
+"""Whether adaptation helped, from no target label. See docs/guides/verdict.md."""
 
 from enum import Enum
 

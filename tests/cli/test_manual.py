@@ -19,7 +19,7 @@ from l3.cli.main import app
 from l3.cli.options import spread_lists
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, kinds):
@@ -53,25 +53,27 @@ def run_examples(folder, *pages, **env):
 
 
 def test_the_readme_the_tutorial_and_exporting(folder):
-    assert run_examples(folder, "README.md", "docs/tutorial.md", "docs/exporting.md") == "mug\n"
+    pages = "README.md", "docs/getting-started/tutorial.md", "docs/guides/exporting.md"
+    assert run_examples(folder, *pages) == "mug\n"
 
 
 def test_importing(folder):
     torch.save(torchvision.models.resnet18(num_classes=2).state_dict(), folder / "weights.pth")
     (folder / "classes.txt").write_text("mouse\nmug\n")
-    run_examples(folder, "docs/importing.md")
+    run_examples(folder, "docs/guides/importing.md")
     assert {"mine-adapted", "module"} <= {file.stem for file in folder.glob("*.safetensors")}
 
 
 def test_regression(tmp_path):
     write_dials(tmp_path / "renders", 100, seed=0)
     write_dials(tmp_path / "camera", 50, seed=1, ground=120)
-    assert run_examples(tmp_path, "docs/regress.md").count('"reach_mm"') == 50
+    assert run_examples(tmp_path, "docs/guides/regress.md").count('"reach_mm"') == 50
 
 
 def test_rest_and_python(folder):
     with serving({"L3_HOME": str(folder)}) as server:
-        said = run_examples(folder, "docs/rest.md", "docs/python.md", L3_URL=server.url)
+        pages = "docs/reference/rest.md", "docs/reference/python.md"
+        said = run_examples(folder, *pages, L3_URL=server.url)
     assert said.endswith(" mug\n")
 
 
