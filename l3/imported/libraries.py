@@ -161,7 +161,9 @@ def _from_config(file: Path) -> Candidate:
         usual, options = config["pretrained_cfg"], config.get("model_args", {})
         architecture = Architecture(library="timm", name=config["architecture"], options=options)
         return Candidate(architecture, _timm_pixels(usual), _timm_names(usual | config))
-    options = {k: v for k, v in config.items() if k not in ("id2label", "label2id", "num_labels")}
+    # `_name_or_path` may be a folder of the user's, which a checkpoint must not give away.
+    dropped = ("id2label", "label2id", "num_labels", "_name_or_path")
+    options = {k: v for k, v in config.items() if k not in dropped}
     name = str(options.pop("model_type", ""))
     if options.get("problem_type") == "regression":
         raise InvalidSettings(f"{file} is that of a regression model, and not of a classifier.")
