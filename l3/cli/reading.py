@@ -42,7 +42,7 @@ def reads_images(command: Command, options: dict[str, tuple[Any, str]] = _OF_IMA
             rich_help_panel="Reading datasets",
         )
         default, keyword = False if kind is bool else None, inspect.Parameter.KEYWORD_ONLY
-        annotation: Any = Annotated[kind, option]  # type: ignore[valid-type]
+        annotation: Any = Annotated[kind, option]
         parameters.append(inspect.Parameter(name, keyword, default=default, annotation=annotation))
     gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
