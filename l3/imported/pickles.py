@@ -7,7 +7,6 @@ scripts save many beside their weights: arguments, paths, NumPy scalars, hyperpa
 import pickle
 import re
 import tarfile
-import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
@@ -122,5 +121,7 @@ def _is_program(path: Path) -> bool:
     with path.open("rb") as file:
         if file.read(4) != b"PK\x03\x04":
             return tarfile.is_tarfile(path)
-    with zipfile.ZipFile(path) as archive:
-        return any(name.lower().endswith("constants.pkl") for name in archive.namelist())
+        file.seek(0)
+        # torch's own reader is asked, since `zipfile` can list other names for the same archive.
+        records = torch._C.PyTorchFileReader(file).get_all_records()
+    return any(name.lower().endswith("constants.pkl") for name in records)
