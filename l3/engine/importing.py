@@ -92,7 +92,7 @@ def import_weights(
         pixels = changes.over(candidate.pixels or IMAGENET)
         pixels = pixels.greyed() if reads_grey(model.network) else pixels
         head = _last_layer(model.network, "", pixels, len(names))
-        notes += _assumed(saved, ema, has_activation(model.architecture.head), activation)
+        notes += _assumed(saved, ema, model.architecture, len(names), activation)
         if stated:
             found = model.architecture
             notes.append(
@@ -157,8 +157,13 @@ def _names(
 
 
 def _assumed(
-    saved: Saved, ema: bool | None, is_mlp: bool, activation: Activation | None
+    saved: Saved,
+    ema: bool | None,
+    architecture: Architecture,
+    classes: int,
+    activation: Activation | None,
 ) -> list[str]:
+    is_mlp = has_activation(head := architecture.head)
     if activation and not is_mlp:
         raise InvalidSettings("The head has no hidden layer of your own. Leave `activation` out.")
     notes = []
@@ -168,10 +173,24 @@ def _assumed(
             if ema is False
             else "l3 took the file's EMA weights, as timm does. `--no-ema` takes the others."
         )
+    if saved.unread_ema and ema is None:
+        notes.append(
+            f"The file's {saved.unread_ema!r} has EMA weights that l3 cannot match to the layers, "
+            "so it took the others. To import them, copy them into the model and save it again."
+        )
     if is_mlp and not activation:
         notes.append(
             "The head has hidden layers, and weights do not tell their activation. l3 took ReLU. "
             "If it was another, import it with `--activation`."
+        )
+    if head and is_mlp and {"batch_norm", "layer_norm"} & set(head.layers[1:]):
+        notes.append(
+            "Weights do not tell if a head's activation comes before or after its normalisation. "
+            f"l3 took {', '.join(head.layers)}. Import another order with l3.import_module."
+        )
+    if classes > 2 and architecture.options.get("problem_type") == "multi_label_classification":
+        notes.append(
+            "The model was trained to give an image several labels. l3 gives it only the likeliest."
         )
     return notes
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,14 @@ HOLDERS = ("state_dict", "model_state_dict", "model_state", "model", "net")
 SETTINGS = ("hyper_parameters", "hparams", "datamodule_hyper_parameters", "args", "meta", "config")
 """Where they keep their settings."""
 
-_EMA = re.compile(r"(?<![a-z])ema(?![a-z])", re.IGNORECASE)
+_EMA = re.compile(r"(?<![A-Za-z])ema(?![a-z])|(?<![A-Z])(Ema|EMA)(?![a-z])")
+_BATCH_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+_CLASS, _INDEX = "(class(es)?|label|category)_?(name)?s?", "(idx|index|indices|ids?|int)"
+_CLASS_KEY = re.compile(
+    rf"{_CLASS}_?(to|2)_?{_INDEX}|{_INDEX}_?(to|2)_?{_CLASS}"
+    r"|(class|label)_?(map|mapping|dict|indices|names)"
+)
+_DEEPEST = 4
 _WRAPPER = re.compile(r"(?<![^.])(_orig_mod|module)\.")
 _ONLY_FOR_TRAINING = re.compile(
     r"(^|[._])(loss(es)?|criteri(on|a)|metrics?|acc|accuracy|(class|pos)_weights?)([._]|$)"
@@ -37,6 +44,8 @@ class Saved:
     """The exponential moving average of the weights, if the file has one."""
     facts: dict[str, Any]
     """The values beside the weights, and the settings of the training script."""
+    unread_ema: str | None = None
+    """The key of an average whose tensors could not be matched to the weights."""
 
     def chosen(self, ema: bool | None) -> Weights:
         """By default they are the averaged weights, as timm loads a checkpoint."""
@@ -48,8 +57,9 @@ class Saved:
 
     def classes(self) -> list[str] | None:
         """The names that the file gives its outputs, in their order."""
-        for key in CLASS_LISTS:
-            value = self.facts.get(key)
+        usual = [self.facts.get(key) for key in CLASS_LISTS]
+        others = [plain(v) for k, v in _entries(self.facts) if _CLASS_KEY.fullmatch(k.lower())]
+        for value in usual + others:
             if isinstance(value, Mapping):
                 value = {plain(name): plain(entry) for name, entry in value.items()}
             elif isinstance(value, list | tuple):
@@ -69,14 +79,24 @@ def read_weights(files: list[Path]) -> Saved:
     while (inner := _holder(levels[-1])) and not any(inner is level for level in levels):
         levels.append(inner)
     weights, averaged = _split(_tensors(levels[-1]))
-    for level in levels:
-        for key, value in level.items():
-            if _EMA.search(str(key)) and (found := _tensors(_holder(value) or value)):
-                averaged = averaged or _split(found)[1] or found
+    unread = None
+    for key, value in _entries(saved):
+        if _EMA.search(key) and not averaged:
+            found = _tensors(_holder(value) or value)
+            lists = _tensor_lists(value)
+            averaged = _split(found)[1] or found or _named(lists, weights)
+            unread = None if averaged else unread or (key if lists else None)
+    averaged = _with_buffers(averaged, weights)
     # Lightning's WeightAveraging saves the average as the state dict, and the model beside it.
     if "averaging_state" in saved and (current := _tensors(saved.get("current_model_state"))):
         weights, averaged = current, weights
     if not (weights or averaged):
+        held = [repr(k) for k, v in levels[-1].items() if _tensors(v) and str(k)[:1] != "_"]
+        if held[1:]:
+            raise InvalidCheckpoint(
+                f"{files[0].name} holds several state dicts: {', '.join(held[:5])}. Save the "
+                "classifier's alone."
+            )
         raise InvalidCheckpoint(f"{files[0].name} holds no state dict. Save model.state_dict().")
     settings = [level[k] for level in levels for k in SETTINGS if isinstance(level.get(k), Mapping)]
     facts = {
@@ -85,7 +105,7 @@ def read_weights(files: list[Path]) -> Saved:
         for key, value in level.items()
         if not (value is None or _tensors(value))
     }
-    return Saved(weights, averaged, facts)
+    return Saved(weights, averaged, facts, unread)
 
 
 def unwrapped(weights: Weights, expected: Mapping[str, str], classes: int) -> Weights:
@@ -164,3 +184,34 @@ def _split(state: Weights) -> tuple[Weights, Weights]:
     weights = {k: v for k, v in state.items() if k not in averaged}
     online = {k: averaged.pop(k) for k in list(averaged) if ".online_model." in f".{k}"}
     return _tensors(weights) or online, averaged
+
+
+def _entries(saved: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+    """The keys and values of a mapping and of those within it, the outermost first."""
+    level = [saved]
+    for _ in range(_DEEPEST):
+        entries = [(str(key), value) for mapping in level for key, value in mapping.items()]
+        yield from entries
+        level = [*{id(v): v for _, v in entries if isinstance(v, Mapping)}.values()]
+
+
+def _tensor_lists(value: Any) -> list[list[Tensor]]:
+    """torch_ema and diffusers keep an average as a list of parameters, with no names."""
+    values = value.values() if isinstance(value, Mapping) else [value]
+    lists = [list(v) for v in values if isinstance(v, list | tuple) and v]
+    return [tensors for tensors in lists if all(isinstance(t, Tensor) for t in tensors)]
+
+
+def _named(lists: list[list[Tensor]], weights: Weights) -> Weights:
+    """The first list that has the shapes of the weights' parameters, under their names."""
+    parameters = [name for name in weights if not name.endswith(_BATCH_STATISTICS)]
+    for tensors in lists:
+        for names in (parameters, list(weights)):
+            if [tensor.shape for tensor in tensors] == [weights[name].shape for name in names]:
+                return dict(zip(names, tensors, strict=True))
+    return {}
+
+
+def _with_buffers(averaged: Weights, weights: Weights) -> Weights:
+    """An average of the parameters alone is run with the model's own buffers."""
+    return weights | averaged if averaged and averaged.keys() <= weights.keys() else averaged

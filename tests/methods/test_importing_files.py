@@ -89,8 +89,21 @@ def averaged_model(model):
             "current_model_state": under("net.", raw),
             "averaging_state": {"n_averaged": torch.tensor(5)},
         },
+        lambda raw, ema: {"model": raw.state_dict(), "emaModel": ema.state_dict()},
+        lambda raw, ema: {
+            "state_dict": under("net.", raw),
+            "callbacks": {"EMACallback": {"state_dict": ema.state_dict()}},
+        },
+        lambda raw, ema: {
+            "model": raw.state_dict(),
+            "ema": {"decay": 0.9, "shadow": dict(ema.named_parameters())},
+        },
+        lambda raw, ema: {"model": raw.state_dict(), "ema": {"shadow_params": [*ema.parameters()]}},
     ],
-    ids=["timm", "torchvision", "beside", "ema-pytorch", "lightning"],
+    ids=[
+        *("timm", "torchvision", "beside", "ema-pytorch", "lightning", "camel case", "callback"),
+        *("parameters alone", "torch_ema"),
+    ],
 )
 def test_ema_weights_are_taken_unless_they_are_declined(saved, images, tmp_path):
     raw, ema, file = small(), small(seed=1), tmp_path / "w.pth"
@@ -99,6 +112,19 @@ def test_ema_weights_are_taken_unless_they_are_declined(saved, images, tmp_path)
     assert "took the file's EMA weights" in notes(taken)
     assert_repeats(left := l3.import_weights(file, SMALL, NAMES, PLAIN, ema=False), raw, images)
     assert "which l3 left" in notes(left)
+
+
+def test_ema_weights_that_cannot_be_matched_are_named(tmp_path):
+    model = small()
+    saved = {"model": model.state_dict(), "ema": {"shadow_params": [*model.fc.parameters()]}}
+    torch.save(saved, tmp_path / "w.pth")
+    assert "'ema' has EMA weights" in notes(l3.import_weights(tmp_path / "w.pth", SMALL, NAMES))
+
+
+def test_several_state_dicts_are_named(tmp_path):
+    torch.save({"best": small().state_dict(), "last": small().state_dict()}, tmp_path / "w.pth")
+    with pytest.raises(InvalidCheckpoint, match="several state dicts: 'best', 'last'"):
+        read_weights([tmp_path / "w.pth"])
 
 
 def test_timms_saver_tells_the_network_and_its_preprocessing(images, tmp_path):
@@ -205,6 +231,7 @@ def test_a_changed_head(kind, images, tmp_path):
     imported = l3.import_weights(tmp_path / "w.safetensors", SMALL, NAMES, PLAIN)
     assert_same_logits(imported, images, model(as_own_input(images)), tmp_path)
     assert ("took ReLU" in notes(imported)) == ("ReLU" in str(model.fc))
+    assert ("before or after its normalisation" in notes(imported)) == kind.startswith("norm")
 
 
 @pytest.mark.parametrize("place", ["classifier", "classifier.3"])
@@ -301,6 +328,13 @@ def test_a_transformers_folder_needs_no_options(folder, images, tmp_path):
             run_import(saved, "--out", file)
 
 
+def test_a_model_of_several_labels_is_said_to_give_one(folder):
+    model, _, saved = folder
+    model.config.problem_type = "multi_label_classification"
+    model.config.save_pretrained(saved)
+    assert "only the likeliest" in notes(l3.import_weights(saved))
+
+
 def test_a_transformers_model_with_a_changed_head(folder, images, tmp_path):
     model, processor, saved = folder
     model.classifier[1] = HEADS["mlp"](16)
@@ -348,6 +382,9 @@ def test_the_command_takes_the_files_order_and_each_choice(images, tmp_path):
     [
         {"idx_to_class": dict(enumerate(AS_TEXT))},
         {"classes": AS_TEXT},
+        {"class_counts": dict.fromkeys(range(12), 5), "idx_to_label": dict(enumerate(AS_TEXT))},
+        {"metadata": {"class_to_index": {name: at for at, name in enumerate(AS_TEXT)}}},
+        {"cfg": {"data": {"class_names": AS_TEXT}}},
         {"meta": {"CLASSES": tuple(AS_TEXT)}},
         {"class_to_idx": {int(name): at for at, name in enumerate(AS_TEXT)}},
         {"args": argparse.Namespace(classes=12, class_names=np.array(AS_TEXT, object))},
