@@ -5,26 +5,37 @@ import unicodedata
 from collections import Counter
 
 from l3.data.columns import FEW_LEVELS, mostly_numbers
-from l3.data.folder_classes import means_no_label
+from l3.data.folder_classes import means_no_label, minus_one_is_a_class
 from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
+
+_MAY_BE_NAMES = ("na", "none")
+_LIST_OF_ONE = re.compile(r"""\[(["']?)([^"',\[\]]*)\1\]""")
 
 
 def class_names(levels: list[str]) -> dict[str, str]:
     """The class that each of a column's values stands for, or `""` if it marks the lack of one."""
-    # Among names, NA could be a class.
-    absent = is_missing if mostly_numbers(levels) else "#N/A".__eq__
-    names = {
-        level: ""
-        if absent(level) or means_no_label(level)
-        else re.sub(r"^(-?\d+)\.0+$", r"\1", level)
-        for level in levels
-    }
-    # -1 is a class only beside 1 alone, or beside other negative numbers.
-    others = set(names.values()) - {"", "-1"}
-    if others != {"1"} and not any((as_number(name) or 0) < 0 for name in others):
-        return {level: "" if name == "-1" else name for level, name in names.items()}
-    return names
+    are_numbers = mostly_numbers(levels)
+    # `-` and `?` are classes among `+` and other signs.
+    are_signs = any(not (re.search(r"\w", n) or is_missing(n) or n == "?") for n in levels)
+
+    def is_absent(level: str) -> bool:
+        if not re.search(r"\w", level):
+            return not are_signs
+        may_be_a_name = not are_numbers and level.lower() in _MAY_BE_NAMES
+        return means_no_label(level) or (is_missing(level) and not may_be_a_name)
+
+    names = {level: "" if is_absent(level) else _bare(level) for level in levels}
+    if minus_one_is_a_class(names.values()):
+        return names
+    return {level: "" if name == "-1" else name for level, name in names.items()}
+
+
+def _bare(level: str) -> str:
+    """`3.0` is 3, and a list of one class is that class."""
+    if listed := _LIST_OF_ONE.fullmatch(level):
+        level = listed[2]
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", level)
 
 
 def continuous_value(levels: list[str], images: int, *, is_chosen: bool) -> float | None:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from l3.data.columns import FEW_LEVELS, LABEL, is_class_header, mostly_numbers, why_unused
+from l3.data.class_names import class_names
+from l3.data.columns import FEW_LEVELS, FLAGS, LABEL, is_class_header, mostly_numbers, why_unused
 from l3.data.folder_classes import Folders, are_serial, few, same_grouping
 from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
-_FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 _SIZES = ("width", "height")
 
 
@@ -29,6 +29,8 @@ class Classes(NamedTuple):
     by_folders: bool = False
     is_named: bool = True
     """Whether the table or the user calls them classes, and they were not only inferred."""
+    completed_by: str | None = None
+    """The column that gives the classes of images outside the class folders."""
 
 
 def in_folders(folders: Folders) -> Classes | None:
@@ -43,6 +45,8 @@ def choose_classes(
 
     `folders` is None where the user has said that the labels are in a table.
     """
+    if folders and (completed := _folders_and_table(columns, folders)):
+        return completed
     if LABEL in columns and columns[LABEL].is_of_metadata:
         return _of_column(LABEL, columns)
     readings = _in_columns(columns, are_chosen)
@@ -67,6 +71,37 @@ def choose_classes(
     # Beside class folders, several columns of numbers are for other tasks.
     rivals = [r for r in readings if len(columns) == 1 or not mostly_numbers(set(r.cells))]
     return _only([*rivals, own])
+
+
+def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Classes | None:
+    """Class folders, where a table gives their classes to images outside them, as in `test/`."""
+    try:
+        own = folders.classes() if columns else []
+    except InvalidDataset:
+        return None
+    known = set(own) - {""}
+    if len(known) < 2 or all(own):
+        return None
+    numbered = {name.lstrip("0"): name for name in known if name.isdecimal()}
+    for name in sorted(columns, key=lambda name: not is_class_header(name)):
+        column = columns[name]
+        plain = class_names(list(set(column.cells)))
+        as_folder = {k: v and (v if v in known else numbered.get(v.lstrip("0"), v))
+                     for k, v in plain.items()}  # fmt: skip
+        pairs = list(zip(own, map(as_folder.__getitem__, column.cells), strict=True))
+        outside = [cell for folder, cell in pairs if cell and not folder]
+        inside = {(folder, cell) for folder, cell in pairs if cell and folder}
+        agrees = all(folder == cell for folder, cell in inside)
+        if 2 * sum(cell in known for cell in outside) <= len(outside):
+            continue
+        if (inside and column.is_of_metadata) or (is_class_header(name) and not agrees):
+            return None
+        # Any column of small numbers has the names of numbered folders.
+        if is_class_header(name) or (inside and agrees) or not mostly_numbers(set(outside)):
+            origin = f"the folders and the column {name} of {few(column.tables)}"
+            cells = [folder or cell for folder, cell in pairs]
+            return Classes(origin, cells, by_folders=True, is_named=False, completed_by=name)
+    return None
 
 
 def _in_columns(columns: Mapping[str, Column], are_chosen: bool) -> list[Classes]:
@@ -107,14 +142,12 @@ def _may_be_classes(name: str, cells: Sequence[str]) -> bool:
 
 
 def _one_hot(columns: Mapping[str, Column]) -> Classes | None:
-    flags = [
-        c for c in columns.values() if {cell.lower() for cell in set(c.cells)} <= _FLAGS.keys()
-    ]
+    flags = [c for c in columns.values() if {cell.lower() for cell in set(c.cells)} <= FLAGS.keys()]
     if len(flags) < 2:
         return None
     rows = zip(*(column.cells for column in flags), strict=True)
     marked = [
-        [c.header for c, cell in zip(flags, row, strict=True) if _FLAGS[cell.lower()]]
+        [c.header for c, cell in zip(flags, row, strict=True) if FLAGS[cell.lower()]]
         if any(row)
         else None
         for row in rows

@@ -11,6 +11,10 @@ GROUP = "group"
 ID_COLUMNS = frozenset({"id", "image_id", "index", "unnamed:_0"})
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase")
 FEW_LEVELS = 20
+FLAGS = {
+    **dict.fromkeys(["", "0", "0.0", "false", "no"], False),
+    **dict.fromkeys(["1", "1.0", "true", "yes", "x", "\N{CHECK MARK}"], True),
+}
 _CLASS_HEADER = re.compile(
     r"(labels?|class(es)?|category|categories|target|choice|ground_truth)(_?(id|idx|index|name))?"
 )

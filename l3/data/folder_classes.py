@@ -11,12 +11,17 @@ from l3.errors import InvalidDataset
 
 TRAIN, VAL, TEST = "train", "val", "test"
 _SIDES = {
-    **dict.fromkeys(["train", "training", "trainset", "trainval"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation", "valset", "validate", "eval", "dev"], VAL),
-    **dict.fromkeys(["test", "testing", "testset", "holdout", "heldout"], TEST),
+    **dict.fromkeys(["train", "training", "trainset", "traindata", "trainval"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "valset", "validate", "validating"], VAL),
+    **dict.fromkeys(["eval", "evaluation", "dev"], VAL),
+    **dict.fromkeys(["test", "testing", "testset", "testdata", "holdout", "heldout"], TEST),
 }
 _PLAIN_WORDS = frozenset({"images", "image", "imgs", "img", "data", "dataset", "set", "files", "v"})
-_NO_LABEL = re.compile(r"_?(no[ _-]?labels?|unlabell?ed|untagged|unannotated)", re.IGNORECASE)
+_NO_LABEL = re.compile(
+    r"_*((no|without|to)[ _-]?labels?|(un|not?[ _-]?)(labell?ed|tagged|annotated)|unsorted)"
+    r"([ _-]?(images|imgs|data))?_*",
+    re.IGNORECASE,
+)
 _SERIAL = re.compile(
     r"(?<![a-z])(batch|part|chunk|shard|clip|video|vid|seq|sequence|take|session|run|images?|imgs?"
     r"|frames?|day|fold|patient|subject|cam|camera)[ _-]*\d|(?<!\d)(19|20)\d\d[-_.]?[01]\d[-_.]?"
@@ -44,6 +49,12 @@ def side_named(name: str) -> str:
 def means_no_label(name: str) -> bool:
     """Whether a folder or a cell is named as labelling tools name the unlabelled images."""
     return bool(_NO_LABEL.fullmatch(name))
+
+
+def minus_one_is_a_class(names: Iterable[str]) -> bool:
+    """It is one only beside 1 alone, or beside other negative numbers."""
+    others = set(names) - {"", "-1"}
+    return others == {"1"} or any(re.match(r"-[\d.]+$", name) for name in others)
 
 
 def are_serial(names: Iterable[str]) -> bool:
@@ -104,8 +115,17 @@ class Folders:
             return [""] * len(paths)
         is_given = self._class_level and len(levels) > 1
         chosen = levels[(self._class_level or 1) - 1] if is_given else _only_level(levels)
-        unlabelled = set(filter(means_no_label, set(chosen)))
+        unlabelled = set(filter(means_no_label, set(chosen))) | self._placeholders(chosen)
+        if not minus_one_is_a_class(set(chosen) - unlabelled):
+            unlabelled.add("-1")
         return ["" if name in unlabelled else name for name in chosen]
+
+    def _placeholders(self, classes: list[str]) -> set[str]:
+        """The lone folder in `test/unknown/`, which is there because loaders need one."""
+        pairs = {pair for pair in zip(self.sides, classes, strict=True) if pair[1]}
+        tested = {name for side, name in pairs if side == TEST}
+        others = {name for side, name in pairs if side != TEST}
+        return tested - others if len(tested) == 1 and len(others) > 1 else set()
 
     @cached_property
     def _places(self) -> dict[str, _Place]:
@@ -131,6 +151,11 @@ class Folders:
         for name in filter(side_in, names):
             alike[_rest(name)].add(side_in(name))
         sides = {n: side_in(n) if len(alike[_rest(n)]) > 1 else side_named(n) for n in names}
+        if _are_parts(inner):
+            sides = {name: side_in(name) or TRAIN for name in names}
+        elif len(set(sides.values()) - {""}) > 1:
+            # Beside `train` and `val`, so is `test_hard`.
+            sides = {name: side_in(name) for name in names}
         plain = {n for n in names if n.lower() in _PLAIN_WORDS or n == posixpath.basename(folder)}
         others = {name for name in names if not (sides[name] or name in plain)}
         has_split = len(set(sides.values()) - {""}) > 1
@@ -166,6 +191,18 @@ class Folders:
 
 def _rest(name: str) -> tuple[str, ...]:
     return tuple(word for word in words_of(name) if word not in _SIDES)
+
+
+def _are_parts(inner: dict[str, set[str]]) -> bool:
+    """Whether folders with the same classes in them are a split, as `rps` and `rps-test` are."""
+    held_out = [name for name in inner if side_in(name) in (VAL, TEST)]
+    if not held_out or len(inner) < 2:
+        return False
+    shared = set.intersection(*inner.values())
+    stems = {frozenset(_rest(name)) - _PLAIN_WORDS for name in held_out}
+    return (len(shared) > 1 and not are_serial(shared)) and all(
+        side_in(name) or frozenset(_rest(name)) - _PLAIN_WORDS in stems for name in inner
+    )
 
 
 def _only_level(levels: list[list[str]]) -> list[str]:

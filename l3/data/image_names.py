@@ -1,15 +1,20 @@
 """Finds the image that a table's cell names, perhaps with no extension or under a foreign path."""
 
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from urllib.parse import unquote
 
 from l3.data.files import is_image
 
 Parts = tuple[str, ...]
 _ONCE_IMAGES = (".npy", ".npz", ".dcm")
+_WHOLE = re.compile(r"(\d+)\.0")
+_UPLOAD = re.compile(r".*upload/\d+/[0-9a-f]{8}-")
+"""What Label Studio puts before the name of a file that was uploaded to it."""
 
 
 class ImageNames:
@@ -22,7 +27,10 @@ class ImageNames:
 
     def knows(self, written: str) -> bool:
         """Whether some image has this name, in any folder."""
-        return written in self._rows or bool(self._candidates(_parts(written)[-1:])[0])
+        return self._has(written) or ((own := _respelt(written)) != written and self._has(own))
+
+    def _has(self, name: str) -> bool:
+        return name in self._rows or bool(self._candidates(_parts(name)[-1:])[0])
 
     def find(
         self, names: Iterable[str], folder: str, within: Callable[[int], bool] | None = None
@@ -39,7 +47,9 @@ class ImageNames:
             if path in self._rows:
                 found[written] = [self._rows[path]]
                 continue
-            parts = _parts(written)
+            own = _respelt(written)
+            is_literal = own == written or (self._has(written) and "?" not in written)
+            parts = _parts(written if is_literal else own)
             rows = self._by_path.get(_parts(path)) or self._by_path.get((*beside, *parts), [])
             depth = len(parts)
             if not rows:
@@ -115,6 +125,16 @@ class ImageNames:
 def folded(name: str) -> str:
     """Windows ignores case, and macOS stores accents apart from their letters."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def _respelt(written: str) -> str:
+    """The file's name behind a link, a labelling tool's upload, or the id 17 saved as 17.0."""
+    if whole := _WHOLE.fullmatch(written):
+        return whole[1]
+    if "/" not in written:
+        return written
+    path, _, query = written.partition("?")
+    return _UPLOAD.sub("", unquote(query[2:] if query.startswith("d=") else path))
 
 
 def _parts(name: str) -> Parts:

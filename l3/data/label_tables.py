@@ -1,13 +1,15 @@
 """Finds a dataset's label tables: those, of any name, with a column that names its images."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from l3.data.columns import is_class_header, mostly_numbers
 from l3.data.files import is_image
-from l3.data.folder_classes import few, side_in, words_of
+from l3.data.folder_classes import TRAIN, few, side_in, words_of
 from l3.data.layout import Layout
 from l3.data.options import ReadOptions
 from l3.data.table_files import TABLES, is_image_header, is_key_header, may_name_images, tables_in
@@ -17,7 +19,10 @@ from l3.errors import InvalidDataset
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 """A table of one of these names is meant for l3, so any fault in it refuses the dataset."""
 READ_ELSEWHERE = ("pairs.csv", "graph.json", "masks.json", "masks.jsonl")
-_NOT_LABELS = frozenset({"submission", "submissions", "prediction", "predictions", "preds"})
+_PREDICTIONS = re.compile(
+    r"submi(ssion|t)|predict(ion|ed)|(?<![a-z])preds?(?![a-z])", re.IGNORECASE
+)
+_FORMS = frozenset({"sample", "sub", "example", "template"})
 _BOXES = frozenset({"xmin", "x_min", "x1", "bbox", "bbox_x1", "x_center", "region_count"})
 _SAMPLE = 200
 
@@ -93,7 +98,7 @@ class TableFinder:
     def _tables_of(
         self, name: str, path: Path, is_metadata: bool, is_named: bool
     ) -> list[LabelTable]:
-        if not is_named and not _NOT_LABELS.isdisjoint(words_of(posixpath.basename(name))):
+        if not is_named and _PREDICTIONS.search(posixpath.basename(name)):
             self.passed_over.append((name, "its name says that it holds predictions"))
             return []
         found = []
@@ -106,6 +111,8 @@ class TableFinder:
                 self.passed_over.append((table.name, "none of its columns names the images"))
             elif not is_named and _holds_boxes(table, key):
                 self.passed_over.append((table.name, "it has boxes, several for an image"))
+            elif not is_named and _is_a_form(table, key):
+                self.passed_over.append((table.name, "it is a form to fill in, with equal rows"))
             else:
                 found.append(self._matched(table, name, key, delimiter, is_metadata))
         if is_named and not found:
@@ -120,11 +127,11 @@ class TableFinder:
     def _image_column(self, table: Table, is_named: bool) -> str | None:
         if wanted := self._options.image_column:
             column = find_column(wanted, _numbered(table))
-            if column and (is_named or self._named_by(table.columns[column])):
+            if column and (is_named or self._named_by(column, table.columns[column])):
                 return column
         if "file_name" in table.columns and posixpath.basename(table.name).lower() in METADATA:
             return "file_name"
-        named = {column: self._named_by(cells) for column, cells in table.columns.items()}
+        named = {column: self._named_by(column, cells) for column, cells in table.columns.items()}
         images = len(self._layout.images)
         counts = {
             column: len(known)
@@ -149,10 +156,10 @@ class TableFinder:
             )
         return best[0]
 
-    def _named_by(self, cells: list[str]) -> set[str]:
+    def _named_by(self, column: str, cells: list[str]) -> set[str]:
         """The cells that name an image. A sample rules most columns out quickly."""
         knows, sample = self._layout.names.knows, cells[:: len(cells) // _SAMPLE + 1]
-        if not any(is_image(cell) or knows(cell) for cell in sample if cell):
+        if not (is_key_header(column) or any(is_image(c) or knows(c) for c in sample if c)):
             return set()
         return {cell for cell in set(cells) if cell and knows(cell)}
 
@@ -160,8 +167,25 @@ class TableFinder:
         """Whether numbers are those of images, and not those of classes or epochs."""
         if is_image_header(column):
             return True
+        cells, is_first = table.columns[column], column == next(iter(table.columns))
+        if is_class_header(column):
+            return False
         is_key = is_key_header(column) or column == "column_1"
-        return is_key and (2 * count > len(self._layout.images) or bool(_side_of(table.name)))
+        is_key = is_key or (column.endswith("id") and len(set(cells)) == len(cells))
+        trainable = sum(side in ("", TRAIN) for side in self._sides)
+        is_whole = 2 * count > trainable or bool(_side_of(table.name))
+        if is_key and is_whole:
+            return True
+        if not (is_key or is_first) or len(set(cells)) < len(cells):
+            return False
+        # A log counts its rows, and a list of classes has each class once.
+        counts_rows = any(cells == [str(n + k) for n in range(len(cells))] for k in (0, 1))
+        has_classes = any(
+            1 < len(set(own)) <= len(own) // 2
+            and (is_class_header(c) or not mostly_numbers(set(own)))
+            for c, own in table.columns.items()
+        )
+        return (has_classes and (is_key or is_whole)) or (is_whole and not counts_rows)
 
     def _matched(
         self, table: Table, name: str, key: str, delimiter: str, is_metadata: bool
@@ -171,14 +195,7 @@ class TableFinder:
             if 2 * sum(map(is_image, cells[:_SAMPLE])) > len(cells[:_SAMPLE]):
                 self.passed_over.append((f"column {column} of {table.name}", "it names files"))
                 del table.columns[column]
-        names = set(written)
-        found = self._layout.rows_of(names, name)
-        if side and side in self._sides:
-            # `train.csv` means train/1.jpg, though there is a test/1.jpg too.
-            own = self._layout.rows_of(names, name, lambda row: self._sides[row] == side)
-            found = (
-                own if 2 * sum(map(bool, own.values())) > sum(map(bool, found.values())) else found
-            )
+        found = self._images_of(set(written), name, side)
         is_strict = is_metadata and not self._options.skip_bad
         kept = [at for at, cell in enumerate(written) if is_strict or found[cell]]
         if lost := len(written) - len(kept):
@@ -193,7 +210,30 @@ class TableFinder:
             else self._layout.only_row(written[at], images, table.place(place))
             for place, at in enumerate(kept)
         ]
+        if not (table.columns or side):
+            self.passed_over.append((table.name, "it only lists images"))
         return LabelTable(cleaned(table, delimiter), rows, side, is_metadata, numbered)
+
+    def _images_of(self, names: set[str], table: str, side: str) -> dict[str, list[int]]:
+        """The images that each name may stand for, where `train/` and `test/` share names."""
+        found = self._layout.rows_of(names, table)
+
+        def within(side: str) -> dict[str, list[int]]:
+            return self._layout.rows_of(names, table, lambda row: self._sides[row] == side)
+
+        if side and side in self._sides:
+            own = within(side)
+            return own if 2 * _matches(own) > _matches(found) else found
+        if any(len(rows) > 1 for rows in found.values()):
+            # A table of another name is that of the only part that has all its images.
+            parts = map(within, set(self._sides) - {""})
+            whole = [own for own in parts if _matches(own) == _matches(found)]
+            return whole[0] if len(whole) == 1 else found
+        return found
+
+
+def _matches(found: dict[str, list[int]]) -> int:
+    return sum(map(bool, found.values()))
 
 
 def find_column(wanted: str, numbered: dict[str, str]) -> str | None:
@@ -213,6 +253,12 @@ def _side_of(table: str) -> str:
 def _stem(cell: str) -> str:
     name = cell.replace("\\", "/").rpartition("/")[2]
     return name.rpartition(".")[0] if is_image(name) else name
+
+
+def _is_a_form(table: Table, key: str) -> bool:
+    """Whether it is a competition's example of a submission, such as `sample.csv`."""
+    is_so_named = not _FORMS.isdisjoint(words_of(posixpath.basename(table.name)))
+    return is_so_named and all(len(set(own)) == 1 for c, own in table.columns.items() if c != key)
 
 
 def _holds_boxes(table: Table, key: str) -> bool:

@@ -1,13 +1,14 @@
 """All that a dataset's tables, folders and file names say about its images."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from l3.data.class_source import Classes, Column, choose_classes, in_folders
-from l3.data.columns import GROUP, LABEL, SPLIT_COLUMNS, is_class_header
-from l3.data.folder_classes import TRAIN, Folders, few, side_named
+from l3.data.columns import FEW_LEVELS, FLAGS, GROUP, LABEL, SPLIT_COLUMNS, is_class_header
+from l3.data.folder_classes import TEST, TRAIN, Folders, few, side_in, side_named
 from l3.data.graph import Edges, read_graph
 from l3.data.label_tables import READ_ELSEWHERE, LabelTable, TableFinder, find_column
 from l3.data.layout import Layout
@@ -27,6 +28,8 @@ from l3.data.tables import column_name
 from l3.errors import InvalidDataset
 
 _PLAIN_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", *SHEETS)
+_GUESSES = frozenset({"confidence", "probability", "prob", "prediction", "predicted", "pred"})
+_TRUTH = re.compile(r"label|annot|truth|metadata", re.IGNORECASE)
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Labelling:
     groups: list[str] = field(default_factory=list)
     held_out: list[str] = field(default_factory=list)
     sides: list[str] = field(default_factory=list)
+    split_columns: list[str] = field(default_factory=list)
     graph: Edges | None = None
     questions: list[Question] = field(default_factory=list)
     absent_questions: int = 0
@@ -55,7 +59,9 @@ def read_labelling(layout: Layout, options: ReadOptions) -> Labelling:
     no_tables = options.labels in ([FOLDERS], [NO_LABELS])
     tables = [] if no_tables else finder.find()
     found.passed_over = finder.passed_over
-    found.sides = _sides(tables, folders.sides, found)
+    found.sides = _sides(tables, folders.sides, found, options)
+    if not options.labels:
+        tables = _without_predictions(tables, found)
     tables = _without_rivals_of_metadata(tables, found)
     if not (tables or options.labels) and (sidecars := read_sidecars(layout)):
         del sidecars.columns["file_name"]
@@ -104,15 +110,18 @@ class _Conflict(InvalidDataset):
     is_within_metadata = False
 
 
-def _sides(tables: list[LabelTable], by_folders: list[str], found: Labelling) -> list[str]:
+def _sides(
+    tables: list[LabelTable], by_folders: list[str], found: Labelling, options: ReadOptions
+) -> list[str]:
     """Each image's side: by its folder, a `split` column, or a table such as `test.csv`."""
     given: dict[int, set[str]] = {}
     for own in tables:
         sides = [own.side] * len(own.rows)
-        for column in filter(own.table.columns.__contains__, SPLIT_COLUMNS):
-            named = {cell: side_named(cell) for cell in set(own.table.columns[column])}
-            if any(named.values()):
-                sides = [named[cell] for cell in own.table.columns[column]]
+        for column, cells in list(own.table.columns.items()):
+            is_chosen = column in map(column_name, options.label_column)
+            if not is_chosen and (named := _sides_of_cells(column, cells)):
+                sides = [named[cell] for cell in own.table.columns.pop(column)]
+                found.split_columns.append(f"the column {column} of {own.table.name}")
         for row, side in zip(own.rows, sides, strict=True):
             if side:
                 given.setdefault(row, set()).add(side)
@@ -124,8 +133,52 @@ def _sides(tables: list[LabelTable], by_folders: list[str], found: Labelling) ->
     if given and all(side not in ("", TRAIN) for side in sides):
         if any(TRAIN in own for own in given.values()):
             found.passed_over.append(("the tables' split", "they hold out every image"))
+        found.passed_over += [(column, "it names a split") for column in found.split_columns]
+        found.split_columns = []
         return by_folders
     return sides
+
+
+def _sides_of_cells(column: str, cells: list[str]) -> dict[str, str]:
+    """The side that each of a column's values stands for, if the column gives a split."""
+    levels = set(cells)
+    if len(levels) > FEW_LEVELS or is_class_header(column):
+        return {}
+    if column in SPLIT_COLUMNS and any(map(side_named, levels)):
+        return {cell: side_in(cell) for cell in levels}
+    # Under any header, a column of `Training` and `PublicTest` is a split.
+    named = {cell: side_in(cell) for cell in levels}
+    sides = {side for cell, side in named.items() if cell}
+    if TRAIN in sides and len(sides) > 1 and "" not in sides:
+        return named
+    # So are flags such as `is_valid`. Without the `is`, `train` may be a one-hot column.
+    side = side_named(column.removeprefix("is_")) if column.startswith("is_") else ""
+    if not side or not all(cell.lower() in FLAGS for cell in levels):
+        return {}
+    # `is_valid` may also mark the sound images, which are then the most.
+    if side != TRAIN and 2 * sum(FLAGS[cell.lower()] for cell in cells) > len(cells):
+        return {}
+    other = TEST if side == TRAIN else TRAIN
+    return {cell: side if FLAGS[cell.lower()] else other for cell in levels}
+
+
+def _without_predictions(tables: list[LabelTable], found: Labelling) -> list[LabelTable]:
+    """A table with a model's confidences is no rival of others, unless its name says so."""
+    sure = [
+        own
+        for own in tables
+        if _GUESSES.isdisjoint(own.table.columns)
+        or own.side
+        or _TRUTH.search(posixpath.basename(own.table.name))
+    ]
+    described = {row for own in sure if own.table.columns for row in own.rows}
+    kept = []
+    for own in tables:
+        if any(own is other for other in sure) or described.isdisjoint(own.rows):
+            kept.append(own)
+        else:
+            found.passed_over.append((own.table.name, "its columns say that it holds predictions"))
+    return kept
 
 
 def _without_rivals_of_metadata(tables: list[LabelTable], found: Labelling) -> list[LabelTable]:
@@ -223,6 +276,8 @@ def _read_classes(found: Labelling, folders: Folders, options: ReadOptions) -> N
             )
     except InvalidDataset as error:
         found.class_fault = str(error)
+    if found.classes and found.classes.completed_by == LABEL:
+        del found.columns[LABEL]
     if found.classes and found.classes.column is None and LABEL in found.columns:
         tables = few(found.columns.pop(LABEL).tables)
         found.passed_over.append((f"column label of {tables}", "the folders give the classes"))

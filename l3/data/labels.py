@@ -295,6 +295,10 @@ def unused_columns(dataset: Dataset) -> dict[str, str]:
     if index.options.label_column:
         return {}
     reasons = {name: why_unused(name, index.levels[name], count) for name, count in filled.items()}
+    if index.never_trained is not None and not index.never_trained.all():
+        # A competition's test part may be the larger, and lacks the very column to learn.
+        counts = (index.codes[~index.never_trained] != BLANK).sum(axis=0).tolist()
+        filled = {n: count for n, count in zip(index.levels, counts, strict=True) if n in filled}
     most = max((count for name, count in filled.items() if not reasons[name]), default=0)
     blank = {name: MOSTLY_BLANK for name, count in filled.items() if 2 * count <= most}
     unused = blank | {name: why for name, why in reasons.items() if why}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from l3.data.depth import misfit
 from l3.data.examining import ExaminedImages
+from l3.data.folder_classes import few
 from l3.data.labelling import Labelling
 from l3.data.options import Pixels
 from l3.data.split import Split
@@ -43,6 +44,8 @@ def reading_of(
 def _about_split(labelling: Labelling, split: Split) -> Iterator[str]:
     held_out, images = int(split.held_out.sum()), len(split.held_out)
     yield f"Held out, {held_out:,} of {images:,}: {_SPLITS[split.made_by]}."
+    if labelling.split_columns and split.made_by != "column":
+        yield f"The parts are named in {few(labelling.split_columns)}."
     if any(labelling.groups) and split.made_by != "column":
         yield "The images of one group stay on one side of the split."
     if split.near_duplicates:

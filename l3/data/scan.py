@@ -63,6 +63,7 @@ def scan(layout: Layout, progress: Progress, options: ReadOptions = NO_OPTIONS) 
     if questions:
         has_label[questions.images] = True
     sides = _sides(labelling, kept, has_label[content])
+    trainable = np.bincount(content, [side == "held-out" for side in sides]) == 0
     fingerprints = (
         None if images.feature_width else images.fingerprints[kept.nonzero()[0][first_rows]]
     )
@@ -75,7 +76,7 @@ def scan(layout: Layout, progress: Progress, options: ReadOptions = NO_OPTIONS) 
         groups=[(image, group) for image, group in groups if group],
         given=list(compress(labelling.held_out, kept)),
         folders=sides,
-        labelled=has_label,
+        labelled=has_label if questions else _scorable(labelling, list(levels), codes, trainable),
     )
     held_out = made.held_out[content]
     never_trained = np.array([side == "held-out" for side in sides]) | (made.made_by == "folders")
@@ -142,6 +143,18 @@ def _sides(labelling: Labelling, kept: NDArray[np.bool_], labelled: NDArray[np.b
     if TRAIN not in sides and all(compress(sides, labelled)):
         return [""] * len(sides)
     return [side if side in ("", TRAIN) else "held-out" for side in sides]
+
+
+def _scorable(
+    labelling: Labelling, names: list[str], codes: NDArray[np.int32], trainable: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Which images have their class, or else every column. `test.csv` often lacks just one."""
+    filled, classes = codes != BLANK, labelling.classes
+    if classes and (classes.is_named or classes.by_folders):
+        return np.asarray(filled[:, names.index(classes.column or LABEL)])
+    training = filled[trainable & filled.any(axis=1)]
+    usual = 2 * training.sum(axis=0) > len(training)
+    return np.asarray(filled.any(axis=1) & filled[:, usual].all(axis=1))
 
 
 def _read_pairs(layout: Layout) -> NDArray[np.int64]:

@@ -61,7 +61,16 @@ def may_name_images(path: Path, knows: Knows) -> bool:
         return any(is_image(word) or knows(word) for word in words if word)
 
     lines = [mentions(line) for line in head.splitlines() if line.strip()]
-    return 2 * sum(lines) >= len(lines) > 0 if suffix in LISTS else any(lines)
+    if suffix in LISTS:
+        return 2 * sum(lines) >= len(lines) > 0
+    return any(lines) or (suffix in (".csv", ".tsv") and _ids_name_images(path, knows))
+
+
+def _ids_name_images(path: Path, knows: Knows) -> bool:
+    """Whether a first column of ids names any image, as it may late in a whole set's table."""
+    with path.open(encoding="utf-8-sig", errors="ignore") as file:
+        ids = (re.split(r"[,;\t|]", line, maxsplit=1)[0].strip('" \n') for line in file)
+        return is_key_header(next(ids, "")) and any(map(knows, ids))
 
 
 def tables_in(
@@ -89,14 +98,20 @@ def tables_in(
 def _text_rows(path: Path, name: str, knows: Knows) -> tuple[Rows, str]:
     rows, delimiter = tables.read_rows(path, name)
     cells = [cell for _, row in rows[:_LOOKAHEAD] for cell in row]
+    if listed := _class_first(rows, knows):
+        return listed, " "
     is_a_list = any(" " in cell and any(map(knows, _spaced(cell))) for cell in cells)
     if not is_a_list or any(knows(cell) for cell in cells if as_number(cell) is None):
         return rows, delimiter
     if any(len(row) > 1 and knows(row[0]) for _, row in rows[:_LOOKAHEAD]):
         return rows, delimiter
+    if all(len(row) > 1 and _is_name_and_number(row[0]) for _, row in rows[:_LOOKAHEAD]):
+        return [(number, (*_spaced(first), *rest)) for number, (first, *rest) in rows], delimiter
     with tables.open_text(path, name) as file:
         lines = enumerate(map(str.strip, file), 1)
         rows = [(number, _spaced(line)) for number, line in lines if line and line[0] != "#"]
+    # CelebA's lists start with their length.
+    rows = rows[rows[0][1] == (str(len(rows) - 2),) :]
     # What follows the name is one class, such as `golden retriever`, unless it has numbers.
     wide: Rows = [(number, (first, *" ".join(rest).split())) for number, (first, *rest) in rows]
     if len({len(row) for _, row in wide[1:]}) == 1:
@@ -104,6 +119,25 @@ def _text_rows(path: Path, name: str, knows: Knows) -> tuple[Rows, str]:
         if any(all(as_number(tables.plain_signs(c)) is not None for c in own) for own in columns):
             return wide, " "
     return rows, " "
+
+
+def _class_first(rows: Rows, knows: Knows) -> Rows:
+    """The rows of a list with a class and then a path on each line, or none for any other."""
+    for _, (line, *more) in rows[:_LOOKAHEAD]:
+        first, _, name = line.partition(" ")
+        if more or not (is_image(name) and knows(name.strip())) or is_image(first):
+            return []
+        if knows(line) and not first.isdecimal():
+            return []  # The path may have a space in it.
+    listed: Rows = [(number, tuple(row[0].split(maxsplit=1))) for number, row in rows]
+    # Numbers that never repeat are ids, as in CUB's images.txt.
+    return listed if len({row[0] for _, row in listed}) < len(listed) else []
+
+
+def _is_name_and_number(cell: str) -> bool:
+    """Whether a cell starts a line such as `0.jpg -1.5,2018-07-01`, and not `0.jpg -1,5`."""
+    name, *rest = _spaced(cell) or ("",)
+    return is_image(name) and any("." in own and as_number(own) is not None for own in rest)
 
 
 def _spaced(line: str) -> tuple[str, ...]:
@@ -123,6 +157,10 @@ def _with_header(
         if given and not filled <= len(given) <= width:
             raise InvalidDataset(f"--header has {len(given)} names, and {name} {filled} columns.")
         header = list(given) or tables.numbered_header(filled)
+    elif body and all(len(cells) == len(header) + 1 and is_image(cells[0]) for _, cells in body):
+        # R writes no header over its rows' names. Decimal commas could also make a cell too many.
+        if not any(map(is_key_header, header)) and delimiter in " \t":
+            header.insert(0, "file_name")
     elif not header[0] and body and as_number(body[0][1][0]) is None and knows(body[0][1][0]):
         header[0] = "file_name"  # pandas writes its index under no name.
     return tables.table_from(name, header, body, delimiter)
@@ -194,6 +232,13 @@ def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidDataset(f"{name} is not JSON: {error}.") from None
+    if isinstance(document, dict):
+        # The rows may lie under one key. COCO's files, which have several lists, are no tables.
+        lists = [own for own in document.values() if isinstance(own, list)]
+        if len(lists) == 1 and lists[0] and all(isinstance(row, dict | list) for row in lists[0]):
+            document = lists[0]
+    if isinstance(document, list) and all(isinstance(r, list) and len(r) == 2 for r in document):
+        return [{"file_name": image, "label": label} for image, label in document]
     if isinstance(document, dict):
         return [
             {"label": value, "file_name": key} if not isinstance(value, dict) else

@@ -85,6 +85,14 @@ TABLES = {
     "json lines": ("data.jsonl", lines("", '{{"img": "{stem}.png", "target": "{kind}"}}')),
     "json records": ("a.json", json.dumps([{"image": k, "label": v} for k, v in WANTED.items()])),
     "json object": ("labels.json", json.dumps(WANTED, indent=2)),
+    "json under a key": ("dataset.json", json.dumps({"labels": list(WANTED.items())})),
+    "list of one class": ("a.jsonl", lines("", '{{"img": "{stem}.png", "labels": ["{kind}"]}}')),
+    "label studio": ("a.csv", lines("image,choice", "/data/upload/1/0a1b2c3{n}-{stem}.png,{kind}")),
+    "signed link": ("a.csv", lines("url,label", "https://example.com/{stem}%2Epng?s=a/{n},{kind}")),
+    "one-hot crosses": (
+        "a.csv", lines("file;cat;big dog", "{stem};{cat};{dog}").replace(";1", ";x")
+    ),
+    "no header over names": ("a.tsv", lines("species\tkg", "{stem}.png\t{kind}\t{n}.5")),
     "parquet": ("labels.parquet", as_parquet(path=IMAGES, label=KINDS)),
     "spreadsheet": (
         "Labels.xlsx",
@@ -266,7 +274,10 @@ def test_classes_are_found_among_nested_folders(write, pattern):
     assert classes(Dataset.scan(write(*wanted))) == wanted
 
 
-@pytest.mark.parametrize("folder", ["no_label", "Unlabeled", "_unlabelled", "test"])
+@pytest.mark.parametrize(
+    "folder",
+    ["no_label", "Unlabeled", "_unlabelled", "not_labeled", "unlabeled_images", "-1", "test"],
+)
 def test_a_folder_of_unlabelled_images_is_no_class(write, folder):
     dataset = Dataset.scan(write("cup/1.png", "pen/1.png", f"{folder}/1.png"))
     assert classes(dataset) == {"cup/1.png": "cup", "pen/1.png": "pen"}
@@ -293,6 +304,8 @@ def column(write, cells, header="label"):
         ("-1.0 0.0 1.0", "0 1"),
         ("\N{MINUS SIGN}1 1 2", "1 2"),
         ("-1 cat dog unlabeled", "cat dog"),
+        ("? N/A nan - cat None", "cat None"),
+        ("+ -", "+ -"),
         ("-1 1", "-1 1"),
         ("-2 -1 0", "-2 -1 0"),
     ],
@@ -426,3 +439,95 @@ def test_a_column_that_the_pairs_contradict_is_no_factor(write):
     }
     dataset = Dataset.scan(write(*(f"p{n}.png" for n in range(40)), files))
     assert list(read_factors(dataset, training=True).levels) == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["sample.csv", "sample_sub.csv", "samplesubmission.csv"])
+def test_an_example_submission_of_any_name_gives_no_labels(write, name):
+    files = {"train.csv": lines("id,label", "{stem},{kind}"), name: "id,label\na,cat\nb,cat\n"}
+    dataset = Dataset.scan(write(*IMAGES, "test/a.png", "test/b.png", files))
+    assert classes(dataset) == WANTED
+    assert name in passed_over(dataset)
+
+
+def test_a_models_results_are_no_rival_of_the_labels(write):
+    files = {
+        "pets.csv": lines("file,species", "{stem},{kind}"),
+        "results.csv": lines("file,label,confidence", "{stem},{kind},0.{n}", kinds=sorted(KINDS)),
+    }
+    assert classes(Dataset.scan(write(*IMAGES, files))) == WANTED
+
+
+@pytest.mark.parametrize("header", ["GalaxyID,label", "Bildnummer,Klasse", "id,label"])
+@pytest.mark.parametrize("number", ["{n}", "{n}.0"])
+def test_numbers_under_any_header_name_the_images_of_the_part_that_has_them(write, header, number):
+    images = [f"train/{n:03}.png" for n in range(6)]
+    others = [f"test/{n:03}.png" for n in range(3, 20)]
+    dataset = Dataset.scan(write(*images, *others, {"a.csv": lines(header, number + ",{kind}")}))
+    assert classes(dataset) == dict(zip(images, KINDS, strict=True))
+
+
+def test_a_whole_sets_table_labels_a_small_part_of_it(write):
+    absent = "".join(f"other{n},cat\n" for n in range(4000))
+    table = "id,label\n" + absent + lines("", "{stem},{kind}")
+    assert classes(Dataset.scan(write(*IMAGES, {"all.csv": table}))) == WANTED
+
+
+def test_lists_with_the_class_first_or_their_length_on_top_are_read(write):
+    wanted = {name: str(int(kind == "cat")) for name, kind in WANTED.items()}
+    first = write(*IMAGES, {"a.txt": lines("", "{cat} train_images/{stem}.png")})
+    assert classes(Dataset.scan(first)) == wanted
+    celeba = write(*IMAGES, {"a.txt": lines("6\nCat Dog Old", "{stem}.png  {cat}  {dog} -1")})
+    assert classes(Dataset.scan(celeba, label_column="Cat")) == wanted
+    timed = write(*IMAGES, {"a.txt": lines("", "{stem}.png {n}.5,2018-07-01 17:09:0{n}")})
+    assert read_values(Dataset.scan(timed), training=True).values[:2, 0].tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("folders", "name", "table"),
+    [
+        (["cat", "dog"], "test.csv", "file,label\na.png,cat\nb.png,dog\n"),
+        (["cat", "dog"], "test/metadata.csv", "file_name,label\na.png,cat\nb.png,dog\n"),
+        (["n01", "n02"], "test/notes.txt", "a.png\tn01\t3\t60\nb.png\tn02\t5\t61\n"),
+        (["00000", "00001"], "GT.csv", "Filename;Width;ClassId\na.png;1;0\nb.png;0;1\n"),
+    ],
+)
+def test_a_table_completes_class_folders(write, folders, name, table):
+    wanted = {f"train/{folder}/p{n}.png": folder for folder in folders for n in range(2)}
+    wanted |= dict(zip(["test/a.png", "test/b.png"], folders, strict=True))
+    dataset = Dataset.scan(write(*wanted, {name: table}))
+    assert classes(dataset, training=True) == wanted
+    assert held_out(dataset) == {"test/a.png", "test/b.png"}
+
+
+@pytest.mark.parametrize(
+    "parts", ["rps rps-test-set", "train_augmented test", "Training PublicTest", "train val test_b"]
+)
+def test_a_part_is_known_by_the_classes_that_it_shares(write, parts):
+    wanted = {f"{part}/{kind}/0.png": kind for part in parts.split() for kind in ("a", "b")}
+    dataset = Dataset.scan(write(*wanted))
+    assert (classes(dataset), held_out(dataset)) == (wanted, set(list(wanted)[2:]))
+
+
+@pytest.mark.parametrize(
+    ("header", "train", "test"),
+    [("Usage", "Training", "PublicTest"), ("is_valid", "False", "True"), ("is_train", "1", "0")],
+)
+def test_a_column_of_any_name_gives_the_split(write, header, train, test):
+    rows = [f"{STEMS[n]},{KINDS[n]},{train if n < 4 else test}" for n in range(6)]
+    dataset = Dataset.scan(write(*IMAGES, {"a.csv": "\n".join([f"id,pet,{header}", *rows])}))
+    assert (classes(dataset), held_out(dataset)) == (WANTED, set(IMAGES[4:]))
+
+
+def test_a_test_part_that_lacks_what_is_learnt_leaves_training_images_to_score(write):
+    images = [f"train/p{n}.png" for n in range(20)]
+    tables = {
+        "train.csv": "id,size,age\n" + "".join(f"p{n},{n}.5,{n}\n" for n in range(20)),
+        "test.csv": "id,size\n" + "".join(f"q{n},{n}.5\n" for n in range(30)),
+    }
+    dataset = Dataset.scan(write(*images, *(f"test/q{n}.png" for n in range(30)), tables))
+    assert held_out(dataset) & set(images)
+    assert "age" in read_values(dataset, training=True).levels
+    sorted_images = [f"train/{KINDS[n % 2]}/p{n}.png" for n in range(20)]
+    dataset = Dataset.scan(write(*sorted_images, "test/unknown/q.png"))
+    assert held_out(dataset) & set(sorted_images)
+    assert set(classes(dataset).values()) == set(KINDS)
