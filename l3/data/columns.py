@@ -21,10 +21,13 @@ _CLASS_HEADER = re.compile(
 _PEOPLE = frozenset(
     {"author", "annotator", "creator", "customer", "labeler", "labeller", "operator", "owner"}
     | {"patient", "photographer", "reviewer", "uploader", "user", "username", "contact", "client"}
+    | {"doctor", "physician", "radiologist", "technician", "inspector", "employee"}
 )
 _RECORDS = frozenset(
     {"email", "mail", "phone", "address", "url", "license", "licence", "copyright", "by", "at"}
     | {"comment", "comments", "note", "notes", "date", "datetime", "timestamp", "fold", "kfold"}
+    | {"surname", "firstname", "lastname", "fullname", "birth", "birthday", "birthdate", "dob"}
+    | {"ssn", "passport", "mrn", "telephone", "tel", "postcode", "zipcode", "ip"}
 )
 _RECORD_VALUE = re.compile(
     r"[^@\s]@[^@\s]+\.\w|://|^(19|20)\d\d[-:/]\d\d[-:/]\d\d|^([A-Z]:\\|/\w+/)"
@@ -46,7 +49,7 @@ def why_unused(name: str, levels: Collection[str], rows: int) -> str | None:
         return "it holds ids"
     if name in SPLIT_COLUMNS and not mostly_numbers(levels):
         return "it names a split"
-    if about and (about[-1] in _PEOPLE or about[-1] in _RECORDS):
+    if (about and about[-1] in _PEOPLE | _RECORDS) or "".join(words[-2:]) in _RECORDS:
         return "its name says that it is a record about the file"
     if any(map(_RECORD_VALUE.search, levels)):
         return "it holds addresses, links, paths or dates"
