@@ -18,7 +18,10 @@ _AUGMENTOR = re.compile(rf".*?_original_(.+?){_EXTENSION}_[0-9a-f-]{{36}}", re.I
 _SUFFIX = re.compile(rf"(.*?[^-_ .])(?:{_EXTENSION})?[-_ .]+{_CHANGE}(?:[-_ .].*)?", re.I)
 _AUG_PREFIX = re.compile(r"aug(?:mented)?[-_]?(?:\d+[-_])?(.*[a-z].*)", re.I)
 _PREFIX = re.compile(rf"{_CHANGE}[-_]", re.I)
-_NUMBERED = re.compile(r"(.+?)(?:_0_\d+|_\d{1,2})")
+_KERAS = re.compile(r"(aug[a-z]*_\d+)_\d+", re.I)
+_MARK = re.compile(
+    r"(?:_0_\d+|[-_]\d{1,2}| ?\(\d{1,2}\)|[-_][a-z]{1,8}\d{0,3}|_\d+[a-z]+|aug\d*)$", re.I
+)
 
 
 def named_copies(names: Sequence[str], sides: Sequence[str]) -> tuple[list[list[int]], list[str]]:
@@ -49,12 +52,12 @@ def named_copies(names: Sequence[str], sides: Sequence[str]) -> tuple[list[list[
 
 
 def _original(stem: str, present: set[str]) -> str:
-    for pattern in (_ROBOFLOW, _AUGMENTOR, _SUFFIX, _AUG_PREFIX):
+    for pattern in (_ROBOFLOW, _AUGMENTOR, _SUFFIX, _AUG_PREFIX, _KERAS):
         if match := pattern.fullmatch(stem):
             return match[1]
     # These marks are common in other names too, so they count only beside their original.
-    if (match := _NUMBERED.fullmatch(stem)) and match[1] in present:
-        return match[1]
+    if (mark := _MARK.search(stem)) and stem[: mark.start()] in present:
+        return stem[: mark.start()]
     if _PREFIX.match(stem):
         endings = (stem[mark.end() :] for mark in re.finditer("[-_]", stem))
         return next((ending for ending in endings if ending in present), stem)

@@ -18,6 +18,13 @@ _OVERSHOOT = 1.15
 _LEAST_USED = 0.25
 """Data that spans less than this of a sensor's range, as thermal frames do, is stretched."""
 _SMALLEST_SIDE = 16
+_NO_DATA = (-9999, -32767, -32768, -99999)
+"""What maps and scanners write where they have no value. Floats may have their own least."""
+_SATURATED = (32767, 65535)
+_FAR = 8
+"""A value is an outlier if it would widen the range of the rest this many times."""
+_FEW_FRAMES = 10
+_FEW_SHADES = 16
 
 
 class Extent(NamedTuple):
@@ -41,9 +48,14 @@ def extent_of(values: Values) -> Extent | None:
     if not (lows.size and highs.size):
         return None
     low, high = float(lows.min()), float(highs.max())
+    if (low in _NO_DATA or low < -1e30) and high > low:
+        low = float(lows[lows > low].min())
     # A few zeros are padding or missing data. Where most pixels are zero, they are the ground.
     if low == 0 and 2 * np.count_nonzero(values) > values.size:
         low = float(lows[lows != 0].min())
+    if high in _SATURATED and high > low:
+        rest = float(highs[highs < high].max())
+        high = rest if 0 < _FAR * (rest - low) < high - low else high
     return Extent(min(low, high), max(low, high))
 
 
@@ -52,7 +64,7 @@ def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
     ends = np.array([extent for extent in extents if extent], np.float64).reshape(-1, 2)
     if not len(ends):
         return None
-    low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
+    low, high = _without_odd_frames(ends)
     white = max(high, next((white for white in _WHITES if high <= white * _OVERSHOOT), high))
     if low == high:
         return min(low, 0.0), float(white)
@@ -60,6 +72,33 @@ def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
         return 0.0, float(white)
     # The margin keeps the darkest values apart from padding.
     return low - (high - low) / 16, high
+
+
+def _without_odd_frames(ends: NDArray[np.float64]) -> tuple[float, float]:
+    """The least and greatest value, unless a blank or faulty frame would flatten all the others."""
+    low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
+    shown = ends[ends[:, 0] < ends[:, 1]]
+    if not len(shown):
+        return low, high
+    odd = max(1, len(shown) // 50) if len(shown) >= _FEW_FRAMES else 0
+    usual = float(np.sort(shown[:, 0])[odd]), float(np.sort(shown[:, 1])[-1 - odd])
+    return usual if _FAR * (usual[1] - usual[0]) < high - low else (low, high)
+
+
+def is_flat(extents: Iterable[Extent], pixel_range: PixelRange) -> bool:
+    """Whether most images keep only a few shades when they are read with a range."""
+    spans = [high - low for low, high in extents if high > low]
+    if not (spans and isinstance(pixel_range, tuple)):
+        return False
+    return bool(255 * np.median(spans) < _FEW_SHADES * (pixel_range[1] - pixel_range[0]))
+
+
+def is_clipped(extent: Extent, pixel_range: PixelRange) -> bool:
+    """Whether an image's values reach beyond a range by more than its length."""
+    if not isinstance(pixel_range, tuple):
+        return False
+    black, white = pixel_range
+    return max(extent.high - white, black - extent.low) > white - black
 
 
 def as_bytes(values: Values, pixel_range: PixelRange) -> NDArray[np.uint8]:
@@ -70,7 +109,8 @@ def as_bytes(values: Values, pixel_range: PixelRange) -> NDArray[np.uint8]:
         black, white = 0.0, per_file_white(values)
     else:
         black, white = pixel_range or range_of([extent_of(values)]) or (0.0, 1.0)
-    scaled = (values.astype(np.float32) - np.float32(black)) * (255 / (white - black))
+    with np.errstate(over="ignore"):
+        scaled = (values.astype(np.float32) - np.float32(black)) * (255 / (white - black))
     return np.nan_to_num(scaled, posinf=0, neginf=0).clip(0, 255).round().astype(np.uint8)
 
 

@@ -132,11 +132,11 @@ def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Valu
         values, orientation = planes.tiff_values(data, name, pixels.pages, MAX_PIXELS)
         if isinstance(values, int):
             raise
-        return _turned(values, orientation), 0
+        return _turned(values, orientation), int(values.ndim == 2 and not pixels.pages)
     frames = 2 if image.format != "MPO" and getattr(image, "is_animated", False) else 1
     if _has_more(image) and not (is_per_file and pixels.pages == (1,)):
         if not is_tiff:
-            return _turned(planes.png_values(data), _orientation(image)), frames
+            return _turned(planes.colour_values(data, image), _orientation(image)), frames
         values, orientation = planes.tiff_values(data, name, pixels.pages, MAX_PIXELS)
         if not isinstance(values, int):
             return _turned(values, orientation), frames
@@ -144,7 +144,7 @@ def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Valu
     return _values_or_image(_upright(_loaded(image))), frames
 
 
-def _header(data: bytes) -> Image.Image:
+def _header(data: bytes) -> ImageFile.ImageFile:
     image = Image.open(io.BytesIO(data), formats=FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError

@@ -1,16 +1,21 @@
 """What Pillow would lose: a TIFF's further pages and bands, and the low bits of deep colour."""
 
 import io
+import logging
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image, ImageFile, TiffImagePlugin
 
 from l3.data.depth import Values
 from l3.errors import InvalidImage
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION = 274
+_CODESTREAM = b"\xff\x4f\xff\x51"
+
+# Pillow logs an error for each TIFF of many bands, which is then read here.
+logging.getLogger(TiffImagePlugin.__name__).setLevel(logging.CRITICAL)
 
 
 def is_deep_colour(image: Image.Image) -> bool:
@@ -19,13 +24,26 @@ def is_deep_colour(image: Image.Image) -> bool:
         return False
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         return bool(np.max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, 8)) > 8)
-    return image.format == "PNG" and ";16" in str(image.tile[0].args)  # type: ignore[attr-defined]
+    assert isinstance(image, ImageFile.ImageFile)
+    if image.format == "JPEG2000" and image.fp:
+        image.fp.seek(0)
+        # The codestream's header has the first channel's bits, less one, at this place.
+        header = image.fp.read(2**16).partition(_CODESTREAM)[2]
+        return len(header) > 38 and header[38] & 0x7F >= 8
+    if image.format == "PPM":
+        codec, _, _, args = image.tile[0]
+        return codec == "ppm" and isinstance(args, tuple) and args[-1] > 255
+    return image.format == "PNG" and ";16" in str(image.tile[0].args)
 
 
-def png_values(data: bytes) -> Values:
-    from imagecodecs import png_decode
+def colour_values(data: bytes, image: ImageFile.ImageFile) -> Values:
+    """The values of a PNG, JPEG 2000 or PPM file for which `is_deep_colour` holds."""
+    from imagecodecs import jpeg2k_decode, png_decode
 
-    return without_alpha(png_decode(data))
+    if image.format == "PPM":
+        values = np.frombuffer(data, ">u2", 3 * image.width * image.height, image.tile[0].offset)
+        return values.astype(np.uint16).reshape(image.height, image.width, 3)
+    return without_alpha((png_decode if image.format == "PNG" else jpeg2k_decode)(data))
 
 
 def tiff_values(
@@ -47,13 +65,15 @@ def tiff_values(
             return int(full[chosen[0]].index), orientation
         if max(full[at // bands].size for at in chosen) > 4 * most_pixels:
             raise Image.DecompressionBombError
+        # A fourth band, such as near infrared, is no transparency unless the file says so.
+        has_alpha = any(first.extrasamples)
         read = {}
         for number in {at // bands for at in chosen}:
             values = full[number].asarray()
             is_band_first = full[number].axes.startswith("S")
             read[number] = np.moveaxis(values, 0, -1) if is_band_first else np.atleast_3d(values)
     if not are_planes:
-        return without_alpha(read[chosen[0]]), orientation
+        return without_alpha(read[chosen[0]][..., : None if has_alpha else 3]), orientation
     planes = [read[at // bands][..., at % bands] for at in chosen]
     if len(planes) == 1:
         return planes[0], orientation

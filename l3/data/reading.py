@@ -4,7 +4,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator
 
-from l3.data.depth import misfit
+from l3.data.depth import is_clipped, is_flat, misfit
 from l3.data.examining import ExaminedImages
 from l3.data.folder_classes import few
 from l3.data.labelling import Labelling
@@ -73,6 +73,10 @@ def _about_pixels(images: ExaminedImages, pixels: Pixels) -> Iterator[str]:
             f"Their own range is {own[0]:g} to {own[1]:g}, so they lose most of what they show. "
             "Adapt the checkpoint to them, or give --pixel-range."
         )
+    elif is_flat(images.deep.values(), pixels.range):
+        yield "Most of them keep only a few shades in that range. To narrow it, give --pixel-range."
+    elif odd := sum(is_clipped(extent, pixels.range) for extent in images.deep.values()):
+        yield f"{odd:,} of them reach far beyond that range, and are clipped to it."
     if images.paged:
         which = f"Page {', '.join(map(str, pixels.pages))}" if pixels.pages else "Every full page"
         yield (

@@ -80,6 +80,46 @@ def test_faulty_pixels_and_padding_do_not_set_the_range(write):
     assert (read[1, 5, 5], read[2, 0, 0]) == (255, 0)
 
 
+@pytest.mark.parametrize(
+    ("kind", "fill"), [("u2", 65535), ("i2", -32768), ("f4", -9999), ("f4", -3e38)]
+)
+def test_a_border_with_no_data_does_not_set_the_range(write, kind, fill):
+    values = (7850 + GREY.astype("u2")).astype(kind)
+    values[:, -2:] = fill
+    read = pixels_of(scanned(write, map(tiff, values)))[..., 0]
+    assert np.abs(read - GREY)[:, :-2].max() <= 6
+
+
+@pytest.mark.parametrize("fault", [0, 16383])
+def test_one_faulty_frame_does_not_flatten_the_others(write, fault):
+    values = 7850 + np.tile(GREY, (3, 1, 1)).astype("u2")
+    values[-1, : 4 if fault else None] = fault
+    dataset = scanned(write, map(png, values), ".png")
+    assert np.abs(pixels_of(dataset)[0, ..., 0] - GREY[0]).max() <= 6
+    assert "1 of them reach far beyond" in " ".join(report_on(dataset).reading.notes)
+
+
+def test_a_range_that_flattens_most_images_is_pointed_out(write):
+    values = GREY.astype("u2") * np.array([256, 2, 2, 2], "u2")[:, None, None]
+    assert "few shades" in " ".join(report_on(scanned(write, map(png, values))).reading.notes)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda values: b"P6 20 16 65535\n" + values.astype(">u2").tobytes(),
+        lambda values: imagecodecs.jpeg2k_encode(values, codecformat="jp2"),
+        lambda values: tiff(
+            np.dstack([values, 0 * values[..., 0]]), photometric="rgb", extrasamples=[0]
+        ),
+    ],
+    ids=["ppm", "jpeg 2000", "with infrared"],
+)
+def test_deep_colour_is_read_in_other_forms(write, save):
+    dataset = scanned(write, map(save, (COLOUR * (4095 / 255)).astype("u2")))
+    assert np.abs(pixels_of(dataset) - COLOUR).max() <= 1
+
+
 def test_a_given_range_is_used_and_a_poor_one_is_pointed_out(write):
     dataset = scanned(write, map(png, GREY.astype("u2") * 16), ".png", pixel_range="0,65535")
     assert pixels_of(dataset).max() == 16

@@ -141,6 +141,9 @@ def test_plain_shapes_that_match_by_chance_do_not_take_a_class_to_one_side():
         ["p{}.jpg", "cats_original_p{}.jpg_01234567-89ab-cdef-0123-456789abcdef.jpg"],
         ["p{}_aug0.jpg", "p{}_aug_1.jpg", "aug_2_p{}.jpg"],
         ["p{}.jpg", "p{}_rot90.jpg", "flipped_p{}.jpg", "p{} - Copy (2).jpg", "p{}_0_4711.jpg"],
+        ["p{}.jpg", "p{} (1).jpg", "p{}aug0.jpg"],
+        ["p{}.jpg", "p{}-v2.jpg", "p{}_15deg.jpg"],
+        ["aug_{}_4839.jpg", "aug_{}_77.jpg", "aug_{}_9120.jpg"],
         ["{}.jpg", "aug_{}.jpg", "rotated_15_{}.jpg"],
     ],
 )
