@@ -4,6 +4,7 @@ torch's `weights_only` refuses a whole file for one object that it does not know
 scripts save many beside their weights: arguments, paths, NumPy scalars, hyperparameters.
 """
 
+import os
 import pickle
 import re
 import tarfile
@@ -85,6 +86,8 @@ def read_pickle(path: Path) -> Any:
     try:
         if not _is_program(path):
             with path.open("rb") as file:
+                if _torch_allows_only_its_own():
+                    return torch.load(file, "cpu", weights_only=True)
                 return torch.load(file, "cpu", _PICKLE, weights_only=False)
     except (MemoryError, PermissionError):
         raise
@@ -114,6 +117,11 @@ def _values(dtype: Inert, content: bytes | list[Any]) -> list[Any]:
     if not re.fullmatch(r"[<>|][biufU]\d+", code := dtype.state[1] + dtype.arguments[0]):
         raise ValueError(code)
     return list(np.frombuffer(content, code).tolist())
+
+
+def _torch_allows_only_its_own() -> bool:
+    """With this variable, torch refuses every unpickler but that of `weights_only`."""
+    return os.getenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true")
 
 
 def _is_program(path: Path) -> bool:

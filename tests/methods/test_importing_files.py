@@ -6,6 +6,7 @@ import enum
 import json
 import os
 import tarfile
+import zipfile
 
 import numpy as np
 import pytest
@@ -201,6 +202,30 @@ def test_a_file_that_is_no_state_dict_is_refused(tmp_path):
     for name in ("script", "module", "cut", "page", "archive"):
         with pytest.raises(InvalidCheckpoint, match=r"model\.state_dict\(\)"):
             l3.import_weights(tmp_path / f"{name}.pt", SMALL, NAMES)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_not_loaded_whatever_zipfile_lists(tmp_path, monkeypatch):
+    torch.jit.script(nn.Linear(2, 2)).save(tmp_path / "script.pt")
+    file = tmp_path / "w.pt"
+    with zipfile.ZipFile(tmp_path / "script.pt") as script, zipfile.ZipFile(file, "w") as copy:
+        for name in script.namelist():
+            copy.writestr(name, script.read(name))
+    # Of two directories, zipfile reads the last, and torch the one that the archive's end names.
+    content = file.read_bytes()
+    body, end = content[:-22], content[-22:]
+    file.write_bytes(body + body[copy.start_dir :].replace(b"constants", b"something") + end)
+    loaded = []
+    monkeypatch.setattr(torch.jit, "load", lambda *arguments, **_: loaded.append(arguments))
+    with pytest.raises(InvalidCheckpoint):
+        read_weights([file])
+    assert not loaded
+
+
+def test_weights_are_read_where_torch_is_held_to_weights_only(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "1")
+    torch.save(small().state_dict(), tmp_path / "w.pth")
+    assert "fc.weight" in read_weights([tmp_path / "w.pth"]).weights
 
 
 def named(**layers):
