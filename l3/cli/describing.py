@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from l3.data.folder_classes import are_serial
 from l3.outcomes import DatasetReport, Overlap, PassedOver, Reading
 
 _LISTED = 12
@@ -47,6 +48,8 @@ def why_unscored(report: DatasetReport | None, overlap: Overlap | None) -> str |
     if report and report.reading.fault:
         return report.reading.fault
     if report and overlap and report.classes and len(overlap.only_in_target) == len(report.classes):
+        if are_serial(report.classes):
+            return f"The names in {report.reading.classes_from} are of days, clips or batches."
         return (
             f"No name in {report.reading.classes_from} is a class of the source. If they are "
             "meant as its classes, rename them."

@@ -32,9 +32,13 @@ def class_names(levels: list[str]) -> dict[str, str]:
 
 
 def _bare(level: str) -> str:
-    """`3.0` is 3, and a list of one class is that class."""
+    """`3.0` is 3, a list of one class is that class, and a one-hot list is its place."""
     if listed := _LIST_OF_ONE.fullmatch(level):
         level = listed[2]
+    elif level.startswith("["):
+        marks = [as_number(mark) for mark in re.split(r"[,\s]+", level.strip("[ ]"))]
+        if set(marks) == {0, 1} and marks.count(1) == 1:
+            return str(marks.index(1))
     return re.sub(r"^(-?\d+)\.0+$", r"\1", level)
 
 

@@ -110,7 +110,9 @@ def _in_columns(columns: Mapping[str, Column], are_chosen: bool) -> list[Classes
     if LABEL in columns:
         return [_of_column(LABEL, columns)]
     names = list(filter(is_class_header, columns))
-    if not names and (one_hot := _one_hot(columns)):
+    # Among one-hot columns, `target` is the name of a class.
+    one_hot = all(_are_flags(columns[name].cells) for name in names) and _one_hot(columns)
+    if one_hot and (not names or len(set(one_hot.cells) - {""}) > 2):
         return [one_hot]
     names = names or [name for name in columns if _may_be_classes(name, columns[name].cells)]
     # Of a class's number and its name, the name is the better.
@@ -141,8 +143,18 @@ def _may_be_classes(name: str, cells: Sequence[str]) -> bool:
     return len(levels) <= len(filled) // 2 and (are_whole or len(levels) <= FEW_LEVELS)
 
 
+def _are_flags(cells: Sequence[str]) -> bool:
+    return {cell.lower() for cell in set(cells)} <= FLAGS.keys()
+
+
 def _one_hot(columns: Mapping[str, Column]) -> Classes | None:
-    flags = [c for c in columns.values() if {cell.lower() for cell in set(c.cells)} <= FLAGS.keys()]
+    """Of all the columns of flags, or else of those that are not records, as `fold` is."""
+    flags = {name: column for name, column in columns.items() if _are_flags(column.cells)}
+    own = [column for name, column in flags.items() if not why_unused(name, (), 0)]
+    return _marked(list(flags.values())) or _marked(own)
+
+
+def _marked(flags: list[Column]) -> Classes | None:
     if len(flags) < 2:
         return None
     rows = zip(*(column.cells for column in flags), strict=True)
@@ -158,7 +170,10 @@ def _one_hot(columns: Mapping[str, Column]) -> Classes | None:
     if len({names[0] for names in given if names}) < 2:
         return None
     origin = f"the one-hot columns of {few(table for c in flags for table in c.tables)}"
-    return Classes(origin, [names[0].strip() if names else "" for names in marked])
+    # pandas names them `label_cat` and `label_dog`.
+    stem, *others = {column.header.partition("_")[0] for column in flags}
+    prefix = f"{stem}_" if is_class_header(stem.lower()) and not others else ""
+    return Classes(origin, [own[0].strip().removeprefix(prefix) if own else "" for own in marked])
 
 
 def _varies(cells: Sequence[str], folders: Classes) -> bool:

@@ -8,7 +8,7 @@ from l3.data.tables import as_number, is_missing
 
 LABEL = "label"
 GROUP = "group"
-ID_COLUMNS = frozenset({"id", "image_id", "index", "unnamed:_0"})
+ID_COLUMNS = frozenset({"id", "image_id", "index", "idx", "unnamed:_0"})
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "phase")
 FEW_LEVELS = 20
 FLAGS = {

@@ -16,7 +16,10 @@ _SIDES = {
     **dict.fromkeys(["eval", "evaluation", "dev"], VAL),
     **dict.fromkeys(["test", "testing", "testset", "testdata", "holdout", "heldout"], TEST),
 }
-_PLAIN_WORDS = frozenset({"images", "image", "imgs", "img", "data", "dataset", "set", "files", "v"})
+_PLAIN_WORDS = frozenset(
+    {"images", "image", "imgs", "img", "data", "dataset", "set", "files", "v"}
+    | {"photos", "pictures", "pics", "frames", "samples"}
+)
 _NO_LABEL = re.compile(
     r"_*((no|without|to)[ _-]?labels?|(un|not?[ _-]?)(labell?ed|tagged|annotated)|unsorted)"
     r"([ _-]?(images|imgs|data))?_*",
@@ -24,8 +27,9 @@ _NO_LABEL = re.compile(
 )
 _SERIAL = re.compile(
     r"(?<![a-z])(batch|part|chunk|shard|clip|video|vid|seq|sequence|take|session|run|images?|imgs?"
-    r"|frames?|day|fold|patient|subject|cam|camera)[ _-]*\d|(?<!\d)(19|20)\d\d[-_.]?[01]\d[-_.]?"
-    r"[0-3]\d",
+    r"|frames?|day|fold|patient|subject|cam|camera|scene|track|episode|trial|recording|scan|slide"
+    r"|plate|series|folder|set)[ _-]*\d|(?<!\d)(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d"
+    r"|(?-i:^[1-9]\d\d[A-Z_]{5}$)",  # A camera's own folders, such as 100CANON.
     re.IGNORECASE,
 )
 
@@ -119,6 +123,18 @@ class Folders:
         if not minus_one_is_a_class(set(chosen) - unlabelled):
             unlabelled.add("-1")
         return ["" if name in unlabelled else name for name in chosen]
+
+    def sides_beside(self, classes: Sequence[str]) -> list[str]:
+        """The sides once the classes are known: a `test` folder that is no class is a side."""
+        named = {
+            folder: [name for name in place.names if side_named(name) in (VAL, TEST)]
+            for folder, place in self._places.items()
+        }
+        known = set(classes)
+        return [
+            side or next((side_named(name) for name in named[folder] if name not in known), "")
+            for side, folder in zip(self.sides, self._parents, strict=True)
+        ]
 
     def _placeholders(self, classes: list[str]) -> set[str]:
         """The lone folder in `test/unknown/`, which is there because loaders need one."""

@@ -4,10 +4,19 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from l3.data.class_source import Classes, Column, choose_classes, in_folders
-from l3.data.columns import FEW_LEVELS, FLAGS, GROUP, LABEL, SPLIT_COLUMNS, is_class_header
+from l3.data.columns import (
+    FEW_LEVELS,
+    FLAGS,
+    GROUP,
+    LABEL,
+    SPLIT_COLUMNS,
+    is_class_header,
+    is_free_text,
+)
 from l3.data.folder_classes import TEST, TRAIN, Folders, few, side_in, side_named
 from l3.data.graph import Edges, read_graph
 from l3.data.label_tables import READ_ELSEWHERE, LabelTable, TableFinder, find_column
@@ -25,6 +34,7 @@ from l3.data.sidecars import read_sidecars
 from l3.data.split import HELD_OUT
 from l3.data.table_files import SHEETS
 from l3.data.tables import column_name
+from l3.data.units import without_unit
 from l3.errors import InvalidDataset
 
 _PLAIN_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", *SHEETS)
@@ -85,6 +95,8 @@ def read_labelling(layout: Layout, options: ReadOptions) -> Labelling:
         named, found.graph = labels_in_names(layout.images)
         own = {k: Column(cells, k, ["the files' names"], True) for k, cells in named.items()}
         found.columns = own | found.columns
+    for name, column in found.columns.items():
+        _drop_unit(name, column.cells)
     found.groups = found.columns.pop(GROUP).cells if GROUP in found.columns else []
     found.held_out = found.columns.pop(HELD_OUT).cells if HELD_OUT in found.columns else []
     # Without labels there is nothing to score, and a graph is of no use.
@@ -93,6 +105,9 @@ def read_labelling(layout: Layout, options: ReadOptions) -> Labelling:
     if not found.fault and options.labels != [NO_LABELS]:
         _read_classes(found, folders, options)
         _read_questions(found, layout, asking)
+    if found.classes:
+        beside = folders.sides_beside(found.classes.cells)
+        found.sides = [side or own for side, own in zip(found.sides, beside, strict=True)]
     read = finder.opened.union(layout.files_named(*READ_ELSEWHERE))
     if found.questions:
         read = read.union(*benchmark_files(layout))
@@ -263,6 +278,15 @@ def _chosen(
     if others := few(columns.keys() - kept, 20):
         found.passed_over.append((f"the columns {others}", "--label-column names others"))
     return {name: column for name, column in columns.items() if name in kept}
+
+
+def _drop_unit(name: str, cells: list[str]) -> None:
+    """Makes numbers of many different values such as `12.5 mm`, which would pass for free text."""
+    levels = sorted(set(cells) - {""})
+    if is_free_text(levels, sum(map(bool, cells))):
+        with suppress(InvalidDataset):
+            plain = dict(zip(levels, without_unit(name, levels), strict=True))
+            cells[:] = [plain.get(cell, "") for cell in cells]
 
 
 def _read_classes(found: Labelling, folders: Folders, options: ReadOptions) -> None:

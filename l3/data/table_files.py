@@ -14,8 +14,8 @@ from l3.data.tables import Rows, Table, as_number, column_name
 from l3.errors import InvalidDataset
 
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-LISTS = (".txt", ".lst", ".list", "")
-TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *SHEETS, *LISTS)
+LISTS = (".txt", ".lst", ".list", ".dat", ".data", ".labels", "")
+TABLES = (".csv", ".tsv", ".tab", *tables.JSON_LINES, ".json", ".parquet", *SHEETS, *LISTS)
 MAX_WHOLE_BYTES = 2**30
 """The largest spreadsheet, unpacked, or JSON file. Each is read into memory at once."""
 _HEAD_BYTES = 2**14
@@ -231,7 +231,11 @@ def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") == "Extra data":
+            return [record for _, record in tables.json_lines(path, name)]
         raise InvalidDataset(f"{name} is not JSON: {error}.") from None
+    if isinstance(document, dict) and (records := _from_columns(document)):
+        return records
     if isinstance(document, dict):
         # The rows may lie under one key. COCO's files, which have several lists, are no tables.
         lists = [own for own in document.values() if isinstance(own, list)]
@@ -247,6 +251,18 @@ def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
         ]  # fmt: skip
     is_records = isinstance(document, list) and all(isinstance(row, dict) for row in document)
     return document if is_records else []
+
+
+def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """The records of an object of columns, as pandas writes it, or none for any other object."""
+    columns = [list(own.values()) if isinstance(own, dict) else own for own in document.values()]
+    # An object of each image's record has the same shape, with names such as `img1`.
+    has_key = any(is_key_header(key) and not re.search(r"[\d.]", key) for key in document)
+    if not has_key or not all(isinstance(own, list) for own in columns):
+        return []
+    if len(set(map(len, columns))) > 1 or any(isinstance(c[0], dict) for c in columns if c):
+        return []
+    return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _check_size(name: str, size: int) -> None:

@@ -15,6 +15,7 @@ from typing import Any, TextIO
 from l3.data import parquet
 from l3.errors import InvalidDataset
 
+JSON_LINES = (".jsonl", ".ndjson", ".manifest")
 _DELIMITERS = ",;\t|"
 _LOOKAHEAD = 50
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -27,6 +28,7 @@ _MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "<na>", "\u2013", "\u2014"}
 )
 _TYPED_MINUS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
+_LOOSE_SIGN = re.compile(r"^'?([+-]) ?")
 
 Rows = list[tuple[int, Sequence[str]]]
 """A table's trimmed cells, row by row, each row after the number of its line."""
@@ -64,7 +66,10 @@ def is_missing(text: str) -> bool:
 
 def plain_signs(text: str) -> str:
     """The text with a typographic minus as a hyphen, and full-width digits as plain ones."""
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPED_MINUS)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPED_MINUS)
+    # Exports put an apostrophe before a sign, so that spreadsheets see no formula.
+    return _LOOSE_SIGN.sub(r"\1", text) if text.startswith(("'", "- ", "+ ")) else text
 
 
 def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) -> Table:
@@ -82,7 +87,7 @@ def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) 
 
 def read_records(path: Path, name: str) -> Table | None:
     """The table of a file whose every record names its columns, or None for any other file."""
-    if path.suffix.lower() in (".jsonl", ".ndjson"):
+    if path.suffix.lower() in JSON_LINES:
         return table_of(name, json_lines(path, name))
     if path.suffix.lower() == ".parquet":
         return table_of(name, enumerate(parquet.records_in(path, name), 1))
@@ -142,6 +147,12 @@ def read_rows(path: Path, name: str) -> tuple[Rows, str]:
             raise InvalidDataset(
                 f"{name} is not CSV from line {line}: {error}. Check its quotes."
             ) from None
+    if rows and all(len(cells) == 1 for _, cells in rows):
+        # A spreadsheet that had each line in one cell saves it in quotes.
+        lines = [cells[0] for _, cells in rows]
+        delimiter = _delimiter(lines[:_LOOKAHEAD])
+        if all(delimiter in line and '"' not in line for line in lines):
+            rows = [(n, tuple(map(str.strip, line.split(delimiter)))) for n, (line,) in rows]
     return without_titles(rows), delimiter
 
 

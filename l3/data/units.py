@@ -6,13 +6,19 @@ from l3.data.tables import is_missing, plain_number
 from l3.errors import InvalidDataset
 
 _MEASURE = re.compile(
-    r"(.*\d)\s*([%°º]|°\s?[CF]|deg(?:rees?)?|rad|[nµμumck]?m|in|ft|px|[mk]?g|lbs?|m?[sl]|km/h|m/s|mph)"
+    r"(.*\d)\s*([%°º]|°\s?[CF]|deg(?:rees?)?|rad|[nµμumck]?m|in|ft|px|[mk]?g|lbs?|m?[sl]|km/h|m/s|mph"
+    r"|[$€£]|(?<=\s)[mkM]?(?:[VAWNK]|Hz|Pa)|(?<=\s)(?:years?|months?|days?|h|min|kcal|ppm|bar))"
 )
+_PRICE = re.compile(r"^([$€£])\s*(.+)")
 
 
 def without_unit(column: str, levels: list[str]) -> list[str]:
     """A column's values as plain numbers if they have one unit, or else as they are."""
-    found = {level: _MEASURE.fullmatch(level) for level in levels if not is_missing(level)}
+    found = {
+        level: _MEASURE.fullmatch(_PRICE.sub(r"\2\1", level))
+        for level in levels
+        if not is_missing(level)
+    }
     measures = {level: own for level, own in found.items() if own and plain_number(own[1])}
     if 2 * len(measures) <= sum(plain_number(level) is None for level in found) or not measures:
         return levels

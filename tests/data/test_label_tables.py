@@ -93,6 +93,13 @@ TABLES = {
         "a.csv", lines("file;cat;big dog", "{stem};{cat};{dog}").replace(";1", ";x")
     ),
     "no header over names": ("a.tsv", lines("species\tkg", "{stem}.png\t{kind}\t{n}.5")),
+    "lines in quotes": ("a.csv", lines('"file,label"', '"{stem}.png,{kind}"')),
+    "another ending": ("labels.dat", lines("", "{stem}.png {kind}")),
+    "json columns": ("a.json", json.dumps({"file": IMAGES, "label": dict(enumerate(KINDS))})),
+    "json lines as json": ("a.json", lines("", '{{"img": "{stem}.png", "label": "{kind}"}}')),
+    "dummies and folds": (
+        "a.csv", lines("id,label_cat,label_big dog,fold", "{stem},{cat},{dog},1")
+    ),
     "parquet": ("labels.parquet", as_parquet(path=IMAGES, label=KINDS)),
     "spreadsheet": (
         "Labels.xlsx",
@@ -261,6 +268,7 @@ def test_a_bad_option_is_explained(write, options, error, message):
         "2024-05-0{half}/{kind}/{n}.png",
         "batch{half}/{kind}/{n}.png",
         "{kind}/{kind}/{n}.png",
+        "{kind}/scene{half}/{n}.png",
         "{kind}/{side}/{n}.png",
         "seg_{side}/seg_{side}/{kind}/{n}.png",
         "{side}/{kind}/patient{n}/0.png",
@@ -306,6 +314,7 @@ def column(write, cells, header="label"):
         ("-1 cat dog unlabeled", "cat dog"),
         ("? N/A nan - cat None", "cat None"),
         ("+ -", "+ -"),
+        ("[0,0,1] [1,0,0]", "2 0"),
         ("-1 1", "-1 1"),
         ("-2 -1 0", "-2 -1 0"),
     ],
@@ -531,3 +540,22 @@ def test_a_test_part_that_lacks_what_is_learnt_leaves_training_images_to_score(w
     dataset = Dataset.scan(write(*sorted_images, "test/unknown/q.png"))
     assert held_out(dataset) & set(sorted_images)
     assert set(classes(dataset).values()) == set(KINDS)
+
+
+@pytest.mark.parametrize("form", ["-{}.5 mm", "$-{}.5", "-{}.5 V", "'-{}.5", "\N{MINUS SIGN} {}.5"])
+def test_a_long_column_of_typed_numbers_is_learnt(write, form):
+    dataset = column(write, [f"{form.format(n)}\t{n}" for n in range(30)], "gap\tdistance")
+    assert read_values(dataset, training=True).levels["gap"] == ["-29.5", "-0.5"]
+
+
+def test_a_one_hot_column_may_be_named_target(write):
+    dataset = column(write, ["1\t0\t0", "0\t1\t0", "0\t0\t1"], "target\tclutter\ttrain")
+    assert list(classes(dataset).values()) == ["target", "clutter", "train"]
+
+
+def test_a_test_folder_that_turns_out_to_be_no_class_is_held_out(write):
+    images = [f"{'lab' if n < 4 else 'test'}/{stem}.png" for n, stem in enumerate(STEMS)]
+    dataset = Dataset.scan(write(*images, {"a.csv": lines("id,label", "{stem},{kind}")}))
+    assert held_out(dataset) == set(images[4:])
+    nested = [f"{part}/{kind}/0.png" for part in ("lab", "test") for kind in "ab"]
+    assert held_out(Dataset.scan(write(*nested), class_level=2)) == set(nested[2:])
