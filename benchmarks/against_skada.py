@@ -22,12 +22,13 @@ from torch import nn
 
 import l3
 from benchmarks.class_sets import RESNET50
-from l3 import catalog
-from l3.checkpoint import model_class
-from l3.classify.network import BOTTLENECK, Network
-from l3.data.labels import LABEL, read_classes
-from l3.engine.inputs import inputs_of
+from l3.data.labels import LABEL
+from l3.engine.loading import model_class
+from l3.engine.validate.settings import train_settings
+from l3.masks.inputs import inputs_of
 from l3.nets.backbone import Backbone
+from l3.tasks.classify.labels import read_classes
+from l3.tasks.classify.nets.network import BOTTLENECK, Network
 
 
 class Module(nn.Module):
@@ -48,7 +49,7 @@ def with_skada(name: str, source: torch.Tensor, labels: np.ndarray, target: torc
             skada.CORALAdapter(), LogisticRegression(C=100, max_iter=1000)
         )
     else:
-        settings = catalog.train_settings("classify", "dann", {})
+        settings = train_settings("classify", "dann", {})
         options = {
             "max_epochs": round(settings.steps / math.ceil(len(source) / settings.batch_size)),
             "batch_size": settings.batch_size,
@@ -69,7 +70,7 @@ def main(office: Path, scratch: Path, seeds: int = 3) -> None:
     built_with, domains = {"backbone": Backbone.fetch(RESNET50).model_dump()}, []
 
     def new(method: str):
-        settings = catalog.train_settings("classify", method, {"backbone": RESNET50})
+        settings = train_settings("classify", method, {"backbone": RESNET50})
         return model_class("classify", method)(settings, 31, built_with)
 
     for name in ("amazon", "dslr", "webcam"):

@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from l3.methods.base import Inputs, Model
+from l3.data.inputs import Inputs
+from l3.methods.base import Model
 from l3.methods.rows import frames
 from l3.workspace import Workspace
 

@@ -15,8 +15,8 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import l3
+from l3.core.folders import filling, write_table
 from l3.data.images import find_images
-from l3.folders import filling, write_table
 
 RESNET18, RESNET50 = "timm/resnet18.a1_in1k", "timm/resnet50.tv_in1k"
 DINOV2 = "facebook/dinov2-small"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import typer
 
-from l3.folders import check_empty, filling, write_table
+from l3.core.folders import check_empty, filling, write_table
 
 
 def write_questions(coco: Path, out: Path, photographs: int | None = None) -> None:

@@ -16,9 +16,9 @@ import openvino
 import torch
 from torch import Tensor, nn
 
-from l3.segment.sam2 import Sam2
-from l3.segment.weights import sam_spec, weights_file
-from l3.settings import MaskSettings
+from l3.core.settings import MaskSettings
+from l3.masks.sam.sam2 import Sam2
+from l3.masks.sam.weights import sam_spec, weights_file
 
 SIDES = (224, 448)
 REPEATS = 15

@@ -29,7 +29,7 @@ import typer
 import l3
 from benchmarks import servers
 from benchmarks.servers import Process, l3_process, wait_for
-from l3.progress import silent
+from l3.core.progress import silent
 from l3.scenes import write_scenes
 
 LEASE_SECONDS = 4

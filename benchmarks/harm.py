@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import l3
-from l3.folders import filling, write_table
+from l3 import engine
+from l3.core.folders import filling, write_table
 from l3.scenes.arm import FACTORS, ArmRenderer
 
 SCORED = 200
@@ -60,7 +61,7 @@ def main(source: Path, look: str, scratch: Path, checkpoints: list[Path], seed: 
     print("| --- " * 6 + "|")
     for name, target in (targets | {"the source itself": l3.Dataset.scan(source)}).items():
         results = []
-        for trained in map(l3.Checkpoint.load, checkpoints):
+        for trained in map(engine.load, checkpoints):
             adapted = l3.adapt(trained, target, workspace=workspace)
             probes = [
                 score.value

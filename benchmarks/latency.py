@@ -17,15 +17,16 @@ import typer
 from PIL import Image
 
 import l3
+from l3 import engine
 from l3.data.images import find_images, read_image
 from l3.errors import InvalidSettings
-from l3.nets import graphs
+from l3.nets.onnx import graphs
 
 FRAMES = 30
 
 
 def forms(path: Path) -> Iterator[tuple[str, Callable[[Image.Image], object]]]:
-    checkpoint = l3.Checkpoint.load(path)
+    checkpoint = engine.load(path)
     manifest, predictor = checkpoint.manifest, l3.Predictor(checkpoint)
     name = (
         f"{manifest.task} `{manifest.method}` | {manifest.segmenter and manifest.segmenter.preset}"

@@ -21,14 +21,15 @@ from torch.nn import functional as F
 from benchmarks import attacks
 from benchmarks.attacks import CPU
 from benchmarks.class_sets import DINOV2, photographs
-from l3.engine.judging import verdict_on
-from l3.methods import settings as of
-from l3.methods.adapting import Shot
-from l3.methods.auto import Auto
-from l3.methods.base import Inputs
-from l3.methods.classifier import Classifier
-from l3.methods.comparisons import BetaVae
+from l3.data.inputs import Inputs
 from l3.nets.backbone import Backbone
+from l3.tasks.classify.methods.adapting import Shot
+from l3.tasks.classify.methods.auto import Auto
+from l3.tasks.classify.methods.base import Classifier
+from l3.tasks.classify.settings import SourceFreeSettings
+from l3.tasks.classify.verdict.judging import verdict_on
+from l3.tasks.disentangle.methods.comparisons import BetaVae
+from l3.tasks.disentangle.settings import BetaVaeSettings
 
 CANDIDATES = 400
 """Half of them are in the source, or as many as it has, and half are not."""
@@ -85,7 +86,7 @@ def given(points: Tensor) -> Inputs:
 def trained(points: Tensor, labels: Tensor, backbone: Backbone) -> tuple[Auto, Tensor]:
     """The default classifier as a checkpoint holds it, and its bottleneck's first weights."""
     model = AutoOnFeatures(
-        of.SourceFree(), int(labels.max()) + 1, {"backbone": backbone.model_dump()}
+        SourceFreeSettings(), int(labels.max()) + 1, {"backbone": backbone.model_dump()}
     )
     first = model.network.bottleneck.weight.detach().clone()
     model.fit(given(points), labels, CPU)
@@ -159,7 +160,7 @@ def reconstruction(data: Path, scratch: Path, images: int = 24) -> None:
     opened = [Image.open(file).convert("RGB") for file in files[: 2 * images + 300]]
     members, others, public = opened[:images], opened[images : 2 * images], opened[2 * images :]
     torch.manual_seed(0)
-    model = BetaVae(of.BetaVae(), 0, None)
+    model = BetaVae(BetaVaeSettings(), 0, None)
     model.fit(attacks.inputs_of(members), torch.empty(0), CPU)
     deviations, means = torch.std_mean(model.predict(attacks.inputs_of(members), CPU), 0)
 

@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import truth
+from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
 from l3.data.images import read_image
-from l3.segment.export import write_masks
-from l3.segment.extraction import choose_look
-from l3.segment.look import Look
-from l3.segment.masks import Masks
-from l3.segment.weights import HUB, sam_spec
-from l3.settings import MaskSettings
+from l3.data.masks import Masks
+from l3.masks.export import write_masks
+from l3.masks.extraction import choose_masker
+from l3.masks.masker import Masker
+from l3.masks.sam.weights import HUB, sam_spec
 from l3.workspace import Workspace
 
 Result = dict[str, Any]
@@ -41,7 +41,7 @@ def distilled(folder: Path) -> Result:
     with tempfile.TemporaryDirectory() as cache:
         start = time.perf_counter()
         dataset = Dataset.scan(folder)
-        look = choose_look(dataset, MaskSettings(preset="distilled"), Workspace(Path(cache)))
+        look = choose_masker(dataset, MaskSettings(preset="distilled"), Workspace(Path(cache)))
         masks_of = look.extract(dataset, range(len(dataset)))
         seconds = (time.perf_counter() - start) / len(dataset)
         stored = sum(file.stat().st_size for file in Path(cache, "masks", look.spec.key).iterdir())
@@ -56,7 +56,7 @@ def distilled(folder: Path) -> Result:
 
 
 def audit(folder: Path) -> Result:
-    look = choose_look(Dataset.scan(folder), MaskSettings(preset="distilled"), Workspace())
+    look = choose_masker(Dataset.scan(folder), MaskSettings(preset="distilled"), Workspace())
     return {"segmenter": look.spec}
 
 
@@ -73,7 +73,7 @@ def large_photograph(folder: Path) -> Result:
 
 def _preset(preset: str, max_masks: int) -> Callable[[Image.Image], Masks]:
     settings = MaskSettings.parse({"preset": preset, "max_masks": max_masks})
-    look = Look(sam_spec(settings), Workspace())
+    look = Masker(sam_spec(settings), Workspace())
     look.segment([])
     return lambda image: look.segment([image])[0]
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 import l3
 from benchmarks.harm import SCORED, rendered
+from l3 import engine
 from l3.scenes.arm import FACTORS
 
 ADAPTED = 150
@@ -43,7 +44,7 @@ def main(look: str, scratch: Path, checkpoints: list[Path], seed: int = 3) -> No
     print("| --- " * 5 + "|")
     for name, factors in cases(np.random.default_rng(seed)).items():
         target, errors = rendered(factors, look, scratch / f"{look}-{seed}-{name}"), []
-        for trained in map(l3.Checkpoint.load, checkpoints):
+        for trained in map(engine.load, checkpoints):
             both = (trained, l3.adapt(trained, target, workspace=workspace))
             scores = [
                 l3.evaluate(c, target, standard_split=True, workspace=workspace) for c in both

@@ -22,9 +22,9 @@ from typing import Self
 
 import psutil
 
-from l3.service.bucket import Bucket
 from l3.service.errors import Unavailable
 from l3.service.settings import ServiceSettings
+from l3.service.storage.bucket import Bucket
 
 _given_ports: set[int] = set()
 

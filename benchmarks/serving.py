@@ -29,12 +29,12 @@ from sqlalchemy import insert, text
 import l3
 from benchmarks import servers
 from benchmarks.class_sets import DINOV2, written
+from l3.core.progress import silent
 from l3.data.images import read_image
-from l3.progress import silent
 from l3.scenes import write_scenes
 from l3.service.backend import connect
+from l3.service.db.tables import JobRow, new_id
 from l3.service.settings import ServiceSettings
-from l3.service.tables import JobRow, new_id
 
 CLIENTS, REQUESTS, ROUNDS = 16, 160, 3
 

@@ -18,9 +18,9 @@ from PIL import Image, ImageFilter, ImageOps
 
 import l3
 from benchmarks.class_sets import DINOV2, RESNET18, RESNET50, digits, photographs, written
-from l3.data.labels import LABEL, read_classes
-from l3.engine import checkpoint_inputs
+from l3.data.labels import LABEL
 from l3.scenes.arm import FACTORS, ArmRenderer
+from l3.tasks.classify.labels import read_classes
 
 MOST_ADAPTED = 900
 Pair = tuple[str, str, str, l3.Dataset, l3.Dataset]
@@ -106,9 +106,7 @@ def cases(pair: Pair, method: str, seed: int, workspace: l3.Workspace) -> Iterat
     rng = np.random.default_rng([seed, *name.encode()])
     rows = rng.permutation(target.by_content(labels.rows))
     pool, unseen = rows[::2][:MOST_ADAPTED], rows[1::2]
-    features = trained.model.features(
-        checkpoint_inputs(trained, target, unseen.tolist(), workspace), workspace
-    )
+    features = trained.model.features(trained.inputs(target, unseen.tolist(), workspace), workspace)
 
     def recalls(checkpoint: l3.Checkpoint) -> np.ndarray:
         right = checkpoint.model.readout(features).argmax(1).cpu().numpy() == classes[unseen]

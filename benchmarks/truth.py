@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from l3.data.masks import Masks
+from l3.masks.sam.logits import overlaps
 from l3.scenes.arm import SEGMENTS
-from l3.segment.logits import overlaps
-from l3.segment.masks import Masks
 
 Segments = NDArray[np.bool_]
 SMALLEST_SHARE = 0.01

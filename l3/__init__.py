@@ -1,10 +1,11 @@
 """Move a vision model to a new visual domain with no labels there."""
 
 import importlib.util
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from l3.checkpoint import Checkpoint
+    from l3.catalog import imported
     from l3.client import Client
     from l3.data.dataset import Dataset
     from l3.engine import (
@@ -13,15 +14,25 @@ if TYPE_CHECKING:
         evaluate,
         export_bundle,
         export_onnx,
-        import_module,
-        import_weights,
         load,
         predict,
         train,
     )
+    from l3.tasks.checkpoint import Checkpoint
     from l3.workspace import Workspace
 
+    import_module, import_weights = imported.import_module, imported.import_weights
+
 __version__ = "0.1.0"
+_HOMES = {
+    "Checkpoint": "l3.tasks.checkpoint:Checkpoint",
+    "Client": "l3.client:Client",
+    "Dataset": "l3.data.dataset:Dataset",
+    "Workspace": "l3.workspace:Workspace",
+    "import_module": "l3.catalog:imported.import_module",
+    "import_weights": "l3.catalog:imported.import_weights",
+}
+"""The other names are the engine's."""
 __all__ = [
     "Checkpoint",
     "Client",
@@ -44,7 +55,6 @@ def __getattr__(name: str) -> Any:
     """The engine is imported when first used, since torch takes seconds."""
     if name not in __all__:
         raise AttributeError(f"module 'l3' has no attribute {name!r}")
-    module = "l3.client" if name == "Client" else "l3.engine"
-    if not importlib.util.find_spec(module):
+    if name != "Client" and not importlib.util.find_spec("l3.engine"):
         raise ImportError(f"l3.{name} needs l3-adapt, and only l3-adapt-client is installed.")
-    return getattr(importlib.import_module(module), name)
+    return pkgutil.resolve_name(_HOMES.get(name, f"l3.engine:{name}"))

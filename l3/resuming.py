@@ -14,9 +14,9 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import torch
 
 import l3
+from l3.core.folders import write_whole
+from l3.core.permissions import make_private
 from l3.errors import Paused
-from l3.folders import write_whole
-from l3.permissions import make_private
 
 Value = TypeVar("Value")
 

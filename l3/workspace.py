@@ -8,10 +8,10 @@ from typing import Self
 
 import torch
 
-from l3.gpus import check_gpu, default_device
-from l3.progress import Progress, silent
+from l3.core.gpus import check_gpu, default_device
+from l3.core.progress import Progress, silent
+from l3.core.scratch import scratch_folder
 from l3.resuming import Resumption
-from l3.scratch import scratch_folder
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from fastapi import Depends, Header, Query, Request
 from sqlalchemy import Select
 from sqlalchemy.orm import Mapped, Session
 
+from l3.client.views import Item, Page
+from l3.service.access.idempotency import Once
 from l3.service.backend import Backend
-from l3.service.lookup import Row
-from l3.service.once import Once
-from l3.service.views import Item, Page
+from l3.service.db.lookup import Row
 
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
 Filter = Annotated[str | None, Query(pattern=PRINTABLE, max_length=200)]

@@ -14,7 +14,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from l3.service import keys
+from l3.service.access import keys
 from l3.service.backend import Backend
 from l3.service.errors import Unavailable
 from l3.service.settings import DEFAULT_PROJECT

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
 
 from l3.errors import InvalidImage
-from l3.service.specs import Spec
+from l3.service.jobs.specs import Spec
 
 MAX_IMAGES = 256
 

@@ -2,13 +2,13 @@
 
 from sqlalchemy.orm import Session
 
-from l3.data.archive import Limits
+from l3.data.formats.archive import Limits
 from l3.data.options import ReadOptions
-from l3.service import uploads
-from l3.service.bucket import Bucket
-from l3.service.reach import Reach
-from l3.service.supervisor import Supervisor
-from l3.service.tables import DatasetRow, JobRow, UploadRow
+from l3.service.access.allowlist import Allowlist
+from l3.service.db.tables import DatasetRow, JobRow, UploadRow
+from l3.service.runner.supervisor import Supervisor
+from l3.service.storage import uploads
+from l3.service.storage.bucket import Bucket
 from l3_api.ingest import Ingest
 
 
@@ -24,7 +24,7 @@ class Importer(Supervisor):
             upload=store.upload(upload) if upload else [],
             bucket=Bucket.at(url, settings) if url else None,
             limits=Limits(settings.max_files, settings.max_unpacked_bytes),
-            reach=Reach.of(settings, job.project_id),
+            reach=Allowlist.of(settings, job.project_id),
             options=ReadOptions(**job.spec.get("options", {})),
         )
 

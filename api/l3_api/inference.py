@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from l3.service.errors import TooMany, Unavailable
-from l3.service.processes import Child
+from l3.service.runner.processes import Child
 from l3.service.settings import ServiceSettings
 from l3_worker.devices import Device
 

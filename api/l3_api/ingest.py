@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from l3.data.archive import Limits, safe_parts
+from l3.core.progress import Progress
+from l3.data.formats.archive import Limits, safe_parts
+from l3.data.formats.packed import as_folder
 from l3.data.options import ReadOptions
-from l3.data.packed import as_folder
 from l3.data.report import example_rows, report_on
 from l3.errors import InvalidDataset
-from l3.progress import Progress
-from l3.service import uploads
-from l3.service.bucket import Bucket
-from l3.service.in_place import confined, read_dataset
-from l3.service.reach import Reach
-from l3.service.store import DatasetFiles, StoredFile
+from l3.service.access.allowlist import Allowlist
+from l3.service.datasets.in_place import confined, read_dataset
+from l3.service.storage import uploads
+from l3.service.storage.bucket import Bucket
+from l3.service.storage.store import DatasetFiles, StoredFile
 
 THUMBNAIL = 256
 
@@ -25,7 +25,7 @@ class Ingest:
     upload: list[StoredFile]
     bucket: Bucket | None
     limits: Limits
-    reach: Reach
+    reach: Allowlist
     options: ReadOptions
 
 

@@ -12,10 +12,10 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from l3.service import lookup
 from l3.service.backend import Backend
+from l3.service.db import lookup
+from l3.service.db.tables import JobRow, new_id, utc_now
 from l3.service.errors import Unavailable
-from l3.service.tables import JobRow, new_id, utc_now
 from l3_api.inference import Inference
 
 log = logging.getLogger(__name__)

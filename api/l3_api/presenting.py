@@ -8,11 +8,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from l3 import catalog
-from l3.manifest import Manifest
-from l3.service import lookup
-from l3.service.supervisor import cause_from
-from l3.service.tables import AliasRow, CheckpointRow, DatasetRow, JobRow, MetricRow
-from l3.service.views import (
+from l3.client.views import (
     UNFINISHED,
     CheckpointView,
     DatasetView,
@@ -21,6 +17,11 @@ from l3.service.views import (
     ProgressView,
     Status,
 )
+from l3.core.manifest import Manifest
+from l3.errors import InvalidSettings
+from l3.service.db import lookup
+from l3.service.db.tables import AliasRow, CheckpointRow, DatasetRow, JobRow, MetricRow
+from l3.service.runner.supervisor import cause_from
 
 _WAITS_FOR_STEPS = (JobRow.attempt == 0) & JobRow.started_at.is_not(None)
 
@@ -60,10 +61,19 @@ def checkpoint_view(session: Session, row: CheckpointRow) -> CheckpointView:
         target=row.target_id,
         size=row.size,
         aliases=sorted(session.scalars(aliases)),
-        explains=catalog.has_grad_cam(Manifest.model_validate(row.manifest)),
+        explains=_explains(Manifest.model_validate(row.manifest)),
         manifest=row.manifest,
         created_at=row.created_at,
     )
+
+
+def _explains(manifest: Manifest) -> bool:
+    """Say no for a plug-in's checkpoint if the plug-in is gone, so that it is still listed."""
+    try:
+        catalog.find_method(manifest.task, manifest.method)
+    except InvalidSettings:
+        return False
+    return catalog.find_task(manifest.task).explains(manifest)
 
 
 def metric_view(row: MetricRow) -> MetricView:

@@ -11,11 +11,12 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from l3.errors import InvalidDataset
-from l3.service import lookup, uploads
+from l3.service.access.idempotency import Mark, Once
 from l3.service.backend import Backend
+from l3.service.db import lookup
+from l3.service.db.tables import UploadRow, new_id
 from l3.service.errors import TooLarge, Unavailable
-from l3.service.once import Mark, Once
-from l3.service.tables import UploadRow, new_id
+from l3.service.storage import uploads
 
 _WRITTEN_AT_ONCE = 2**20
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from l3.service.views import Problem
+from l3.client.views import Problem
 
 _PROBLEM = {"application/problem+json": {"schema": Problem.model_json_schema()}}
 _BYTES = {"schema": {"type": "string", "format": "binary"}}

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
-from l3.service import keys
+from l3.service.access import keys
 from l3.service.backend import Backend
 from l3.service.errors import Misconfigured
 from l3_api.app import create_app

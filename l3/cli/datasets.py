@@ -10,8 +10,8 @@ from l3.cli import options as of
 from l3.cli.describing import description_of, overlap_lines
 from l3.cli.output import Bars, print_json, print_table, printable, say, say_absent
 from l3.cli.reading import for_each, reads_datasets, reads_images
+from l3.core.settings import MaskSettings
 from l3.data.options import ReadOptions
-from l3.settings import MaskSettings
 
 app = typer.Typer()
 
@@ -68,7 +68,7 @@ def masks(
     """Write a folder's masks to masks.jsonl, with a preview picture."""
     from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
-    from l3.service.checks import with_local_paths
+    from l3.service.jobs.checks import with_local_paths
 
     given = of.read_settings(
         sets, preset=preset, segmenter=segmenter, segmenter_weights=weights, max_masks=max_masks
@@ -125,7 +125,7 @@ def mpi3d(
     """Draw a labelled dataset from MPI3D. The same rows are held out in every look."""
     from l3.cli.destinations import new_dataset
     from l3.cli.inputs import check_exists
-    from l3.data.mpi3d import write_sample
+    from l3.data.formats.mpi3d import write_sample
 
     check_exists(file)
     with new_dataset(out) as folder, Bars() as bars:

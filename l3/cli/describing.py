@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from l3.data.folder_classes import are_serial
-from l3.outcomes import DatasetReport, Overlap, PassedOver, Reading
+from l3.core.outcomes import DatasetReport, Overlap, PassedOver, Reading
+from l3.data.formats.folder_classes import are_serial
 
 _LISTED = 12
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from l3.cli.output import say
 from l3.cli.ownership import Written, digest_of, is_own_model, read_record, write_record
-from l3.data.files import is_junk
+from l3.core.folders import check_empty
+from l3.core.scratch import remove_abandoned, scratch_folder
+from l3.data.formats.files import is_junk
 from l3.errors import InvalidSettings
-from l3.folders import check_empty
-from l3.scratch import remove_abandoned, scratch_folder
 
 Identity = tuple[int, int]
 """A file's device and inode, which are the same through every spelling of its path."""

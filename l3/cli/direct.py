@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from l3 import engine
-from l3.cache import holding
-from l3.checkpoint import Checkpoint
 from l3.cli.destinations import OutFile, OutFolder
 from l3.cli.output import Bars
+from l3.core.cache import holding
+from l3.core.manifest import Manifest
+from l3.core.segmenter_spec import MaskReport
+from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
-from l3.manifest import Manifest
-from l3.report.classes import write_classes
-from l3.report.weights import write_weights
+from l3.errors import InvalidSettings
+from l3.masks.export import write_masks
+from l3.report.outputs import write_evaluation, write_training
 from l3.resuming import Resumption
-from l3.segment.export import write_masks
-from l3.segment.spec import MaskReport
-from l3.service.checks import domain_of
+from l3.service.jobs.checks import domain_of
 from l3.service.settings import DEFAULT_PROJECT, ServiceSettings
-from l3.settings import MaskSettings
+from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 
 
@@ -59,7 +59,7 @@ def adapt(
     hold_out: bool,
     out: OutFile,
 ) -> Manifest:
-    checkpoint = Checkpoint.load(file)
+    checkpoint = engine.load(file)
     with _workspace() as workspace:
         adapted = engine.adapt(
             checkpoint,
@@ -84,7 +84,7 @@ def evaluate(
     weights: Path | None,
     out: OutFolder | None,
 ) -> dict[str, Any]:
-    checkpoint = Checkpoint.load(file, weights)
+    checkpoint = engine.load(file, weights)
     with _workspace() as workspace:
         found = engine.assess(
             checkpoint, dataset, standard_split=standard_split, noise=noise, workspace=workspace
@@ -97,27 +97,26 @@ def evaluate(
         row["interval"] = score.interval
         condition = {k: v for k, v in {"noise": noise, "split": score.split}.items() if v}
         document["metrics"].append(row | ({"condition": condition} if condition else {}))
-    if confusion := found.confusion:
-        document["classes"] = confusion.per_class()
-        document["confusion"] = confusion.counts.tolist()
-        document["warnings"] = confusion.warnings
-        if out:
-            with out.filling() as scratch:
-                names = write_classes({manifest.method: confusion}, scratch)
-            document["files"] = [out.written[name] for name in names]
-    return document
+    if out and found.scored:
+        with out.filling() as scratch:
+            names = write_evaluation(checkpoint, found.scored, scratch)
+        document["files"] = [out.written[name] for name in names]
+    return document | found.details
 
 
 def export(file: Path, weights: Path | None, out: Path, *, as_onnx: bool) -> None:
     write = engine.export_onnx if as_onnx else engine.export_bundle
     with OutFile(out, file, weights).writing() as path:
-        write(Checkpoint.load(file, weights), path)
+        write(engine.load(file, weights), path)
 
 
 def image_weights(file: Path, source: Dataset, out: OutFolder) -> list[Path]:
-    checkpoint = Checkpoint.load(file)
+    checkpoint = engine.load(file)
     with out.filling() as scratch:
-        names = write_weights(checkpoint, source, scratch)
+        if not (names := write_training(checkpoint, source, scratch)):
+            raise InvalidSettings(
+                f"{checkpoint.manifest.method!r} does not weigh its images. Train with 'dcdan'."
+            )
     return [out.path_of(name) for name in names]
 
 
@@ -130,7 +129,7 @@ def predict(
 ) -> dict[Path, dict[str, Any]]:
     """Each image's prediction, by its path."""
     with _workspace() as workspace:
-        predictor = engine.Predictor(Checkpoint.load(file, weights), workspace)
+        predictor = engine.Predictor(engine.load(file, weights), workspace)
         return {
             dataset.root / row["file_name"]: row
             for dataset in datasets

@@ -24,17 +24,17 @@ from l3.cli.saving import CHECKPOINTS, check_clashes, save
 from l3.cli.serving import embedded
 from l3.cli.unfinished import Record, Unfinished, fingerprint, unfinished_run
 from l3.client import Client, JobFailed, ServiceError
+from l3.client.views import DatasetView, JobView
+from l3.core.outcomes import Overlap
+from l3.core.scratch import scratch_folder
 from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.errors import InvalidSettings
-from l3.outcomes import Overlap
 from l3.scenes import demo as recipe
 from l3.scenes import write_scenes
-from l3.scratch import scratch_folder
-from l3.service.checks import experiment_variants, with_local_paths
-from l3.service.processes import preload_engine
+from l3.service.jobs.checks import experiment_variants, with_local_paths
+from l3.service.jobs.specs import ExperimentSpec
+from l3.service.runner.processes import preload_engine
 from l3.service.settings import ServiceSettings
-from l3.service.specs import ExperimentSpec
-from l3.service.views import DatasetView, JobView
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def demo(
     if "l3" in methods and "steps" not in settings:
         settings = {"l3.steps": recipe.STEPS} | settings
     spec = ExperimentSpec.model_construct(
-        task=recipe.TASK, methods=methods, seeds=seeds, settings=settings
+        task=catalog.DEMO_TASK, methods=methods, seeds=seeds, settings=settings
     )
     _checked(ServiceSettings.from_environment(), spec, where)
     out = OutFolder(where.out, RUN)
@@ -255,12 +255,12 @@ def _show(
     elif len(directions) > 1:
         print(out.path_of("table.md").read_text(encoding="utf-8"))
     else:
-        print_scores(document["metrics"])
+        print_scores(spec.task, document["metrics"])
     for way, shared in zip(directions, document["overlaps"], strict=True):
         for domain, name in (("source", way.source), ("target", way.target)):
             scored = {getattr(row, domain) for row in job.metrics if row.domain == domain}
             if datasets[name].id not in scored:
-                asks = catalog.find_task(spec.task).asks
+                asks = "question" in catalog.find_task(spec.task).options
                 labelled = datasets[name].questions if asks else datasets[name].labelled
                 lack = (
                     "too few held-out images with this task's labels" if labelled else "no labels"

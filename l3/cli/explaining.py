@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from l3 import engine
 from l3.cli.destinations import OutFolder
 from l3.cli.inputs import picture_names
+from l3.core.pixels import Pixels
+from l3.core.progress import Progress
+from l3.data.drawing import heat_overlay
 from l3.data.images import opened, read_file, read_image
-from l3.data.options import Pixels
-from l3.drawing import heat_overlay
-from l3.engine import Checkpoint, Predictor
+from l3.engine import Predictor
 from l3.errors import InvalidImage
 from l3.metrics.attention import CENTRE, rank_correlation
-from l3.progress import Progress
 
 MOST_TINT = 16
 
@@ -29,7 +30,7 @@ def explain(
     out: OutFolder,
     progress: Progress,
 ) -> list[dict[str, Any]]:
-    predictor, rows = Predictor(Checkpoint.load(file)), []
+    predictor, rows = Predictor(engine.load(file)), []
     pictures = picture_names(images)
     with out.filling() as scratch:
         for done, (name, path) in enumerate(images.items(), 1):

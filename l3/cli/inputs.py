@@ -6,18 +6,18 @@ from pathlib import Path
 
 from l3.cli.describing import description_of, image_lines, passed_over_lines
 from l3.cli.output import Bars, say, say_absent
+from l3.core.manifest import Manifest
+from l3.core.outcomes import PassedOver
 from l3.data.dataset import Dataset
+from l3.data.formats.layout import Layout
+from l3.data.formats.packed import is_packed
+from l3.data.formats.regions import is_table, records_in
+from l3.data.formats.table_files import TABLES
 from l3.data.labelling import unread_files
 from l3.data.labels import LABEL, Labels, factor_columns, listed
-from l3.data.layout import Layout
 from l3.data.options import NO_LABELS, ReadOptions
-from l3.data.packed import is_packed
-from l3.data.regions import is_table, records_in
 from l3.data.report import report_on
-from l3.data.table_files import TABLES
 from l3.errors import InvalidDataset
-from l3.manifest import Manifest
-from l3.outcomes import PassedOver
 
 
 def check_exists(path: Path) -> None:

@@ -17,6 +17,7 @@ from l3.cli.output import (
     print_json,
     print_predictions,
     print_scores,
+    print_table,
     report_checkpoint,
     say,
     say_check,
@@ -24,11 +25,11 @@ from l3.cli.output import (
     say_verdict,
 )
 from l3.cli.reading import for_each, for_one, reads_datasets, reads_images, tables_of
+from l3.core.settings import MAX_NOISE
+from l3.core.signals import stop_as_on_ctrl_c
 from l3.data.options import ReadOptions
 from l3.errors import InvalidSettings, L3Error
 from l3.service.errors import describe
-from l3.settings import MAX_NOISE
-from l3.signals import stop_as_on_ctrl_c
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -74,7 +75,7 @@ def run(
     seed: of.Seeds = None,
     noise: Annotated[
         list[int] | None,
-        Option(min=0, max=MAX_NOISE, help="For vqa: also adapt and score at these steps of noise."),
+        Option(min=0, max=MAX_NOISE, help="Also adapt and score at these steps of noise."),
     ] = None,
     check: of.Check = None,
     target_labels: Annotated[
@@ -91,7 +92,7 @@ def run(
 ) -> None:
     """Train, adapt and evaluate, by default with l3 or auto, and always beside source-only."""
     from l3.cli import experiments
-    from l3.service.specs import ExperimentSpec
+    from l3.service.jobs.specs import ExperimentSpec
 
     named = {"columns": of.listed(column), "angles": of.listed(angle)}
     settings = of.read_settings(
@@ -143,7 +144,7 @@ def train(
     folder: of.Folder,
     task: of.Task,
     out: of.OutFile,
-    method: Annotated[str | None, Option(help="By default auto for classify, else l3.")] = None,
+    method: Annotated[str | None, Option(help="By default the task's own.")] = None,
     target: Annotated[Path | None, Option(help="For a method that trains with it: dann.")] = None,
     hold_out: of.HoldOut = False,
     seed: of.Seed = 0,
@@ -154,25 +155,23 @@ def train(
     as_json: of.Json = False,
 ) -> None:
     """Train on a labelled source."""
-    from l3 import catalog
     from l3.cli.destinations import OutFile
     from l3.cli.inputs import dataset_at, optional_dataset_at, say_unused_columns
-    from l3.service.checks import with_local_paths
+    from l3.engine.validate.requests import TrainRequest
+    from l3.service.jobs.checks import with_local_paths
 
-    method = method or catalog.find_task(task).default_method
-    catalog.check_target_given(task, method, target is not None)
     named = {"columns": of.listed(column), "angles": of.listed(angle)}
     settings = with_local_paths(of.read_settings(sets, backbone=backbone, **named))
-    chosen = catalog.train_settings(task, method, settings)
+    request = TrainRequest(task, method, settings, with_target=bool(target), hold_out=hold_out)
     output = OutFile(out, folder, target, *of.files_named(settings), *tables_of(reading))
     of_source, of_target = for_each(reading, folder, target)
     dataset = dataset_at(folder, of_source)
-    say_unused_columns(task, dataset, catalog.training_labels(task, dataset, chosen))
+    say_unused_columns(task, dataset, request.source_labels(dataset))
     beside = optional_dataset_at(target, of_target, with_labels=False)
 
     from l3.cli import direct
 
-    trained = direct.train(dataset, beside, task, method, settings, seed, hold_out, output)
+    trained = direct.train(dataset, beside, task, request.method, settings, seed, hold_out, output)
     report_checkpoint(trained, out, as_json)
 
 
@@ -197,19 +196,19 @@ def adapt(
     as_json: of.Json = False,
 ) -> None:
     """Adapt a checkpoint to a target. Its labels are never read."""
-    from l3 import catalog
     from l3.cli.destinations import OutFile
     from l3.cli.inputs import dataset_at, optional_dataset_at
-    from l3.manifest import read_manifest
-    from l3.service.checks import with_local_paths
+    from l3.core.manifest import read_manifest
+    from l3.engine.validate.requests import AdaptRequest
+    from l3.service.jobs.checks import with_local_paths
 
     manifest = read_manifest(checkpoint)
-    method = catalog.adapt_method(manifest, method)
     given = of.read_settings(sets, backbone=backbone, class_shares=of.read_shares(shares))
     settings = with_local_paths(given)
-    catalog.adapt_settings(manifest, method, settings)
-    catalog.check_source_given(manifest.task, method, source is not None)
-    catalog.check_noise(manifest.task, noise)
+    request = AdaptRequest(
+        manifest, method, settings, with_source=bool(source), noise=noise, hold_out=hold_out
+    )
+    method = request.method
     named = [*of.files_named(settings, shares), *tables_of(reading)]
     output = OutFile(out, checkpoint, folder, source, check, *named)
     seed = manifest.seed if seed is None else seed
@@ -220,7 +219,7 @@ def adapt(
     beside = optional_dataset_at(source, of_source.for_model(manifest.pixels), with_labels=False)
     checked = optional_dataset_at(check, of_check.for_model(dataset.index.pixels))
     if checked is not None:
-        catalog.check_labels(manifest, checked)
+        request.check_set_labels(checked)
 
     from l3.cli import direct
 
@@ -245,27 +244,27 @@ def evaluate(
     ] = False,
     noise: of.Noise = 0,
     weights: of.MovedWeights = None,
-    out: Annotated[
-        Path | None, Option(help="For classify: a folder for the confusion matrix and classes.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="A folder for the task's tables and pictures.")] = None,
     as_json: of.Json = False,
 ) -> None:
     """Score a checkpoint on a labelled dataset."""
     from l3 import catalog
     from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
-    from l3.manifest import read_manifest
+    from l3.core.manifest import read_manifest
+    from l3.engine.validate.requests import EvaluateRequest
+    from l3.report.files import files_of
 
     manifest = read_manifest(checkpoint)
-    output = None
+    request, output = EvaluateRequest(manifest, noise), None
     if out:
-        if manifest.task != "classify":
-            raise InvalidSettings("Only `classify` has classes to write. Leave --out out.")
+        if not (files := files_of(catalog.find_task(manifest.task), "evaluate")):
+            raise InvalidSettings(f"Evaluating `{manifest.task}` writes no files. Leave --out out.")
         output = OutFolder(out, "evaluate", [folder], [checkpoint, weights])
-        output.check(["classes.csv", "confusion.csv", "confusion.png"])
+        output.check(files)
     (reading,) = for_each(reading, folder)
     dataset = dataset_at(folder, reading.for_model(manifest.pixels_to_score(standard_split)))
-    catalog.checkpoint_labels(manifest, dataset)
+    request.labels(dataset)
 
     from l3.cli import direct
 
@@ -273,13 +272,13 @@ def evaluate(
     if as_json:
         print_json(document)
     else:
-        print_scores(document["metrics"])
+        print_scores(manifest.task, document["metrics"])
     for warning in document.get("warnings", []):
         say(warning)
     if not document["metrics"]:
         say("The dataset has too few unseen images to score.")
-    if files := document.get("files"):
-        say(f"Wrote {', '.join(files)} to {out}.")
+    if written := document.get("files"):
+        say(f"Wrote {', '.join(written)} to {out}.")
 
 
 @app.command()
@@ -288,22 +287,20 @@ def predict(
     reading: ReadOptions,
     checkpoint: of.CheckpointFile,
     paths: of.Paths,
-    question: Annotated[str | None, Option(help="For vqa. It is asked of every image.")] = None,
+    question: Annotated[str | None, Option(help="A question to ask of every image.")] = None,
     do: Annotated[
-        list[str] | None, Option(metavar="FACTOR=VALUE", help="For causal. May be repeated.")
+        list[str] | None, Option(metavar="FACTOR=VALUE", help="A factor to set. May be repeated.")
     ] = None,
     weights: of.MovedWeights = None,
     as_json: of.Json = False,
 ) -> None:
     """Classes, values, latents or answers for images."""
-    from l3 import catalog
     from l3.cli.inputs import for_prediction, images_at, name_of, to_predict, unpacked
-    from l3.manifest import read_manifest
-    from l3.service.checks import read_interventions
+    from l3.core.manifest import read_manifest
+    from l3.engine.validate.requests import PredictRequest, read_interventions
 
     manifest = read_manifest(checkpoint)
-    catalog.check_asked(manifest, question)
-    interventions = read_interventions(manifest, do or [])
+    PredictRequest(manifest, interventions := read_interventions(do or []), question)
     paths = unpacked(paths, manifest, reading := for_prediction(reading, manifest))
     images = [image for path in paths for image in images_at(path)]
     datasets = to_predict(manifest, paths, images, reading)
@@ -336,7 +333,6 @@ def explain(
     as_json: of.Json = False,
 ) -> None:
     """Grad-CAM: where each image speaks for its class."""
-    from l3 import catalog
     from l3.cli.destinations import OutFolder
     from l3.cli.inputs import (
         for_prediction,
@@ -347,9 +343,10 @@ def explain(
         to_predict,
         unpacked,
     )
-    from l3.manifest import read_manifest
+    from l3.core.manifest import read_manifest
+    from l3.engine.validate.requests import check_explains
 
-    catalog.check_explained(manifest := read_manifest(checkpoint), label)
+    check_explains(manifest := read_manifest(checkpoint), label)
     output = OutFolder(out, "explain", [*paths, attention], [checkpoint])
     paths = unpacked(paths, manifest, reading := for_prediction(reading, manifest))
     given = [image for path in paths for image in images_at(path)]
@@ -385,13 +382,15 @@ def weights(
     as_json: of.Json = False,
 ) -> None:
     """Show which of its source's images dcdan weighted most and least."""
+    from l3 import catalog
     from l3.cli.destinations import OutFolder
     from l3.cli.inputs import dataset_at
-    from l3.manifest import read_manifest
+    from l3.core.manifest import read_manifest
+    from l3.report.files import files_of
 
     manifest = read_manifest(checkpoint)
     output = OutFolder(out, "weights", [folder], [checkpoint])
-    output.check(["weights.csv", "weights.png"])
+    output.check(files_of(catalog.find_task(manifest.task), "train"))
     source = dataset_at(folder, for_each(reading, folder)[0].for_model(manifest.pixels))
     from l3.cli import direct
 
@@ -399,6 +398,21 @@ def weights(
     if as_json:
         print_json({"files": files})
     say(f"Wrote {' and '.join(files)}.")
+
+
+@app.command()
+def tasks(as_json: of.Json = False) -> None:
+    """List the tasks and their methods, those of plug-ins too."""
+    from l3.service.tasks import task_views
+
+    views = task_views()
+    if as_json:
+        print_json({"tasks": views})
+    else:
+        print_table(
+            ["task", "default", "methods", "description"],
+            ([v.name, v.default_method, " ".join(v.methods), v.description] for v in views),
+        )
 
 
 for commands in (porting, datasets, operating):

@@ -71,7 +71,7 @@ def workers(
     as_json: of.Json = False,
 ) -> None:
     """List the live workers and their devices."""
-    from l3.service import lookup
+    from l3.service.db import lookup
 
     with _backend() as backend, backend.database.read() as session:
         rows = session.scalars(lookup.live_workers(backend.database)).all()
@@ -84,7 +84,7 @@ def workers(
 @command
 def backup(out: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
     """Copy the database and the store, while the service runs."""
-    from l3.service.backups import back_up
+    from l3.service.storage.backups import back_up
 
     with _backend(revision=None) as backend, Bars() as bars:
         back_up(backend, out, bars)
@@ -94,8 +94,8 @@ def backup(out: Annotated[Path, Argument(help="A new or empty folder.")]) -> Non
 @command
 def restore(folder: Annotated[Path, Argument(help="What `l3 backup` wrote.")]) -> None:
     """Fill an empty database and its store from a backup."""
-    from l3.service import restoring
     from l3.service.settings import ServiceSettings
+    from l3.service.storage import restoring
 
     with Bars() as bars:
         incomplete = restoring.restore(ServiceSettings.from_environment(), folder, bars)
@@ -107,7 +107,8 @@ def restore(folder: Annotated[Path, Argument(help="What `l3 backup` wrote.")]) -
 @command
 def sweep() -> None:
     """Remove orphaned files now, as the service does every hour."""
-    from l3.service import deletion, sweeping
+    from l3.service.datasets import deletion
+    from l3.service.storage import sweeping
 
     with _backend() as backend:
         say(f"Removed {sweeping.sweep(backend)} folders.")
@@ -121,7 +122,7 @@ def create_key(
     as_json: of.Json = False,
 ) -> None:
     """Print a new key. It is shown only this once, and from now on every caller needs one."""
-    from l3.service import keys
+    from l3.service.access import keys
 
     with _backend() as backend:
         row, key = keys.create(backend, project, name)
@@ -131,7 +132,7 @@ def create_key(
 @keys_app.command("list")
 def list_keys(as_json: of.Json = False) -> None:
     """List the keys' ids, projects and names."""
-    from l3.service import keys
+    from l3.service.access import keys
 
     with _backend() as backend:
         rows = keys.listed(backend)
@@ -141,7 +142,7 @@ def list_keys(as_json: of.Json = False) -> None:
 @keys_app.command("revoke")
 def revoke_key(key: Annotated[str, Argument(help="Its id, or the key itself.")]) -> None:
     """Refuse a key from its next request on."""
-    from l3.service import keys
+    from l3.service.access import keys
 
     with _backend() as backend:
         keys.revoke(backend, key)

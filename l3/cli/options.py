@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from l3.core.settings import MAX_NOISE
 from l3.errors import InvalidSettings
-from l3.settings import MAX_NOISE
 
 MAX_SEED = 2**32 - 1
 
@@ -17,9 +17,7 @@ MovedWeights = Annotated[
     Path | None, Option(help="Where the checkpoint's own segmenter weights lie now.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
-Task = Annotated[
-    str, Option(help="What labels mean: classify, regress, vqa, disentangle or causal.")
-]
+Task = Annotated[str, Option(help="What the labels mean. `l3 tasks` lists the tasks.")]
 Methods = Annotated[
     list[str] | None,
     Option("--method", help="Such as l3 or auto. Repeat it, or list several."),
@@ -29,21 +27,21 @@ Seeds = Annotated[
     list[int] | None, Option("--seed", min=0, max=MAX_SEED, help="Repeat it, or list several.")
 ]
 Noise = Annotated[
-    int, Option(min=0, max=MAX_NOISE, help="For vqa: a step of diffusion noise on appearance.")
+    int, Option(min=0, max=MAX_NOISE, help="A step of diffusion noise, if the task takes it.")
 ]
 HoldOut = Annotated[
-    bool, Option("--hold-out", help="For classify: leave a fifth of the target unseen, to score.")
+    bool, Option("--hold-out", help="Leave a fifth of the target unseen, to score it.")
 ]
 Backbone = Annotated[str | None, Option(help="A pretrained model on the Hugging Face hub.")]
 Check = Annotated[
     Path | None, Option(help="A few labelled target images: left out, and scored before and after.")
 ]
 Columns = Annotated[
-    list[str] | None, Option("--column", help="For regress. By default every column of numbers.")
+    list[str] | None, Option("--column", help="A column of numbers to learn. By default all.")
 ]
 Angles = Annotated[
     list[str] | None,
-    Option("--angle", metavar="NAME[=UNIT]", help="For regress: a column that wraps."),
+    Option("--angle", metavar="NAME[=UNIT]", help="A column of numbers that wraps."),
 ]
 Shares = Annotated[
     str | None,
@@ -99,12 +97,12 @@ def listed(given: list[str] | None) -> str | None:
 
 
 def read_shares(given: str | None) -> Any:
-    from l3.imported import class_files
+    from l3.catalog import imported
 
     if given is None or given == "even":
         return given
     if "=" not in given or Path(given[:200]).is_file():
-        return class_files.read_shares(Path(given))
+        return imported.read_shares(Path(given))
     pairs = [pair.rpartition("=")[::2] for pair in given.split(",")]
     if len(dict(pairs)) < len(pairs) or not all(name for name, _ in pairs):
         raise InvalidSettings(f"--class-shares takes each NAME=SHARE once, unlike {given!r}.")

@@ -20,7 +20,7 @@ from rich.progress import (
 from l3.service.jsontext import to_json
 
 if TYPE_CHECKING:
-    from l3.manifest import Manifest
+    from l3.core.manifest import Manifest
 
 _LOG_SECONDS = 15
 _ONLY_IN_JSON = ("probabilities", "logits", "answers", "regions", "unknown_words", "grad_cam")
@@ -48,22 +48,24 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
+def print_scores(task: str, metrics: Sequence[Mapping[str, Any]]) -> None:
     """A line for each method, domain and condition; over several seeds, mean ± deviation.
 
     An interval follows in brackets.
     """
-    from l3.report.summary import Scored, Spread, is_headline
+    from l3.catalog import find_task
+    from l3.report.summary import Measured, Spread
 
+    is_headline = find_task(task).is_headline
     names = list(dict.fromkeys(row["name"] for row in metrics if is_headline(row["name"])))
-    lines: dict[tuple[str, str], dict[str, list[Scored]]] = defaultdict(lambda: defaultdict(list))
+    lines: dict[tuple[str, str], dict[str, list[Measured]]] = defaultdict(lambda: defaultdict(list))
     samples = {}
     for row in metrics:
         condition = row.get("condition", {}).items()
         notes = (value if isinstance(value, str) else f"{key} {value}" for key, value in condition)
         domain = ", ".join([row["domain"], *notes])
         scores = lines[row["method"], domain][row["name"]]
-        scores += [] if row["value"] is None else [Scored(row["value"], *row["interval"] or ())]
+        scores += [] if row["value"] is None else [Measured(row["value"], *row["interval"] or ())]
         if row["name"] in names:
             samples[row["method"], domain] = str(row["samples"])
     print_table(
@@ -76,9 +78,9 @@ def print_scores(metrics: Sequence[Mapping[str, Any]]) -> None:
 
 
 def report_checkpoint(manifest: "Manifest", out: Path, as_json: bool) -> None:
-    from l3.notices import notices
+    from l3.catalog import find_task
 
-    warnings = notices(manifest)
+    warnings = find_task(manifest.task).notices(manifest)
     said = {"verdict": manifest.verdict, "check": manifest.check, "warnings": warnings}
     if as_json:
         print_json({"checkpoint": str(out), **said, "manifest": manifest})

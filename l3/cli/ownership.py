@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from l3.core.folders import write_whole
+from l3.core.manifest import read_manifest
 from l3.errors import InvalidCheckpoint, InvalidSettings
-from l3.folders import write_whole
-from l3.manifest import read_manifest
 
 RECORD = ".l3-files.json"
 RUN = "run"

@@ -51,26 +51,28 @@ def import_(
 ) -> None:
     """Make a checkpoint of your own classifier. Preprocessing is by default its architecture's."""
     import l3
+    from l3.catalog import imported
     from l3.cli.destinations import OutFile
     from l3.cli.inputs import check_exists
-    from l3.imported.class_files import read_classes
-    from l3.imported.sources import files_read, hub_name
-    from l3.imported.spec import Choices, Preprocessing
 
-    if not hub_name(weights):
+    if not imported.hub_name(weights):
         check_exists(weights)
-    names = read_classes(classes) if classes else None
-    choices = Choices.parse({"ema": ema, "activation": activation, "class_order": class_order})
+    names = imported.read_classes(classes) if classes else None
+    choices = imported.Choices.parse(
+        {"ema": ema, "activation": activation, "class_order": class_order}
+    )
     changes = of.read_settings(
         None, size=size, resize=resize, crop=crop, mean=mean, std=std, interpolation=interpolation
     )
-    Preprocessing.parse(changes)
-    output = OutFile(out, classes, *files_read(weights), *files_read(Path(arch or weights)))
+    imported.Preprocessing.parse(changes)
+    output = OutFile(
+        out, classes, *imported.files_read(weights), *imported.files_read(Path(arch or weights))
+    )
 
-    imported = l3.import_weights(weights, arch, names, changes, **choices.model_dump())
+    checkpoint = l3.import_weights(weights, arch, names, changes, **choices.model_dump())
     with output.writing() as path:
-        imported.save(path)
-    report_checkpoint(imported.manifest, out, as_json)
+        checkpoint.save(path)
+    report_checkpoint(checkpoint.manifest, out, as_json)
 
 
 @app.command()
@@ -82,15 +84,15 @@ def export(
     as_json: of.Json = False,
 ) -> None:
     """Write ONNX with the preprocessing in it, or a bundle for a machine with no network."""
-    from l3 import catalog
-    from l3.manifest import read_manifest
+    from l3.core.manifest import read_manifest
+    from l3.engine.validate.requests import check_portable
 
     manifest, is_onnx = read_manifest(checkpoint), out.suffix.lower() == ".onnx"
     if is_onnx and format is Format.BUNDLE:
         raise InvalidSettings(f"A bundle is a .safetensors file, and --out is {out.name}.")
     format = format or (Format.ONNX if is_onnx else Format.BUNDLE)
     if format is Format.ONNX:
-        catalog.check_portable(manifest)
+        check_portable(manifest)
     of.check_out(out, checkpoint, weights, file=True)
 
     from l3.cli import direct

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from l3.data.tables import open_text
+from l3.data.formats.tables import open_text
 from l3.errors import InvalidSettings
-from l3.service.specs import ExperimentSpec
+from l3.service.jobs.specs import ExperimentSpec
 
 
 def read_recipe(path: Path) -> ExperimentSpec:

@@ -1,42 +1,30 @@
 """An experiment's checkpoints, scores and pictures, fetched into a folder."""
 
 import re
-from itertools import chain
 from typing import Any
 
+from l3 import catalog
 from l3.cli.destinations import OutFolder
 from l3.cli.output import say_check, say_shift, say_verdict
 from l3.client import Client
-from l3.folders import write_whole
-from l3.service.checks import experiment_variants
+from l3.client.views import CheckpointView, DatasetView, JobView
+from l3.core.folders import write_whole
+from l3.report.files import experiment_files
+from l3.service.jobs.checks import experiment_variants
+from l3.service.jobs.specs import ExperimentSpec
 from l3.service.jsontext import to_json
-from l3.service.specs import ExperimentSpec
-from l3.service.views import CheckpointView, DatasetView, JobView
 
 CHECKPOINTS = "checkpoints"
-_ALWAYS = ("table.json", "table.csv", "table.md", "results.png", "scores.png")
-_BY_TASK = {
-    "disentangle": ("traversals.png",),
-    "causal": ("traversals.png", "graph.png"),
-    "vqa": ("answers.png",),
-}
-_IF_LABELLED = {
-    "regress": ("values.png",),
-    "classify": ("classes.csv", "confusion.csv", "confusion.png"),
-}
-_NOISE, _WEIGHTS = ("noise.png",), ("weights.csv", "weights.png")
-_FILES = tuple(
-    dict.fromkeys(chain(_ALWAYS, *_BY_TASK.values(), _NOISE, *_IF_LABELLED.values(), _WEIGHTS))
-)
 
 
 def check_clashes(spec: ExperimentSpec, out: OutFolder, *, labelled_target: bool = False) -> None:
     """Refuse the experiment if it would write over a file that must stay."""
     variants = experiment_variants(spec)
-    names = ["metrics.json", *_ALWAYS, *_BY_TASK.get(spec.task, ())]
-    names += _IF_LABELLED.get(spec.task, ()) if labelled_target else ()
-    names += _NOISE if any(spec.noise) else ()
-    names += _WEIGHTS if any(variant.method == "dcdan" for variant in variants) else ()
+    task, methods = catalog.find_task(spec.task), [variant.method for variant in variants]
+    names = [
+        "metrics.json",
+        *experiment_files(task, methods, noise=any(spec.noise), scored=labelled_target),
+    ]
     out.check_folder(CHECKPOINTS)
     domains = ".+-" if len(spec.directions) > 1 else ""
     runs = (re.escape(_as_name(f"{v.name}-seed{seed}")) for v in variants for seed in spec.seeds)
@@ -51,7 +39,9 @@ def save(
     names: dict[str | None, str] = {dataset.id: name for name, dataset in datasets.items()}
     checkpoints = list(map(client.checkpoint, job.checkpoints))
     stems = _stems(checkpoints, names if len(job.spec["directions"]) > 1 else None)
-    drawn = [name for name in _FILES if name in job.files]
+    # Only known names are fetched, so that a server cannot choose where files are written.
+    known = experiment_files(catalog.find_task(job.spec["task"]))
+    drawn = [name for name in known if name in job.files]
     with out.filling() as scratch, out.filling(CHECKPOINTS) as models:
         for id, stem in stems.items():
             client.download_checkpoint(id, models / f"{stem}.safetensors")

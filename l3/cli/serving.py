@@ -8,15 +8,15 @@ from pathlib import Path
 
 from sqlalchemy import update
 
-from l3.cache import holding
 from l3.cli.output import say
 from l3.client import Client
+from l3.core.cache import holding
 from l3.service.backend import connect
+from l3.service.db.tables import JobRow
 from l3.service.logs import log_to_stderr
-from l3.service.processes import preload_engine
+from l3.service.runner.processes import preload_engine
 from l3.service.settings import DEFAULT_PROJECT, MEMORY_BROKER, ServiceSettings
-from l3.service.sweeping import sweeping
-from l3.service.tables import JobRow
+from l3.service.storage.sweeping import sweeping
 from l3_api.server import listen, running_api
 from l3_worker.devices import find_devices
 from l3_worker.worker import running_worker

@@ -10,9 +10,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from l3.data.files import list_files
+from l3.core.folders import write_whole
+from l3.data.formats.files import list_files
 from l3.errors import InvalidSettings
-from l3.folders import write_whole
 from l3.service.settings import ServiceSettings
 
 KEPT_DAYS = 30

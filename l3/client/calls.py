@@ -12,10 +12,7 @@ from pydantic import BaseModel
 from l3.client.errors import JobFailed, ServiceError
 from l3.client.sending import send
 from l3.client.transport import Transport
-from l3.errors import InvalidDataset
-from l3.outcomes import Overlap
-from l3.progress import Progress, silent
-from l3.service.views import (
+from l3.client.views import (
     UNFINISHED,
     AliasView,
     CheckpointView,
@@ -27,6 +24,9 @@ from l3.service.views import (
     Prediction,
     WorkerView,
 )
+from l3.core.outcomes import Overlap
+from l3.core.progress import Progress, silent
+from l3.errors import InvalidDataset
 
 PREDICTED_IMAGES, PREDICTED_BYTES = 64, 16 * 2**20
 """In one request."""

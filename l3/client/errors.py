@@ -1,5 +1,5 @@
+from l3.client.views import JobView
 from l3.errors import L3Error
-from l3.service.views import JobView
 
 
 class ServiceError(L3Error):

@@ -10,9 +10,9 @@ from typing import IO
 
 from l3.client.errors import ServiceError
 from l3.client.transport import CHUNK_BYTES, Transport
-from l3.data.files import list_files
+from l3.core.progress import Progress
+from l3.data.formats.files import list_files
 from l3.errors import InvalidDataset
-from l3.progress import Progress
 
 PART_BYTES = 64 * 2**20
 

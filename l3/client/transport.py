@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import httpx
 
 from l3.client.errors import ServiceError
-from l3.folders import filling
+from l3.core.folders import filling
 
 CHUNK_BYTES = 2**20
 

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 
 from l3.data.columns import FEW_LEVELS, mostly_numbers
-from l3.data.folder_classes import means_no_label, minus_one_is_a_class
-from l3.data.tables import as_number, is_missing
+from l3.data.formats.folder_classes import means_no_label, minus_one_is_a_class
+from l3.data.formats.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
 _MAY_BE_NAMES = ("na", "none")
@@ -56,7 +56,7 @@ def continuous_value(levels: list[str], images: int, *, is_chosen: bool) -> floa
 def refuse_other_than_classes(column: str, levels: list[str]) -> None:
     if several := _with_several_classes(levels):
         raise InvalidDataset(
-            f"The `{column}` column holds {several!r}. classify needs one class for each image. "
+            f"The `{column}` column holds {several!r}. Each image needs one class. "
             "If that is one class, join its words with `_`."
         )
     refuse_two_spellings(column, levels)
@@ -67,7 +67,7 @@ def refuse_measurements(column: str, levels: list[str], images: int) -> None:
     if len(levels) > max(FEW_LEVELS, images // 2) and are_numbers:
         raise InvalidDataset(
             f"The `{column}` column holds {len(levels):,} different numbers for {images:,} images, "
-            "which are measurements more than classes. Use the task `regress`, or name the classes."
+            "which are measurements more than classes. Name the classes, or learn them as numbers."
         )
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from l3.data.class_names import class_names
 from l3.data.columns import FEW_LEVELS, FLAGS, LABEL, is_class_header, mostly_numbers, why_unused
-from l3.data.folder_classes import Folders, are_serial, few, same_grouping
-from l3.data.tables import as_number, is_missing
+from l3.data.formats.folder_classes import Folders, are_serial, few, same_grouping
+from l3.data.formats.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
 _SIZES = ("width", "height")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from l3.data.folder_classes import words_of
-from l3.data.tables import as_number, is_missing
+from l3.data.formats.folder_classes import words_of
+from l3.data.formats.tables import as_number, is_missing
 
 LABEL = "label"
 GROUP = "group"

@@ -10,23 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from l3.data.archive import Limits
-from l3.data.copy_names import named_copies
-from l3.data.fingerprints import FINGERPRINT_BYTES, Fingerprints, fingerprint
+from l3.core.pixels import FORMAT_1_PIXELS, OWN_PIXELS, Pixels
+from l3.core.progress import Progress, silent
+from l3.core.scratch import unpacking_folder
+from l3.data.duplicates.copy_names import named_copies
+from l3.data.duplicates.fingerprints import FINGERPRINT_BYTES, Fingerprints, fingerprint
+from l3.data.duplicates.near_duplicates import near
+from l3.data.formats.archive import Limits
+from l3.data.formats.layout import Layout, LooseImages
+from l3.data.formats.own_masks import grid_of
+from l3.data.formats.packed import as_folder
+from l3.data.formats.regions import Regions, read_record, read_regions
 from l3.data.images import read_file, read_image
 from l3.data.index import BLANK, Index
-from l3.data.layout import Layout, LooseImages
-from l3.data.near_duplicates import near
-from l3.data.options import FORMAT_1_PIXELS, NO_OPTIONS, OWN_PIXELS, Pixels, ReadOptions
-from l3.data.own_masks import grid_of
-from l3.data.packed import as_folder
+from l3.data.masks import Masks
+from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.data.questions import Questions
-from l3.data.regions import Regions, read_record, read_regions
 from l3.data.scan import scan
 from l3.errors import InvalidDataset
-from l3.progress import Progress, silent
-from l3.scratch import unpacking_folder
-from l3.segment.masks import Masks
 
 Rows = Sequence[int] | NDArray[np.integer]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.options import PER_FILE, PixelRange
+from l3.core.pixels import PER_FILE, PixelRange
 
 Values = NDArray[Any]
 """An image of (height, width) or (height, width, channels) numbers of any type."""

@@ -7,14 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.core.pixels import Pixels
+from l3.core.progress import Progress
 from l3.data.depth import Extent, range_of
-from l3.data.fingerprints import FINGERPRINT_BYTES
+from l3.data.duplicates.fingerprints import FINGERPRINT_BYTES
+from l3.data.formats.layout import Layout
+from l3.data.formats.regions import read_record, read_regions
 from l3.data.images import examine, read_file
-from l3.data.layout import Layout
-from l3.data.options import Pixels, ReadOptions
-from l3.data.regions import read_record, read_regions
+from l3.data.options import ReadOptions
 from l3.errors import InvalidDataset, InvalidImage
-from l3.progress import Progress
 
 _THREADS = min(4, os.cpu_count() or 1)
 _BATCH = 16

@@ -11,12 +11,12 @@ import numpy as np
 from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from l3.data import arrays, planes
+from l3.core.pixels import OWN_PIXELS, PER_FILE, Pixels
 from l3.data.depth import Extent, Values, as_bytes, extent_of
-from l3.data.files import FORMATS
-from l3.data.fingerprints import Fingerprints, fingerprint
-from l3.data.layout import Layout
-from l3.data.options import OWN_PIXELS, PER_FILE, Pixels
+from l3.data.duplicates.fingerprints import Fingerprints, fingerprint
+from l3.data.formats import arrays, planes
+from l3.data.formats.files import FORMATS
+from l3.data.formats.layout import Layout
 from l3.errors import InvalidDataset, InvalidImage
 
 register_heif_opener()

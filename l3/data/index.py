@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from l3.data.options import FORMAT_1_PIXELS, NO_OPTIONS, Pixels, ReadOptions
+from l3.core.folders import write_whole
+from l3.core.outcomes import Reading
+from l3.core.pixels import FORMAT_1_PIXELS, Pixels
+from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.errors import InvalidDataset
-from l3.folders import write_whole
-from l3.outcomes import Reading
 
 INDEX_VERSION = 2
 BLANK = -1
@@ -66,7 +67,7 @@ class Index:
     record_spans: NDArray[np.int64] | None = None
     """(N, 2): where each image's features lie in their file."""
     class_column: str | None = "label"
-    """The column that `classify` reads, if `levels` has it."""
+    """The column of classes, if `levels` has it."""
     has_derived_label: bool = False
     """Whether `label` only restates one-hot columns."""
     classes_are_inferred: bool = False

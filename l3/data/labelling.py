@@ -17,23 +17,23 @@ from l3.data.columns import (
     is_class_header,
     is_free_text,
 )
-from l3.data.folder_classes import TEST, TRAIN, Folders, few, side_in, side_named
-from l3.data.graph import Edges, read_graph
-from l3.data.label_tables import READ_ELSEWHERE, LabelTable, TableFinder, find_column
-from l3.data.layout import Layout
-from l3.data.named import labels_in_names
-from l3.data.options import FOLDERS, NO_LABELS, ReadOptions
-from l3.data.question_files import (
+from l3.data.formats.folder_classes import TEST, TRAIN, Folders, few, side_in, side_named
+from l3.data.formats.graph import Edges, read_graph
+from l3.data.formats.label_tables import READ_ELSEWHERE, LabelTable, TableFinder, find_column
+from l3.data.formats.layout import Layout
+from l3.data.formats.named import labels_in_names
+from l3.data.formats.question_files import (
     benchmark_files,
     from_benchmark,
     from_table,
     is_about_questions,
 )
+from l3.data.formats.sidecars import read_sidecars
+from l3.data.formats.table_files import SHEETS
+from l3.data.formats.tables import column_name
+from l3.data.options import FOLDERS, NO_LABELS, ReadOptions
 from l3.data.questions import Question
-from l3.data.sidecars import read_sidecars
 from l3.data.split import HELD_OUT
-from l3.data.table_files import SHEETS
-from l3.data.tables import column_name
 from l3.data.units import without_unit
 from l3.errors import InvalidDataset
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,23 +11,30 @@ from numpy.typing import NDArray
 from l3.data import class_names
 from l3.data.columns import LABEL, mostly_numbers, why_unused
 from l3.data.dataset import Dataset, Rows
-from l3.data.graph import Edges
+from l3.data.formats.graph import Edges
+from l3.data.formats.tables import as_number, is_missing
 from l3.data.index import BLANK
 from l3.data.questions import Questions
-from l3.data.tables import as_number, is_missing
 from l3.errors import InvalidDataset
 
-ANSWER = "answer"
 MOSTLY_BLANK = "it is mostly blank"
-MIN_PAIRS = 2
-MAX_CAUSAL_FACTORS = 16
-MIN_CAUSAL_IMAGES = 10
-MAX_IMAGES_PER_DERIVED_PAIR = 20
 MAX_TEXT_LEVELS = 256
-_PARTNERS = 4
 _TELLING_PAIRS = 10
-_MAX_DERIVED_PAIRS = 4_000_000
 _LISTED = 40
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """These are large labels, of which each is read when it is indexed."""
+
+    rows: NDArray[np.int64]
+    read: Callable[[int], Any]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.read(int(self.rows[index]))
 
 
 @dataclass(frozen=True)
@@ -47,17 +54,24 @@ class Labels:
     questions: Questions | None = None
     """Their images are `content` numbers."""
     values: NDArray[np.float64] | None = None
-    """(N, columns), in place of `codes`, for `regress`."""
+    """(N, columns), in place of `codes`, where labels are numbers."""
+    read_annotation: Callable[[int], Any] | None = None
+    """This reads the label of a dataset's row, where labels are too large to hold: a map, say."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def annotations(self) -> "Annotations":
+        assert self.read_annotation
+        return Annotations(self.rows, self.read_annotation)
+
     def renumbered(self, rows: Rows) -> Self:
         """Only these rows of the dataset, in this order, and the pairs among their images."""
-        kept = _places(self.rows, np.asarray(rows, np.int64))
+        kept = places_in(self.rows, np.asarray(rows, np.int64))
         if (kept == BLANK).any():
             raise ValueError("a row is not among the labelled ones")
-        pairs = _places(self.content[kept], self.content[self.pairs])
+        pairs = places_in(self.content[kept], self.content[self.pairs])
         return replace(
             self,
             rows=self.rows[kept],
@@ -73,7 +87,7 @@ class Labels:
         """Each question without its answers, after the place of its image in `rows`."""
         if not self.questions:
             return []
-        places = _places(self.content, self.questions.images).tolist()
+        places = places_in(self.content, self.questions.images).tolist()
         return list(zip(places, (question.text for question in self.questions), strict=True))
 
     def column(self, name: str) -> NDArray[np.int32]:
@@ -104,37 +118,6 @@ class Labels:
             )
 
 
-def read_classes(dataset: Dataset, *, training: bool) -> Labels:
-    """The classes of the dataset's folders or of its column of classes."""
-    index = dataset.index
-    if fault := index.label_fault or index.class_fault:
-        raise InvalidDataset(fault)
-    if (column := index.class_column) is None or column not in index.levels:
-        numeric = any(mostly_numbers(index.levels[name]) for name in factor_columns(dataset))
-        raise InvalidDataset(
-            "classify needs a folder for each class, or a table with a `label` column, or another "
-            f"that --label-column names. {columns_of(dataset)}"
-            + " To predict numbers, use the task `regress`."
-            * numeric
-        )
-    levels, codes = classes_of(dataset)
-    if not index.labelled_by_folders:
-        if fraction := continuous_value(dataset):
-            raise InvalidDataset(
-                f"The `{column}` column holds continuous values such as {fraction}. classify needs "
-                "class names or whole numbers. To predict numbers, use the task `regress`."
-            )
-        class_names.refuse_other_than_classes(column, levels)
-        if training:
-            class_names.refuse_measurements(column, levels, int((codes != BLANK).sum()))
-    if training and index.never_trained is not None and index.never_trained.any():
-        learnt = {levels[code] for code in np.unique(codes[~index.never_trained]) if code != BLANK}
-        levels, codes = _renamed(levels, codes, lambda level: level * (level in learnt))
-    if training and len(levels) < 2:
-        raise InvalidDataset(f"classify needs at least 2 classes to train on, and found {levels}.")
-    return fully_labelled(dataset, {LABEL: levels}, codes[:, None])
-
-
 def classes_of(dataset: Dataset) -> tuple[list[str], NDArray[np.int32]]:
     """The classes' names, unchecked, and each file's place among them. There may be none."""
     if (column := dataset.index.class_column) is None or column not in dataset.index.levels:
@@ -142,11 +125,11 @@ def classes_of(dataset: Dataset) -> tuple[list[str], NDArray[np.int32]]:
     levels, codes = _column(dataset, column)
     if dataset.index.labelled_by_folders:
         return levels, codes
-    return _renamed(levels, codes, class_names.class_names(levels).__getitem__)
+    return renamed_levels(levels, codes, class_names.class_names(levels).__getitem__)
 
 
 def continuous_value(dataset: Dataset) -> float | None:
-    """A value of the column that `classify` would read, if that holds measurements."""
+    """A value of the column of classes, if that holds measurements."""
     (levels, codes), index = classes_of(dataset), dataset.index
     if index.labelled_by_folders:
         return None
@@ -168,76 +151,7 @@ def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
     return dataset.by_content(labels.rows, held_out=False)
 
 
-def covering_classes(dataset: Dataset, labels: Labels) -> list[int]:
-    """Also the images of a small class that was held out whole, which would never be learnt."""
-    classes, held_out = labels.column(LABEL), dataset.index.held_out[labels.rows]
-    unlearnt = ~np.isin(classes, classes[~held_out])
-    if dataset.index.never_trained is not None:
-        unlearnt &= ~dataset.index.never_trained[labels.rows]
-    return dataset.by_content(labels.rows[~held_out | unlearnt])
-
-
-def read_factors(dataset: Dataset, *, training: bool, learnt: Collection[str] = ()) -> Labels:
-    """Training needs pairs, and scoring needs factor columns: at least those that were `learnt`."""
-    levels, codes = _factors(dataset, training, learnt)
-    if training:
-        rows = np.arange(len(dataset))
-        return Labels(rows, levels, codes, dataset.index.content, _training_pairs(dataset, codes))
-    if not any(len(values) > 1 for values in levels.values()):
-        raise InvalidDataset(
-            "Scoring disentangle needs a column in metadata.csv for each factor, with values that "
-            f"vary. {columns_of(dataset)}"
-        )
-    return fully_labelled(dataset, levels, codes)
-
-
-def read_causal_factors(
-    dataset: Dataset, *, training: bool, learnt: Collection[str] = ()
-) -> Labels:
-    """The images that have every factor."""
-    levels, codes = _factors(dataset, training, learnt)
-    if not 2 <= len(levels) <= MAX_CAUSAL_FACTORS:
-        raise InvalidDataset(
-            f"causal needs 2 to {MAX_CAUSAL_FACTORS} factor columns in metadata.csv, with values "
-            f"that vary, and found {len(levels)}. {columns_of(dataset)}"
-        )
-    labels = fully_labelled(dataset, levels, codes)
-    if not training:
-        return replace(labels, graph=dataset.index.graph)
-    if (count := len(not_held_out(dataset, labels))) < MIN_CAUSAL_IMAGES:
-        raise InvalidDataset(
-            f"{count} images have every factor and are not held out, and causal needs at least "
-            f"{MIN_CAUSAL_IMAGES}. Give more."
-        )
-    return labels
-
-
-def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = False) -> Labels:
-    """The images that have answered questions. Training's levels are the answers to learn."""
-    questions, index = dataset.questions, dataset.index
-    if not questions:
-        raise InvalidDataset(
-            index.label_fault
-            or index.question_fault
-            or "vqa needs `question` and `answer` columns in metadata.jsonl or metadata.csv, or "
-            f"question and annotation files as VQAv2 has them. {columns_of(dataset)}"
-        )
-    if counting_only:
-        questions = questions.where(np.array([question.counts for question in questions]))
-        if not questions:
-            raise InvalidDataset("It has no counting question. Leave `counting_only` out.")
-    levels = {}
-    if training:
-        learnt = questions.where(np.isin(questions.images, index.content[~index.held_out]))
-        if not learnt:
-            raise InvalidDataset("Every question is about a held-out image. Give more.")
-        levels[ANSWER] = learnt.commonest_answers()
-    rows = np.flatnonzero(np.isin(index.content, questions.images))
-    codes, no_pairs = np.empty((len(rows), 0), np.int32), np.empty((0, 2), np.int64)
-    return Labels(rows, levels, codes, index.content[rows], no_pairs, questions=questions)
-
-
-def _factors(
+def factor_levels(
     dataset: Dataset, varying: bool, learnt: Collection[str]
 ) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
     # In order of name, so that the order of a table's columns changes no result.
@@ -311,7 +225,7 @@ def _contradicting_pairs(dataset: Dataset, names: list[str]) -> dict[str, str]:
     words = [name for name in names if not mostly_numbers(index.levels[name])]
     if len(index.pairs) < _TELLING_PAIRS or len(names) < 3 or not words:
         return {}
-    rows = _places(index.content, index.pairs)
+    rows = places_in(index.content, index.pairs)
     first, second = rows[(rows != BLANK).all(axis=1)].T
     differs = {n: (codes := _column(dataset, n)[1])[first] != codes[second] for n in names}
     total = np.sum(list(differs.values()), axis=0)
@@ -338,7 +252,7 @@ def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]
             raise InvalidDataset(
                 f"The column {name!r} holds numbers, and also {texts[0]!r}. Correct that value."
             )
-        return _renamed(levels, codes, _plain_number, order=float)
+        return renamed_levels(levels, codes, _plain_number, order=float)
     class_names.refuse_two_spellings(name, levels)
     if len(levels) > MAX_TEXT_LEVELS:
         raise InvalidDataset(
@@ -354,7 +268,7 @@ def _plain_number(level: str) -> str:
     return "" if number is None else repr(number + 0.0).removesuffix(".0")
 
 
-def _renamed(
+def renamed_levels(
     levels: list[str],
     codes: NDArray[np.int32],
     rename: Callable[[str], str],
@@ -382,60 +296,16 @@ def fully_labelled(
     return Labels(rows, levels, codes[rows], dataset.index.content[rows], no_pairs)
 
 
-def _training_pairs(dataset: Dataset, codes: NDArray[np.int32]) -> NDArray[np.int64]:
-    index = dataset.index
-    rows = np.array(dataset.by_content(range(len(dataset)), held_out=False), np.int64)
-    if index.has_pairs:
-        pairs = _places(index.content[rows], index.pairs)
-        pairs = pairs[(pairs != BLANK).all(axis=1)]
-        if len(pairs) < MIN_PAIRS:
-            raise InvalidDataset(
-                f"Of the {len(index.pairs)} pairs in pairs.csv, {len(pairs)} have neither image "
-                f"held out, and disentangle needs at least {MIN_PAIRS}. Give more pairs."
-            )
-        return rows[pairs]
-    if codes.shape[1] < 2:
-        raise InvalidDataset(
-            "disentangle trains on pairs of images that differ in two factors. Give pairs.csv, or "
-            f"at least two factor columns in metadata.csv. {columns_of(dataset)}"
-        )
-    rows = rows[(codes[rows] != BLANK).all(axis=1)]
-    pairs = _derive_pairs(codes[rows])
-    needed = max(MIN_PAIRS, len(rows) // MAX_IMAGES_PER_DERIVED_PAIR)
-    if len(pairs) < needed:
-        raise InvalidDataset(
-            f"Among {len(rows)} training images, {len(pairs)} pairs differ in exactly two factors, "
-            f"and disentangle needs at least {needed}. Give pairs.csv or more images, and remove "
-            f"any column that is not a factor. {columns_of(dataset)}"
-        )
-    return rows[pairs]
-
-
-def _derive_pairs(codes: NDArray[np.int32]) -> NDArray[np.int64]:
-    """For each two factors, pair every image with a few that agree in all the others.
-
-    Rows come in order of digest, so those partners are random ones.
-    """
-    # Random 64-bit weights turn "agree in the others" into one comparison.
-    weights = np.random.default_rng(0).integers(2**63, size=codes.shape[1], dtype=np.uint64) * 2 + 1
-    terms = codes.astype(np.uint64) * weights
-    totals = terms.sum(axis=1)
-    choices = list(combinations(range(codes.shape[1]), 2))
-    found = []
-    for first, second in choices:
-        others = totals - terms[:, first] - terms[:, second]
-        order = np.argsort(others, kind="stable")
-        for gap in range(1, _PARTNERS + 1):
-            pairs = np.stack([order[:-gap], order[gap:]], axis=1)
-            pairs = pairs[others[pairs[:, 0]] == others[pairs[:, 1]]]
-            pairs = pairs[(codes[pairs[:, 0]] != codes[pairs[:, 1]]).sum(axis=1) == 2]
-            share = max(1, _MAX_DERIVED_PAIRS // (len(choices) * _PARTNERS))
-            found.append(pairs[:: len(pairs) // share + 1].copy())
-    return np.concatenate(found)
-
-
-def _places(known: NDArray[np.integer], wanted: NDArray[np.integer]) -> NDArray[np.int64]:
+def places_in(known: NDArray[np.integer], wanted: NDArray[np.integer]) -> NDArray[np.int64]:
     """Where each wanted number is in `known`, or `BLANK`."""
     lookup = np.full(max(known.max(initial=0), wanted.max(initial=0)) + 1, BLANK, np.int64)
     lookup[known] = np.arange(len(known))
     return lookup[wanted]
+
+
+def annotated(dataset: Dataset, rows: Rows, read: Callable[[int], Any]) -> Labels:
+    """Return labels for these rows that `read` loads one at a time, such as maps or boxes."""
+    rows = np.asarray(rows, np.int64)
+    no_codes, no_pairs = np.empty((len(rows), 0), np.int32), np.empty((0, 2), np.int64)
+    content = dataset.index.content[rows]
+    return Labels(rows, {}, no_codes, content, no_pairs, read_annotation=read)

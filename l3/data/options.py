@@ -1,23 +1,21 @@
 """The options that settle how a dataset is read, where its files can be read in several ways."""
 
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
-    FiniteFloat,
     ValidationError,
     field_validator,
 )
 
+from l3.core.pixels import PER_FILE, Pages, PixelRange, Pixels
 from l3.errors import InvalidSettings
 
 FOLDERS, NO_LABELS = "folders", "none"
-PER_FILE: Literal["per-file"] = "per-file"
-PixelRange = tuple[FiniteFloat, FiniteFloat] | Literal["per-file"] | None
 
 
 def _split(value: Any) -> Any:
@@ -33,26 +31,6 @@ def _listed(value: Any) -> Any:
 
 _Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
 _Names = Annotated[list[_Name], Field(max_length=1000)]
-_Pages = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1, max_length=3)]
-
-
-class Pixels(BaseModel, frozen=True):
-    """How files with more than 8 bits, or with several pages, become 8-bit RGB images."""
-
-    range: PixelRange = None
-    """The values of black and of white. With None, each image gets the range that suits it."""
-    pages: _Pages | None = None
-    """The pages of a TIFF that are red, green and blue, from 1. With None, all of up to three."""
-
-    @property
-    def for_new_domain(self) -> "Pixels":
-        """Another camera has the same channels, and a range of its own."""
-        return Pixels(pages=self.pages)
-
-
-OWN_PIXELS = Pixels()
-FORMAT_1_PIXELS = Pixels(range=PER_FILE, pages=(1,))
-"""The reading of indexes and checkpoints that do not state one."""
 
 
 class ReadOptions(BaseModel):
@@ -77,7 +55,7 @@ class ReadOptions(BaseModel):
     pixel_range: PixelRange = Field(
         None, description="The values of black and white, in images with more than 8 bits."
     )
-    pages: Annotated[_Pages, BeforeValidator(_split)] | None = Field(
+    pages: Annotated[Pages, BeforeValidator(_split)] | None = Field(
         None, description="One to three pages of each TIFF, from 1, as red, green and blue."
     )
 

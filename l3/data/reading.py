@@ -6,11 +6,9 @@ from collections.abc import Iterator
 
 from l3.data.depth import is_clipped, is_flat, misfit
 from l3.data.examining import ExaminedImages
-from l3.data.folder_classes import few
+from l3.data.formats.folder_classes import few
 from l3.data.labelling import Labelling
-from l3.data.options import Pixels
 from l3.data.split import Split
-from l3.outcomes import PassedOver, Reading
 
 MOST_LISTED = 1000
 _SPLITS = {

@@ -8,21 +8,22 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.core.pixels import Pixels
+from l3.core.progress import Progress
 from l3.data.columns import LABEL
 from l3.data.examining import examine_all
-from l3.data.files import is_image
-from l3.data.folder_classes import TRAIN
+from l3.data.formats.files import is_image
+from l3.data.formats.folder_classes import TRAIN
+from l3.data.formats.layout import Layout
+from l3.data.formats.own_masks import read_own_masks
+from l3.data.formats.tables import as_number, read_rows
 from l3.data.index import BLANK, Index
 from l3.data.labelling import Labelling, read_labelling
-from l3.data.layout import Layout
-from l3.data.options import NO_OPTIONS, Pixels, ReadOptions
-from l3.data.own_masks import read_own_masks
+from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.data.questions import Questions
 from l3.data.reading import reading_of
 from l3.data.split import split
-from l3.data.tables import as_number, read_rows
 from l3.errors import InvalidDataset
-from l3.progress import Progress
 
 SKIPPED = -1
 """The `content` number of an image that cannot be read."""

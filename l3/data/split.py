@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.copy_names import named_copies
-from l3.data.fingerprints import Fingerprints, Flags, Numbers
-from l3.data.near_duplicates import components, near_pairs
-from l3.data.videos import find_videos
+from l3.data.duplicates.copy_names import named_copies
+from l3.data.duplicates.fingerprints import Fingerprints, Flags, Numbers
+from l3.data.duplicates.near_duplicates import components, near_pairs
+from l3.data.duplicates.videos import find_videos
 from l3.errors import InvalidDataset
 
 HELD_OUT_SHARE = 0.2

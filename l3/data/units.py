@@ -2,7 +2,7 @@
 
 import re
 
-from l3.data.tables import is_missing, plain_number
+from l3.data.formats.tables import is_missing, plain_number
 from l3.errors import InvalidDataset
 
 _MEASURE = re.compile(

@@ -1,4 +1,4 @@
-"""Continuous labels, as `regress` reads them and as a model learns them. Free of torch."""
+"""This reads labels that are numbers, such as a pose or an angle."""
 
 import math
 import re
@@ -61,7 +61,7 @@ def read_values(
         )
     if not 1 <= len(names) <= MAX_COLUMNS:
         raise InvalidDataset(
-            f"regress needs 1 to {MAX_COLUMNS} columns of numbers in metadata.csv, with values "
+            f"The task needs 1 to {MAX_COLUMNS} columns of numbers in metadata.csv, with values "
             f"that vary, and found {len(names)}. {columns_of(dataset)}"
         )
     factors = {name: factor_of(dataset, name) for name in names}
@@ -71,8 +71,8 @@ def read_values(
     for name, own in labels.levels.items():
         if (numbers := numbers_of(own)) is None:
             raise InvalidDataset(
-                f"The column {name!r} holds names such as {own[0]!r}, and regress needs numbers. "
-                "Leave it out of `columns`, or use the task `classify`."
+                f"The column {name!r} holds names such as {own[0]!r}, and the task needs numbers. "
+                "Leave it out of `columns`, or choose a task that learns classes."
             )
         values.append(numbers[labels.column(name)])
         if training and not np.ptp(values[-1]):
@@ -111,38 +111,3 @@ def _check_unit_is_clear(name: str, low: float, high: float) -> None:
         f"`--angle` or the setting `angles`: {name}=degrees, {name}=radians, or the length of a "
         f"full turn, as in {name}=1."
     )
-
-
-class Scales:
-    """A model's outputs: each plain column from -1 to 1, then the angles' cosines and sines."""
-
-    def __init__(self, ranges: Mapping[str, list[str]], angles: Mapping[str, float | None]) -> None:
-        """`angles` gives a full turn in each one's unit, or None to tell it from the range."""
-        self.names = list(ranges)
-        self.low, high = np.array(list(ranges.values()), np.float64).T
-        self.span = high - self.low
-        self.wraps = np.array([name in angles for name in ranges])
-        usual = map(assumed_turn, self.low, high)
-        self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])
-        self.start = np.where(self.low < 0, -self.turn / 2, 0)
-        """Where a predicted angle's range begins: as the source has it, from 0 or around 0."""
-        self.width = len(self.names) + int(self.wraps.sum())
-
-    @property
-    def turns(self) -> dict[str, float]:
-        return {self.names[at]: float(self.turn[at]) for at in np.flatnonzero(self.wraps)}
-
-    def encode(self, values: Floats) -> Floats:
-        plain = ((values - self.low) / self.span * 2 - 1)[:, ~self.wraps]
-        phases = (values / self.turn * math.tau)[:, self.wraps]
-        return np.hstack([plain, np.cos(phases), np.sin(phases)])
-
-    def errors(self, predicted: Floats, true: Floats) -> Floats:
-        """Unsigned. An angle's is the shorter way round."""
-        gaps = predicted - true
-        return np.abs(np.where(self.wraps, gaps - self.turn * (gaps / self.turn).round(), gaps))
-
-    @property
-    def reach(self) -> Floats:
-        """What each column's error is a share of, in `nmae`."""
-        return np.where(self.wraps, self.turn, self.span)

@@ -1,31 +1,38 @@
-"""Source-train, target-adapt, evaluate and predict, with no service around them."""
+"""The engine trains, adapts, evaluates and predicts, with no service around it.
 
-from l3.checkpoint import Checkpoint
-from l3.data.dataset import Dataset
-from l3.engine.evaluation import Score, assess, evaluate
-from l3.engine.exporting import export_bundle, export_onnx
-from l3.engine.importing import import_module, import_weights
-from l3.engine.inputs import checkpoint_inputs
-from l3.engine.prediction import Predictor, predict
-from l3.engine.training import adapt, train
-from l3.workspace import Workspace
+Its names are imported on first use, so that `l3.engine.validate` can be imported without torch.
+"""
 
-load = Checkpoint.load
+from typing import TYPE_CHECKING
+
+from l3.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from l3.engine.adaptation import adapt
+    from l3.engine.evaluation import Score, assess, evaluate
+    from l3.engine.exporting import export_bundle, export_onnx
+    from l3.engine.loading import load
+    from l3.engine.prediction import Predictor, predict
+    from l3.engine.training import train
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        adaptation=("adapt",),
+        evaluation=("Score", "assess", "evaluate"),
+        exporting=("export_bundle", "export_onnx"),
+        loading=("load",),
+        prediction=("Predictor", "predict"),
+        training=("train",),
+    )
 
 __all__ = [
-    "Checkpoint",
-    "Dataset",
     "Predictor",
     "Score",
-    "Workspace",
     "adapt",
     "assess",
-    "checkpoint_inputs",
     "evaluate",
     "export_bundle",
     "export_onnx",
-    "import_module",
-    "import_weights",
     "load",
     "predict",
     "train",

@@ -1,34 +1,27 @@
 """A check set: a few labelled target images that adaptation never sees, scored before and after."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from l3 import catalog
-from l3.checkpoint import Checkpoint, short_hashes
+from l3.core.hashes import short_hashes
+from l3.core.outcomes import Check
 from l3.data.dataset import Dataset
 from l3.data.labels import Labels
-from l3.engine.inputs import checkpoint_inputs
+from l3.engine.batches import condensed_outputs
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.metrics import intervals
-from l3.outcomes import Check
-from l3.segment.own import check_masks
-from l3.settings import MaskSettings
+from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 
 
-def unseen_labels(checkpoint: Checkpoint, check: Dataset) -> Labels:
-    """Of the check set's images that the checkpoint was not fitted on."""
+def unseen_labels(checkpoint: Checkpoint, check: Dataset, labels: Labels) -> Labels:
+    """Keep the labels of the check set's images that the checkpoint was not fitted on."""
     manifest, name = checkpoint.manifest, checkpoint.task.CHECKED
     if checkpoint.task.better is None:
         raise InvalidSettings(
             f"The task {manifest.task!r} does not say whether a higher or a lower {name!r} is "
-            f"better, so a check set cannot judge it. Set `BETTER = {{{name!r}: 'lower'}}` or "
-            "'higher' in its TaskModule, or leave the check set out."
+            f"better, so a check set cannot judge it. Declare it among the task's "
+            "`metrics`, or leave the check set out."
         )
-    labels = catalog.check_labels(manifest, check)
-    if manifest.segmenter and manifest.segmenter.preset == "own":
-        check_masks(MaskSettings(preset="own"), check)
     rows = np.array(check.by_content(labels.rows))
     seen = np.union1d(checkpoint.trained_on, checkpoint.adapted_on)
     rows = rows[~np.isin(short_hashes(check.samples[row].digest for row in rows), seen)]
@@ -45,9 +38,7 @@ def compare(
     name, sign = before.task.CHECKED, 1 if before.task.better == "higher" else -1
 
     def scored(checkpoint: Checkpoint) -> tuple[intervals.Floats, intervals.Interval | None]:
-        inputs = checkpoint_inputs(checkpoint, check, labels.rows.tolist(), workspace)
-        inputs = replace(inputs, questions=labels.asked(), noise=after.manifest.noise)
-        outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
+        outputs = condensed_outputs(checkpoint, check, labels, after.manifest.noise, workspace)
         each = checkpoint.task.each(outputs, labels)[name]
         return each, checkpoint.task.intervals(outputs, labels, {name: each.mean()}).get(name)
 

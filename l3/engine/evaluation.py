@@ -1,6 +1,7 @@
 """Scoring a checkpoint on a labelled dataset."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,15 +9,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from l3 import catalog
-from l3.catalog import HELD_OUT
-from l3.checkpoint import Checkpoint, short_hashes
+from l3.core.hashes import short_hashes
+from l3.core.outcomes import HELD_OUT
 from l3.data.dataset import Data, Dataset
 from l3.data.labels import Labels
-from l3.engine.inputs import checkpoint_inputs
+from l3.engine.batches import condensed_outputs
+from l3.engine.validate.datasets import adapts_on_all
+from l3.engine.validate.requests import EvaluateRequest
 from l3.errors import InvalidDataset
-from l3.metrics.confusion import Confusion
 from l3.metrics.intervals import Interval
-from l3.tasks.classify import Classify
+from l3.tasks.checkpoint import Checkpoint
+from l3.tasks.results import Scored
 from l3.workspace import Workspace
 
 
@@ -26,7 +29,7 @@ class Score:
     value: float
     samples: int
     split: str | None = None
-    """`held-out` for the second score of a classifier's target."""
+    """`held-out` for the second score of a target that was adapted on."""
     interval: Interval | None = None
     """At 95%, of an accuracy or a mean error."""
 
@@ -34,8 +37,13 @@ class Score:
 @dataclass(frozen=True)
 class Assessment:
     scores: list[Score]
-    confusion: Confusion | None = None
-    """For `classify`, on the images of the headline scores."""
+    scored: Scored | None = None
+    """These are the images of the headline scores, if any was scored."""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        own = self.scored
+        return own.task.details(own.outputs, own.labels) if own else {}
 
 
 def evaluate(
@@ -62,17 +70,18 @@ def assess(
 ) -> Assessment:
     """Score on the labelled images that the checkpoint has not seen.
 
-    `classify` also scores the images that it was adapted on. `standard_split` keeps only the
-    images that adapting to this dataset would leave, so that methods compare on the same ones.
+    A task with `scores_adapted_images` also scores those that it was adapted on. `standard_split`
+    keeps only the images that adapting to this dataset would leave, so that methods compare on
+    the same ones.
     """
     workspace = workspace or Workspace()
-    manifest = checkpoint.manifest
+    manifest, entry = checkpoint.manifest, catalog.find_task(checkpoint.manifest.task)
+    request = EvaluateRequest(manifest, noise)
     dataset = Dataset.of(dataset, manifest.pixels_to_score(standard_split))
-    catalog.check_noise(manifest.task, noise)
-    labels = catalog.checkpoint_labels(manifest, dataset)
-    dataset = catalog.as_target(manifest.task, dataset, manifest.source_digest)
+    labels = request.labels(dataset)
+    dataset = entry.as_target(dataset, manifest.source_digest)
     seen, held_out = checkpoint.trained_on, None
-    if not catalog.find_task(manifest.task).scores_adapted_images:
+    if not entry.scores_adapted_images:
         seen = np.union1d(seen, checkpoint.adapted_on)
         held_out = standard_split or None
     candidates = np.array(dataset.by_content(labels.rows, held_out=held_out), np.int64)
@@ -86,9 +95,7 @@ def assess(
             "all of them. Evaluate on other images, or give more."
         )
     labels = labels.renumbered(rows)
-    inputs = checkpoint_inputs(checkpoint, dataset, rows, workspace)
-    inputs = replace(inputs, questions=labels.asked(), noise=noise)
-    outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
+    outputs = condensed_outputs(checkpoint, dataset, labels, noise, workspace)
 
     def scored(outputs: Tensor, labels: Labels, split: str | None = None) -> list[Score]:
         counts = checkpoint.task.subsets(labels)
@@ -99,8 +106,8 @@ def assess(
             for name, value in values.items()
         ]
 
-    if not isinstance(checkpoint.task, Classify):
-        return Assessment(scored(outputs, labels))
+    if not entry.scores_adapted_images:
+        return Assessment(scored(outputs, labels), Scored(checkpoint.task, outputs, labels))
 
     def part(kept: NDArray[np.bool_]) -> tuple[Tensor, Labels]:
         return outputs[torch.from_numpy(kept)], labels.renumbered(labels.rows[kept])
@@ -110,13 +117,13 @@ def assess(
     scores = scored(*first)
     if unseen.any():
         scores += scored(*part(unseen), HELD_OUT)
-    return Assessment(scores, checkpoint.task.confusion(*first))
+    return Assessment(scores, Scored(checkpoint.task, *first))
 
 
 def _target_splits(
     checkpoint: Checkpoint, dataset: Dataset, rows: list[int], standard_split: bool
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which of a classifier's rows make the headline, and which are scored as held out."""
+    """Say which rows make the headline, and which are scored as held out."""
     manifest, held_out = checkpoint.manifest, dataset.index.held_out[rows]
     adapted = np.isin(short_hashes(dataset.samples[r].digest for r in rows), checkpoint.adapted_on)
     every, unseen = np.ones_like(held_out), held_out & ~adapted
@@ -125,6 +132,6 @@ def _target_splits(
         return every, ~every
     if its_target and adapted.any():
         return adapted, unseen
-    if not catalog.adapts_on_all(manifest.task, dataset):
+    if not adapts_on_all(manifest.task, dataset):
         return ~held_out, unseen
     return every, unseen & standard_split

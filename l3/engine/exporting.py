@@ -10,18 +10,18 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from l3 import bundles, catalog
-from l3.checkpoint import Checkpoint
-from l3.data.labels import LABEL
+from l3.core import bundles
+from l3.core.folders import write_whole
+from l3.core.settings import MaskSettings
+from l3.data.inputs import Inputs
+from l3.engine.validate.requests import check_portable
 from l3.errors import InvalidCheckpoint
-from l3.folders import write_whole
-from l3.methods.base import Inputs
-from l3.nets import graphs, pretrained
+from l3.masks.sam.weights import HUB, sam_spec, weights_file
+from l3.nets import pretrained
 from l3.nets.backbone import Backbone
-from l3.nets.framing_graph import framing_graph
-from l3.segment.weights import HUB, sam_spec, weights_file
-from l3.settings import MaskSettings
-from l3.tasks.regress import Regress
+from l3.nets.onnx import graphs
+from l3.nets.onnx.framing_graph import framing_graph
+from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -51,19 +51,16 @@ def export_bundle(checkpoint: Checkpoint, path: Path | str) -> None:
 
 
 def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
-    """From `images`, (N, height, width, 3) uint8 RGB of any size, to `logits` or `values`."""
+    """Write a graph from `images`, (N, height, width, 3) uint8 RGB, to the task's outputs."""
     import onnx
 
     manifest, task = checkpoint.manifest, checkpoint.task
-    catalog.check_portable(manifest)
+    check_portable(manifest)
     model = checkpoint.model.cpu().eval()
     framing, stages = model.portable()
-    names = ["values"] if isinstance(task, Regress) else ["logits", "probabilities"]
 
     def read_out(outputs: Tensor) -> tuple[Tensor, ...]:
-        if isinstance(task, Regress):
-            return (task.values(outputs),)
-        return outputs.clone(), outputs.softmax(1)
+        return tuple(task.exported(outputs).values())
 
     parts = [framing_graph(framing)]
     example = torch.zeros(2, *framing.size, 3, dtype=torch.uint8)
@@ -75,10 +72,9 @@ def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
             example = (graphs.runner(stage) if isinstance(stage, bytes) else stage)(example)
     _check_repeats(graphs.joined(parts), checkpoint)
     whole = graphs.joined([*parts, graphs.traced(read_out, example)])
-    _rename(whole, ["images", *names])
-    listed = list(manifest.labels) if isinstance(task, Regress) else manifest.labels[LABEL]
-    key = "columns" if isinstance(task, Regress) else "classes"
-    properties = {key: json.dumps(listed), "framing": str(framing)}
+    _rename(whole, ["images", *task.exported(example)])
+    properties = {name: json.dumps(value) for name, value in task.export_properties.items()}
+    properties["framing"] = str(framing)
     if isinstance(manifest.pixels.range, tuple):
         properties["pixel_range"] = json.dumps(manifest.pixels.range)
     onnx.helper.set_model_props(whole, properties)

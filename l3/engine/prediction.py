@@ -9,21 +9,26 @@ from typing import Any
 import torch
 from PIL import Image
 
-from l3 import catalog
-from l3.causal.concepts import Value
-from l3.checkpoint import Checkpoint
-from l3.classify.grad_cam import grad_cam
+from l3.core.pixels import Pixels
 from l3.data.dataset import Data, Dataset
-from l3.data.files import is_image
+from l3.data.formats.files import is_image
+from l3.data.formats.regions import Regions
 from l3.data.images import as_seen
-from l3.data.labels import LABEL
-from l3.data.options import NO_OPTIONS, Pixels
-from l3.data.regions import Regions
-from l3.engine.inputs import carried_look, inputs_of
+from l3.data.inputs import Inputs
+from l3.data.options import NO_OPTIONS
+from l3.engine.batches import in_batches
+from l3.engine.validate.datasets import check_input
+from l3.engine.validate.requests import (
+    PredictRequest,
+    check_decodes,
+    check_explains,
+    check_has_latents,
+)
 from l3.errors import InvalidSettings
-from l3.methods.base import Inputs
-from l3.methods.linear_classifier import LinearClassifier
+from l3.masks.inputs import inputs_of
 from l3.metrics.shift import LatentSpread
+from l3.tasks.checkpoint import Checkpoint
+from l3.tasks.entry import Value
 from l3.workspace import Workspace
 
 
@@ -50,7 +55,7 @@ class Predictor:
     def __init__(self, checkpoint: Checkpoint, workspace: Workspace | None = None) -> None:
         self._workspace = workspace or Workspace()
         self._checkpoint = checkpoint
-        self._look = carried_look(checkpoint, self._workspace)
+        self._masker = checkpoint.masker(self._workspace)
         checkpoint.model.to(self._workspace.device)
 
     def predict(
@@ -61,8 +66,8 @@ class Predictor:
     ) -> list[dict[str, Any]]:
         """`{"latents", …}`, `{"label", …}` or `{"answer", …}` for each image. Nothing is cached.
 
-        `do` sets factors of a `causal` checkpoint, and adds `intervened`: all of them after that.
-        `question` is for `vqa`, and so are `Regions` in place of images.
+        `do` sets factors, and adds `intervened`: all of them after that. It, `question`, and
+        `Regions` in place of images are for the tasks that have those options.
         """
         widths = {i.features.shape[1] if isinstance(i, Regions) else 0 for i in images}
         self._check(widths, do, question)
@@ -72,7 +77,7 @@ class Predictor:
             as_seen(image, self.pixels) for image in images if not isinstance(image, Regions)
         ]
         regions = [image for image in images if isinstance(image, Regions)]
-        masks = self._look.segment(pictures) if self._look else [r.as_masks() for r in regions]
+        masks = self._masker.segment(pictures) if self._masker else [r.as_masks() for r in regions]
         contents = [b"%d" % image.width + image.tobytes() for image in pictures]
         contents += [image.features.tobytes() for image in regions]
         inputs = Inputs(
@@ -88,22 +93,19 @@ class Predictor:
     ) -> list[dict[str, Any]]:
         """Each image's prediction, with the `grad_cam` of `label`, or of the predicted class."""
         manifest, model = self._checkpoint.manifest, self._checkpoint.model
-        catalog.check_explained(manifest, label)
-        assert isinstance(model, LinearClassifier)
-        backbone, rows = model.pretrained(self._workspace.device), self.predict(images)
+        task = self._checkpoint.task
+        check_explains(manifest, label)
+        rows = self.predict(images)
         for row, image in zip(rows, images, strict=True):
-            row["explained"] = row["label"] if label is None else label
-            place = manifest.labels[LABEL].index(row["explained"])
-            row["grad_cam"] = grad_cam(
-                backbone, model.readout, as_seen(image, self.pixels), place
-            ).tolist()
+            explained = row["explained"] = row["label"] if label is None else label
+            row |= task.explain(model, as_seen(image, self.pixels), explained, self._workspace)
         return rows
 
     @torch.no_grad()
     def decode(self, latents: Sequence[float]) -> Image.Image:
-        """The picture that these latents stand for, for `disentangle` and `causal`."""
+        """Draw the picture that these latents stand for, if the task has latents."""
         spread = self._spread()
-        catalog.check_decodes(self._checkpoint.manifest)
+        check_decodes(self._checkpoint.manifest)
         if len(latents) != len(spread.mean):
             raise InvalidSettings(f"Give {len(spread.mean)} latents, and not {len(latents)}.")
         given = torch.tensor([latents], dtype=torch.float32, device=self._workspace.device)
@@ -121,16 +123,16 @@ class Predictor:
         }
 
     def _spread(self) -> LatentSpread:
-        if (spread := self._checkpoint.task.spread) is None:
-            raise InvalidSettings("Only `disentangle` and `causal` have latents to decode.")
-        return spread
+        check_has_latents(self._checkpoint.manifest)
+        assert self._checkpoint.task.spread
+        return self._checkpoint.task.spread
 
     def predict_dataset(
         self, dataset: Dataset, do: Mapping[str, Value] | None = None, question: str | None = None
     ) -> list[dict[str, Any]]:
         """A prediction with its `file_name` for each image, in the dataset's order."""
         self._check({dataset.index.feature_width}, do, question)
-        inputs = inputs_of(Dataset.of(dataset, self.pixels), range(len(dataset)), self._look)
+        inputs = inputs_of(Dataset.of(dataset, self.pixels), range(len(dataset)), self._masker)
         described = self._describe(inputs, self._workspace, do, question)
         predictions = zip(dataset.samples, described, strict=True)
         return [{"file_name": sample.file_name, **values} for sample, values in predictions]
@@ -148,10 +150,9 @@ class Predictor:
         self, widths: set[int], do: Mapping[str, Value] | None, question: str | None
     ) -> None:
         manifest = self._checkpoint.manifest
-        catalog.check_interventions(manifest, do or {})
-        catalog.check_asked(manifest, question)
+        PredictRequest(manifest, do, question)
         for width in widths:
-            catalog.check_input(manifest.feature_width, width)
+            check_input(manifest.feature_width, width)
 
     def _describe(
         self,
@@ -163,10 +164,13 @@ class Predictor:
         task, model = self._checkpoint.task, self._checkpoint.model
         if question:
             inputs = replace(inputs, questions=[(index, question) for index in range(len(inputs))])
-        outputs = model.predict(inputs, workspace)
-        rows = task.describe(outputs)
-        for row, factors in zip(rows, task.intervene(outputs, do) if do else [], strict=False):
-            row["intervened"] = factors
+        rows = []
+        for outputs in in_batches(self._checkpoint, inputs, workspace):
+            described = task.describe(outputs)
+            if do:
+                for row, factors in zip(described, task.intervene(outputs, do), strict=True):
+                    row["intervened"] = factors
+            rows += described
         if question:
             rows = [row | {"unknown_words": model.unknown_words(question)} for row in rows]
         return rows

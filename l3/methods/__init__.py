@@ -1,0 +1,1 @@
+"""This is the interface of a method, and the families of methods that tasks share."""

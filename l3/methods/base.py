@@ -1,52 +1,20 @@
 """What every method is, and all that it may see of the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from l3.data.regions import Regions
-from l3.framing import Framing
-from l3.segment.masks import Masks
-from l3.settings import Settings
+from l3.core.framing import Framing
+from l3.core.settings import Settings
+from l3.data.inputs import Inputs
 from l3.workspace import Workspace
 
 S = TypeVar("S", bound=Settings)
 Portable = tuple[Framing, list[Callable[[Tensor], Tensor] | bytes]]
 """A framing, and the stages from (B, H, W, 3) uint8 frames to outputs: torch, or an ONNX graph."""
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """Images and their masks, read on demand. There are no labels and no file names here."""
-
-    digests: Sequence[str]
-    """Each image's SHA-256, which keys cached features."""
-    image: Callable[[int], Image.Image]
-    """The upright RGB image at an index, at its own size."""
-    masks: Callable[[int], Masks]
-    """At most `max_masks`, largest first. Only for methods whose settings need masks."""
-    regions: Callable[[int], Regions] | None = None
-    """In place of `image`, for a dataset of precomputed features."""
-    questions: Sequence[tuple[int, str]] = ()
-    """Each with the index of its image. Adaptation gets none."""
-    noise: int = 0
-    """The step of diffusion noise that `vqa` adds to appearance."""
-    class_shares: Tensor | None = None
-    """How common the user expects each class to be in a target."""
-    cache_suffix: str = ""
-    """Ends the name of a cache of features, where the same files can be read in several ways."""
-
-    def __len__(self) -> int:
-        return len(self.digests)
-
-    def first(self, count: int) -> Self:
-        """A fair sample, since images come in the order of their digests."""
-        return replace(self, digests=self.digests[:count])
 
 
 class Model(nn.Module, ABC, Generic[S]):
@@ -70,16 +38,11 @@ class Model(nn.Module, ABC, Generic[S]):
         self.built_with: dict[str, Any] = built_with or {}
 
     @abstractmethod
-    def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        """Train on the source.
-
-        `supervision` is (N,) class numbers for `classify`, (P, 2) indices of images that differ
-        in two factors for `disentangle`, and (N, width) encoded factors for `causal` and
-        `regress`. For `vqa`, see `Vqa.supervision`.
-        """
+    def fit(self, source: Inputs, supervision: Any, workspace: Workspace) -> None:
+        """Train on the source. `supervision` is what the task's `TaskModule.supervision` gives."""
 
     def fit_beside(
-        self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
+        self, source: Inputs, supervision: Any, target: Inputs, workspace: Workspace
     ) -> None:
         """In place of `fit`, for a method that `trains_with_target`."""
         raise NotImplementedError
@@ -94,7 +57,7 @@ class Model(nn.Module, ABC, Generic[S]):
 
     @abstractmethod
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        """(N, latents) posterior means or (N, classes) logits, float32, on the CPU.
+        """Return float32 outputs on the CPU, with a row for each image or question of one batch.
 
         An image's result does not depend on the others, and the model does not change.
         """

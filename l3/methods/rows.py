@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from l3.methods.base import Inputs
+from l3.data.inputs import Inputs
 from l3.workspace import Workspace
 
 Row = tuple[Tensor, ...]

@@ -1,0 +1,1 @@
+"""These are the scores that several tasks share."""

@@ -14,8 +14,6 @@ _WORDS: dict[Direction, str] = {
 def direction_of(score: str) -> Direction | None:
     """Return None for a name that says neither, or both. What follows a slash is a column."""
     name = score.partition("/")[0].lower()
-    if name in ("neg_mic", "neg_tic"):
-        return "lower"
     words = re.split(r"[\W_]+", name)
     found = [way for way, known in _WORDS.items() if any(re.fullmatch(known, w) for w in words)]
     # scikit-learn's `neg_mean_squared_error` is the opposite of its last word.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from l3.privacy import concealed_covariance
+from l3.core.privacy import concealed_covariance
 
 
 class LatentSpread(nn.Module):

@@ -1,0 +1,1 @@
+"""These are the networks and training tools that several tasks share."""

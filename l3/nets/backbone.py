@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.nn import functional as F
 
-from l3.methods.base import Inputs
+from l3.data.inputs import Inputs
 from l3.nets import pretrained
 from l3.nets.encoders import Reading
 from l3.nets.features import cached_records, in_batches

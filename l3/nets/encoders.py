@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-from l3.framing import Side
+from l3.core.framing import Side
 
 Pooling = Literal["class_token", "mean", "pooler_output", "cls_token_value", "forward_head"]
 """The last three are the names under which transformers and timm give a model's own."""

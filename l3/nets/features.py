@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from l3.cache import ContentCache
-from l3.methods.base import Inputs
+from l3.core.cache import ContentCache
+from l3.data.inputs import Inputs
 from l3.workspace import Workspace
 
 CHUNK = 32

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from l3 import bundles, hub
+from l3.core import bundles, hub
+from l3.core.hub import CONFIG, PREPROCESSOR, WEIGHTS
 from l3.errors import WeightsUnavailable
-from l3.hub import CONFIG, PREPROCESSOR, WEIGHTS
 from l3.nets import readings
 from l3.nets.encoders import (
     Encoder,

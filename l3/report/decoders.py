@@ -5,10 +5,9 @@ from dataclasses import replace
 import torch
 
 from l3 import catalog
-from l3.checkpoint import Checkpoint
 from l3.data.dataset import Dataset
-from l3.engine import checkpoint_inputs
 from l3.methods.base import Model
+from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 
 MOST_IMAGES = 2000
@@ -38,7 +37,7 @@ def _taught(checkpoint: Checkpoint, dataset: Dataset, workspace: Workspace) -> M
     model = _rebuilt(checkpoint, checkpoint.model).to(workspace.device)
     everything = range(len(dataset))
     rows = dataset.by_content(everything, held_out=False) or dataset.by_content(everything)
-    inputs = checkpoint_inputs(checkpoint, dataset, rows[:MOST_IMAGES], workspace)
+    inputs = checkpoint.inputs(dataset, rows[:MOST_IMAGES], workspace)
     # A saved state would hold the decoder.
     model.learn_decoder(inputs, replace(workspace, resume=None))
     return model

@@ -7,24 +7,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from l3.checkpoint import Checkpoint
 from l3.data.dataset import Dataset
-from l3.drawing import overlay, thumbnail
-from l3.engine import checkpoint_inputs
+from l3.data.drawing import overlay, thumbnail
+from l3.report.files import RESULTS
+from l3.tasks.checkpoint import Checkpoint
+from l3.tasks.results import SHOWN, Experiment, shown_rows
 from l3.workspace import Workspace
 
-SHOWN = 5
 Strip = list[Image.Image]
 
 
-def draw_results(
-    checkpoints: Mapping[str, tuple[Checkpoint, Checkpoint]],
-    source: Dataset,
-    target: Dataset,
-    out: Path,
-    workspace: Workspace,
-) -> None:
-    """`checkpoints` gives each method's trained and final one. Held-out images are shown."""
+def draw_results(experiment: Experiment, folder: Path) -> list[str]:
+    """Draw a few held-out images of each domain, with each method's masks and reconstructions."""
+    source, target, workspace = experiment.source, experiment.target, experiment.workspace
+    checkpoints = experiment.with_decoders()
     domains = {}
     for stage, (name, dataset) in enumerate({"Source": source, "Target": target}.items()):
         chosen = {method: pair[stage] for method, pair in checkpoints.items()}
@@ -43,12 +39,8 @@ def draw_results(
                 axes.set(xticks=[], yticks=[], frame_on=False)
             for axes, tile in zip(row, strips.get(title, []), strict=False):
                 axes.imshow(tile)
-    figure.savefig(out, dpi=110)
-
-
-def shown_rows(dataset: Dataset) -> list[int]:
-    everything = range(len(dataset))
-    return (dataset.by_content(everything, held_out=True) or dataset.by_content(everything))[:SHOWN]
+    figure.savefig(folder / RESULTS, dpi=110)
+    return [RESULTS]
 
 
 def _strips(
@@ -58,7 +50,7 @@ def _strips(
     images = [thumbnail(dataset.image(row)) for row in rows]
     yield "image", images
     for method, checkpoint in checkpoints.items():
-        inputs = checkpoint_inputs(checkpoint, dataset, rows, workspace)
+        inputs = checkpoint.inputs(dataset, rows, workspace)
         if checkpoint.manifest.segmenter:
             masks = [overlay(image, inputs.masks(index)) for index, image in enumerate(images)]
             yield f"{method}\nmasks", masks

@@ -9,12 +9,13 @@ from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Self
 
-from l3.folders import not_a_formula, write_table
-from l3.metrics.direction import direction_of
+from l3.catalog import Task
+from l3.core.folders import not_a_formula, write_table
+from l3.report.files import TABLES
 
 
 @dataclass(frozen=True)
-class Scored:
+class Measured:
     value: float
     low: float | None = None
     high: float | None = None
@@ -29,8 +30,8 @@ class Run:
     method: str
     stage: str
     name: str
-    on_source: Scored | None
-    on_target: Scored | None
+    on_source: Measured | None
+    on_target: Measured | None
     noise: int = 0
 
 
@@ -43,7 +44,7 @@ class Spread:
     """The mean ends of the seeds' intervals, which are over the same images."""
 
     @classmethod
-    def of(cls, scores: Iterable[Scored | None]) -> Self:
+    def of(cls, scores: Iterable[Measured | None]) -> Self:
         known = [astuple(score) for score in scores if score is not None]
         values, lows, highs = ([s[at] for s in known if s[at] is not None] for at in range(3))
         mean, low, high = (statistics.fmean(own) if own else None for own in (values, lows, highs))
@@ -75,7 +76,7 @@ class Line:
         return f"{title}, noise {self.noise}" if self.noise else title
 
 
-def summarise(runs: Iterable[Run]) -> list[Line]:
+def summarise(task: Task, runs: Iterable[Run]) -> list[Line]:
     groups: dict[tuple[tuple[str, str, str, str, str], int], list[Run]] = defaultdict(list)
     for run in runs:
         groups[(run.source, run.target, run.method, run.stage, run.name), run.noise].append(run)
@@ -85,23 +86,18 @@ def summarise(runs: Iterable[Run]) -> list[Line]:
             seeds=len(seeds),
             on_source=Spread.of(run.on_source for run in seeds),
             on_target=Spread.of(run.on_target for run in seeds),
-            normalised=Spread.of(map(_normalised, seeds)),
+            normalised=Spread.of(_normalised(task, run) for run in seeds),
             noise=noise,
         )
         for (key, noise), seeds in groups.items()
     ]
 
 
-def is_headline(name: str) -> bool:
-    """Breakdowns such as `probe/shape` are left to the JSON and the CSV. Errors are by column."""
-    return "/" not in name or name.startswith("mae/")
+def headline_names(task: Task, lines: Sequence[Line]) -> list[str]:
+    return list(dict.fromkeys(line.name for line in lines if task.is_headline(line.name)))
 
 
-def headline_names(lines: Sequence[Line]) -> list[str]:
-    return list(dict.fromkeys(line.name for line in lines if is_headline(line.name)))
-
-
-def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
+def write_summary(task: Task, lines: Sequence[Line], folder: Path) -> list[str]:
     document = json.dumps({"table": [asdict(line) for line in lines]}, indent=2)
     (folder / "table.json").write_text(document + "\n")
     spreads = [
@@ -125,12 +121,12 @@ def write_summary(lines: Sequence[Line], folder: Path) -> list[str]:
             for row in map(astuple, lines)
         ),
     )
-    (folder / "table.md").write_text(markdown(lines), encoding="utf-8")
-    return ["table.json", "table.csv", "table.md"]
+    (folder / "table.md").write_text(markdown(task, lines), encoding="utf-8")
+    return list(TABLES)
 
 
-def markdown(lines: Sequence[Line]) -> str:
-    names, text = headline_names(lines), []
+def markdown(task: Task, lines: Sequence[Line]) -> str:
+    names, text = headline_names(task, lines), []
     for source, target in dict.fromkeys((line.source, line.target) for line in lines):
         rows: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for line in lines:
@@ -149,12 +145,12 @@ def markdown(lines: Sequence[Line]) -> str:
     return "\n".join(text)
 
 
-def _normalised(run: Run) -> Scored | None:
+def _normalised(task: Task, run: Run) -> Measured | None:
     """The share of its source score that a method keeps. An error's best is 0, so it has none."""
     if not (run.on_target and run.on_source and run.on_source.value > 0):
         return None
-    is_error = direction_of(run.name) == "lower"
-    return None if is_error else Scored(run.on_target.value / run.on_source.value)
+    is_error = task.better(run.name) == "lower"
+    return None if is_error else Measured(run.on_target.value / run.on_source.value)
 
 
 def _literal_name(name: str) -> str:

@@ -52,7 +52,7 @@ STAGE_RADIUS = 2.1
 
 
 @dataclass(frozen=True)
-class Look:
+class Appearance:
     floor: Colour
     wall: Colour
     arm: Colour
@@ -71,7 +71,7 @@ class Look:
 
 
 LOOKS = {
-    "toy": Look(
+    "toy": Appearance(
         floor=(0.21, 0.21, 0.21),
         wall=(0.21, 0.21, 0.21),
         arm=(0.66, 0.66, 0.66),
@@ -79,7 +79,7 @@ LOOKS = {
         lamps=(((2, -12, 12), (0.65, 0.65, 0.65)),),
         sensor=Sensor(),
     ),
-    "realistic": Look(
+    "realistic": Appearance(
         floor=(0.28, 0.31, 0.27),
         wall=(0.15, 0.165, 0.15),
         arm=(0.13, 0.14, 0.13),
@@ -90,7 +90,7 @@ LOOKS = {
         gloss=0.1,
         shadow=0.45,
     ),
-    "real": Look(
+    "real": Appearance(
         floor=(0.37, 0.38, 0.38),
         wall=(0.19, 0.22, 0.2),
         arm=(0.11, 0.12, 0.11),

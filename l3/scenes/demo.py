@@ -4,7 +4,6 @@ SOURCE = ("toy", 2500, 1)
 TARGET = ("real", 350, 2)
 """Each is (look, count, seed) of the `arm` scenes."""
 
-TASK = "disentangle"
 METHODS = ["l3"]
 STEPS = 8000
 """Of `l3`: a third of its default, to stay within five minutes."""

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from l3.core.folders import check_empty, filling, write_table
+from l3.core.progress import Progress, silent
+from l3.core.settings import unknown
 from l3.errors import InvalidSettings
-from l3.folders import check_empty, filling, write_table
-from l3.progress import Progress, silent
 from l3.scenes.base import Renderer
-from l3.settings import unknown
 
 if TYPE_CHECKING:
     from l3.scenes.counting import CountingRenderer

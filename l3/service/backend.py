@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from l3.permissions import close_own, make_private
-from l3.service.broker import Broker
-from l3.service.database import Database
+from l3.core.permissions import close_own, make_private
+from l3.service.db.database import Database
+from l3.service.db.tables import Project
 from l3.service.errors import Misconfigured
+from l3.service.jobs.broker import Broker
 from l3.service.settings import ServiceSettings
-from l3.service.store import Store
-from l3.service.tables import Project
+from l3.service.storage.store import Store
 from l3_migrations import UnknownRevision, is_current, upgrade
 
 

@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from l3.permissions import close_own
+from l3.core.permissions import close_own
 from l3.service.errors import Misconfigured
 
 DEFAULT_PROJECT = "default"

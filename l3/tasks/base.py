@@ -5,16 +5,20 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from PIL.Image import Image
 from torch import Tensor, nn
 
-from l3.causal.concepts import Value
-from l3.data.graph import Edges
+from l3.core.outcomes import Verdict
+from l3.core.settings import Settings
+from l3.data.formats.graph import Edges
+from l3.data.inputs import Inputs
 from l3.data.labels import Labels
 from l3.errors import TrainingDiverged
+from l3.methods.base import Model
 from l3.metrics.direction import Direction, direction_of
 from l3.metrics.intervals import Floats, Interval, of_mean, of_share
 from l3.metrics.shift import LatentSpread
-from l3.settings import Settings
+from l3.tasks.entry import Value
 from l3.workspace import Workspace
 
 
@@ -26,9 +30,11 @@ class TaskModule(nn.Module, ABC):
 
     CHECKED: ClassVar[str] = "accuracy"
     """The score of `each` that a check set is judged by."""
-    BETTER: ClassVar[Mapping[str, Direction]] = {}
-    """Whether "higher" or "lower" is better, for the scores whose names do not say."""
+    BATCH: ClassVar[int] = 4096
+    """The outputs of this many images are held at once. A task with large outputs lowers it."""
 
+    better: Direction | None
+    """This says which way `CHECKED` improves. The engine takes it from the task's `metrics`."""
     spread: LatentSpread | None
     """Of the source's latents, for a task that has any."""
 
@@ -36,6 +42,7 @@ class TaskModule(nn.Module, ABC):
         """`levels` is the source's `Labels.levels`."""
         super().__init__()
         self.levels, self.spread = levels, None
+        self.better = direction_of(self.CHECKED)
 
     @property
     def width(self) -> int:
@@ -43,21 +50,24 @@ class TaskModule(nn.Module, ABC):
         return 0
 
     @property
-    def better(self) -> Direction | None:
-        """Which way `CHECKED` improves, if the task or the score's name says."""
-        return self.BETTER.get(self.CHECKED) or direction_of(self.CHECKED)
-
-    @property
     def edges(self) -> Edges | None:
         """The causal graph that it has learnt."""
         return None
 
     @abstractmethod
-    def supervision(self, labels: Labels) -> Tensor:
-        """What `Model.fit` learns from."""
+    def supervision(self, labels: Labels) -> Any:
+        """Return what `Model.fit` learns from: a tensor, or `labels.annotations` if it is large."""
 
     def fit(self, outputs: Callable[[], Tensor], labels: Labels, workspace: Workspace) -> None:
         """Fit any read-out on the trained model's source outputs."""
+
+    def condense(self, outputs: Tensor, labels: Labels) -> Tensor:
+        """Reduce one batch's outputs to what the scores need, with a row for each sample.
+
+        `score`, `each`, `intervals` and `details` get the joined rows of all batches. A task with
+        large outputs, such as a map for each image, keeps only each image's counts here.
+        """
+        return outputs
 
     @abstractmethod
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
@@ -89,6 +99,10 @@ class TaskModule(nn.Module, ABC):
         """The sample count of each score that is taken on only some of the outputs."""
         return {}
 
+    def details(self, outputs: Tensor, labels: Labels) -> dict[str, Any]:
+        """Return JSON that `l3 evaluate` gives beside the scores. `warnings` are also shown."""
+        return {}
+
     @abstractmethod
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         """One JSON object for each row of outputs."""
@@ -96,6 +110,27 @@ class TaskModule(nn.Module, ABC):
     def intervene(self, outputs: Tensor, do: Mapping[str, Value]) -> list[dict[str, Value]]:
         """Each row's factors once these are set, for a task that has `edges`."""
         raise NotImplementedError
+
+    def explain(
+        self, model: Model, image: Image, label: str, workspace: Workspace
+    ) -> dict[str, Any]:
+        """Return `grad_cam`, a map of where an image speaks for a label, if the method explains."""
+        raise NotImplementedError
+
+    def judge(
+        self, before: Model, after: Model, target: Inputs, workspace: Workspace
+    ) -> Verdict | None:
+        """Say from no target label whether adaptation helped, if this task can tell."""
+        return None
+
+    def exported(self, outputs: Tensor) -> dict[str, Tensor]:
+        """Return the outputs of an ONNX graph by name. This is traced."""
+        return {"outputs": outputs.clone()}
+
+    @property
+    def export_properties(self) -> dict[str, Any]:
+        """These go into an ONNX file's metadata as JSON, and say what its outputs mean."""
+        return {}
 
 
 def finite(outputs: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from l3.service.tables import Base
+from l3.service.db.tables import Base
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -5,15 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from l3.causal import deci
-from l3.causal.concepts import Concepts
-from l3.causal.search import cheapest_acyclic, search_graph
 from l3.data.dataset import Dataset
-from l3.data.labels import Labels, not_held_out, read_causal_factors
+from l3.data.labels import Labels, not_held_out
 from l3.errors import InvalidSettings
-from l3.methods.settings import CausalVae
-from l3.metrics.causal import f1, hamming_distance
-from l3.tasks.causal import Causal
+from l3.tasks.causal import deci
+from l3.tasks.causal.concepts import Concepts
+from l3.tasks.causal.labels import read_causal_factors
+from l3.tasks.causal.scores import f1, hamming_distance
+from l3.tasks.causal.search import cheapest_acyclic, search_graph
+from l3.tasks.causal.settings import CausalVaeSettings
+from l3.tasks.causal.task import Causal
 from l3.workspace import Workspace
 
 EDGES = [["fuel", "heat"], ["heat", "steam"], ["kind", "heat"]]
@@ -50,7 +51,7 @@ def searched(labels):
 def task():
     torch.manual_seed(0)
     labels = stove(0)
-    task = Causal(labels.levels, CausalVae(mechanism_steps=700))
+    task = Causal(labels.levels, CausalVaeSettings(mechanism_steps=700))
     assert task.edges == []
     task.fit(lambda: task.supervision(labels), replace(labels, graph=None), Workspace())
     return task
@@ -147,7 +148,7 @@ def test_of_two_factors_that_determine_each_other_the_even_one_is_the_cause():
 
 
 def test_flows_graph_is_found(real_data, tmp_path):
-    from l3.data.archive import unpack
+    from l3.data.formats.archive import unpack
 
     unpack(real_data / "causal-flow" / "flow_noise.zip", tmp_path / "flow")
     flow = Dataset.scan(tmp_path / "flow")

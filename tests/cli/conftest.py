@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from l3.cli.main import main
-from l3.signals import STOPPING
+from l3.core.signals import STOPPING
 
 
 @pytest.fixture

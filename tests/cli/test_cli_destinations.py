@@ -14,7 +14,7 @@ from l3.cli.destinations import OutFile, OutFolder, new_dataset
 from l3.cli.ownership import RECORD, RUN
 from l3.cli.saving import check_clashes, save
 from l3.errors import InvalidSettings
-from l3.service.specs import ExperimentSpec
+from l3.service.jobs.specs import ExperimentSpec
 
 QUICK = "--task disentangle --method source-only --set steps=1"
 RUN_HERE = "run --task disentangle --source data --target data --out ."

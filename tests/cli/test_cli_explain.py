@@ -4,11 +4,12 @@ from harness import l3_json, write_classes
 from PIL import Image
 
 import l3
+from l3 import engine
 from l3.cli.destinations import OutFolder
 from l3.cli.explaining import explain
 from l3.cli.inputs import match_maps
+from l3.core.progress import silent
 from l3.errors import InvalidDataset, InvalidImage
-from l3.progress import silent
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def trained(tmp_path_factory):
 
 def test_explain_draws_and_correlates_with_maps_of_any_size_and_depth(trained, tmp_path):
     file, image = trained
-    heat = l3.Predictor(l3.Checkpoint.load(file)).explain([Image.open(image)])[0]["grad_cam"]
+    heat = l3.Predictor(engine.load(file)).explain([Image.open(image)])[0]["grad_cam"]
     large = Image.fromarray(np.float32(heat)).resize((140, 70), Image.Resampling.BILINEAR)
     (tmp_path / "maps").mkdir()
     Image.fromarray(np.uint16(60000 * np.asarray(large))).save(tmp_path / "maps/000.tiff")

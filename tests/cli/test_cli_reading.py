@@ -6,8 +6,8 @@ from harness import l3, l3_json, serving, zipped
 from PIL import Image
 
 from l3.client import ServiceError
+from l3.core.manifest import read_manifest
 from l3.errors import InvalidDataset
-from l3.manifest import read_manifest
 
 QUICK = ["--task", "regress", "--method", "source-only", "--set", "steps=2"]
 HEADER = "center,left,steering,speed,driver"

@@ -6,7 +6,7 @@ from harness import l3, l3_json
 
 from l3.cli.recipes import read_recipe
 from l3.errors import InvalidSettings
-from l3.service.checks import experiment_variants
+from l3.service.jobs.checks import experiment_variants
 
 RECIPE = """
 task = "disentangle"

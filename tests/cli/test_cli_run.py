@@ -6,7 +6,7 @@ import pytest
 from harness import contents, eventually, has_ended, l3, l3_json, serving, started
 from PIL import Image
 
-from l3.manifest import read_manifest
+from l3.core.manifest import read_manifest
 
 
 def run_arguments(shape_sets, out, target="target"):

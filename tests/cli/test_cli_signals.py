@@ -11,12 +11,12 @@ import psutil
 import pytest
 from harness import eventually, has_ended
 
-from l3.scratch import scratch_folder
+from l3.core.scratch import scratch_folder
 
 PROGRAM = """
 import os, signal, sys
-from l3.scratch import unpacking_folder
-from l3.signals import STOPPING, stop_as_on_ctrl_c
+from l3.core.scratch import unpacking_folder
+from l3.core.signals import STOPPING, stop_as_on_ctrl_c
 
 for number in STOPPING:
     signal.signal(number, signal.SIG_DFL)

@@ -9,8 +9,8 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from l3.data.dataset import Dataset
+from l3.data.masks import Masks
 from l3.errors import InvalidDataset
-from l3.segment.masks import Masks
 
 REGIONS = np.zeros((6, 8), np.uint8)
 REGIONS[1:5, 0:3], REGIONS[0:2, 5:7] = 2, 1

@@ -5,8 +5,8 @@ import pytest
 
 from l3.data import index
 from l3.data.dataset import Dataset
-from l3.data.labels import read_classes
 from l3.errors import InvalidDataset, InvalidImage
+from l3.tasks.classify.labels import read_classes
 
 
 def classes(dataset):

@@ -8,9 +8,9 @@ import pytest
 import tifffile
 from PIL import Image
 
+from l3.core.pixels import FORMAT_1_PIXELS, Pixels
 from l3.data.dataset import Dataset
 from l3.data.images import as_seen, read_image
-from l3.data.options import FORMAT_1_PIXELS, Pixels
 from l3.data.report import report_on
 from l3.errors import InvalidImage
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from l3.data.dataset import Dataset
-from l3.data.labels import read_classes, read_factors
 from l3.errors import InvalidDataset
+from l3.tasks.classify.labels import read_classes
+from l3.tasks.disentangle.labels import read_factors
 
 GRID = list(itertools.product(range(4), range(3), range(3), range(2)))
 

@@ -9,10 +9,12 @@ import pytest
 from pyarrow import parquet
 
 from l3.data.dataset import Dataset
-from l3.data.labels import read_causal_factors, read_classes, read_factors
 from l3.data.report import report_on
 from l3.data.values import read_values
 from l3.errors import InvalidDataset, InvalidSettings
+from l3.tasks.causal.labels import read_causal_factors
+from l3.tasks.classify.labels import read_classes
+from l3.tasks.disentangle.labels import read_factors
 
 KINDS = ["cat", "big dog", "cat", "big dog", "cat", "big dog"]
 STEMS = [f"shot{n}" for n in range(6)]

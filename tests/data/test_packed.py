@@ -10,15 +10,15 @@ import pytest
 from PIL import Image
 from pyarrow import parquet
 
-from l3.data.archive import Limits
+from l3.core.progress import silent
 from l3.data.dataset import Dataset
+from l3.data.formats.archive import Limits
+from l3.data.formats.packed import as_folder
 from l3.data.images import read_image
-from l3.data.labels import read_classes
-from l3.data.packed import as_folder
 from l3.data.report import overlap, report_on
 from l3.data.values import read_values
 from l3.errors import InvalidDataset
-from l3.progress import silent
+from l3.tasks.classify.labels import read_classes
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 6, 8, 3), dtype=np.uint8)
 NAMES, CODES = ["cat", "big dog", "猫"], np.arange(12) % 3

@@ -5,11 +5,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from l3 import catalog
-from l3.data import mpi3d
 from l3.data.dataset import Dataset
-from l3.data.labels import read_causal_factors, read_factors
+from l3.data.formats import mpi3d
+from l3.engine.validate.datasets import training_labels
 from l3.errors import InvalidDataset, InvalidSettings
+from l3.tasks.causal.labels import read_causal_factors
+from l3.tasks.disentangle.labels import read_factors
 
 TABLE = {"metadata.csv": "file_name,Light Angle,shadow\na.png,1,2\nb.png,3,4"}
 SHADOW = "Ocrahedron_red_Size_2_LightPosition_13_LightColor_blue_ShadowArea_1.25_FloorColor_grey"
@@ -52,7 +53,7 @@ def test_a_split_of_ones_own_keeps_the_labels_in_names(write):
     dataset = Dataset.scan(write("a_1_3_4_7.png", "a_2_3_5_8.png", table))
     assert dataset.columns == ["ball", "height", "flow", "hole"]
     with pytest.raises(InvalidDataset, match="holds out every image"):
-        catalog.training_labels("disentangle", dataset)
+        training_labels("disentangle", dataset)
 
 
 def test_a_stray_name_labels_nothing(write):

@@ -6,9 +6,10 @@ import pytest
 from harness import write_shapes
 from PIL import Image
 
-from l3 import catalog
 from l3.data.dataset import Dataset
 from l3.data.wording import check_question, credit, plain_answer, words_of
+from l3.engine.validate.datasets import is_scored, training_labels
+from l3.engine.validate.settings import train_settings
 from l3.errors import InvalidDataset, InvalidSettings
 
 
@@ -143,9 +144,9 @@ def test_an_id_keeps_its_folder(scanned):
 def test_faulty_questions_stop_only_vqa(scanned):
     rows = [f"00{n}.png,{n % 2},,yes" for n in range(6)]
     dataset = scanned({"metadata.csv": "\n".join(["file_name,label,question,answer", *rows])})
-    assert len(catalog.training_labels("classify", dataset)) == 6
+    assert len(training_labels("classify", dataset)) == 6
     with pytest.raises(InvalidDataset, match="line 2: The question is empty"):
-        catalog.training_labels("vqa", dataset)
+        training_labels("vqa", dataset)
 
 
 def test_answers_are_part_of_what_identifies_a_dataset(scanned, tmp_path_factory):
@@ -174,9 +175,9 @@ def test_faults_are_named(scanned, files, cause):
 
 def test_questions_without_answers_leave_a_dataset_unlabelled(scanned):
     dataset = scanned({"metadata.csv": "file_name,id,question\n000.png,1,Why?\n000.png,1,How?"})
-    assert not catalog.is_scored("vqa", dataset, {"answer": ["yes"]})
+    assert not is_scored("vqa", dataset, {"answer": ["yes"]})
     with pytest.raises(InvalidDataset, match="`question` and `answer`"):
-        catalog.training_labels("vqa", dataset)
+        training_labels("vqa", dataset)
 
 
 def annotations(path):
@@ -201,8 +202,8 @@ def test_vqav2_as_distributed(real_data, tmp_path):
     read = sorted((ids[q.image], q.answers) for q in dataset.questions)
     assert read == sorted((e["image_id"], tuple(a["answer"] for a in e["answers"])) for e in kept)
 
-    settings = catalog.train_settings("vqa", "l3", {"counting_only": True})
-    counting = catalog.training_labels("vqa", dataset, settings)
+    settings = train_settings("vqa", "l3", {"counting_only": True})
+    counting = training_labels("vqa", dataset, settings)
     wanted = [e for e in kept if e["answer_type"] == "number" and "how" in e["question_type"]]
     assert 50 < len(counting.questions) == len(wanted) < len(kept) / 2
     assert "two" not in counting.levels["answer"]

@@ -4,8 +4,8 @@ import io
 import numpy as np
 import pytest
 
-from l3 import catalog
 from l3.data.dataset import Dataset
+from l3.engine.validate.datasets import scoring_labels, training_labels
 from l3.errors import InvalidDataset
 
 FEATURES = np.random.default_rng(0).random((3, 2048), np.float32)
@@ -49,7 +49,7 @@ def test_the_usual_files(tmp_path, files):
     if "42.npz" in files:
         table = table.replace(b"COCO_val2014_0000000000", b"")
     dataset = scanned(tmp_path, files | {"metadata.csv": table})
-    (row,) = catalog.scoring_labels("vqa", dataset, {}).rows
+    (row,) = scoring_labels("vqa", dataset, {}).rows
     assert "42" in dataset.samples[row].file_name
     regions = dataset.regions(row)
     np.testing.assert_array_equal(regions.features, FEATURES)
@@ -83,4 +83,4 @@ def test_names_that_only_share_a_number_are_other_images(tmp_path):
 
 def test_other_tasks_refuse_features(tmp_path):
     with pytest.raises(InvalidDataset, match="cannot read features of 2048 values"):
-        catalog.training_labels("classify", scanned(tmp_path, {"1.npz": npz()}))
+        training_labels("classify", scanned(tmp_path, {"1.npz": npz()}))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
-from l3.data import neighbours
-from l3.data.copy_names import named_copies
-from l3.data.near_duplicates import FINGERPRINT_BYTES, fingerprint, near, near_pairs
+from l3.data.duplicates import neighbours
+from l3.data.duplicates.copy_names import named_copies
+from l3.data.duplicates.near_duplicates import FINGERPRINT_BYTES, fingerprint, near, near_pairs
 from l3.data.split import split
 from l3.errors import InvalidDataset
 

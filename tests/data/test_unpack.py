@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from l3.data import archive
+from l3.data.formats import archive
 from l3.errors import InvalidDataset
 
 NOISE = np.random.default_rng(0).bytes(20_000)

@@ -10,7 +10,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import l3
-from l3.checkpoint import Checkpoint, weights_digest
+from l3 import engine
+from l3.core.hashes import weights_digest
 from l3.data.dataset import Dataset
 from l3.errors import InvalidCheckpoint, InvalidDataset, InvalidSettings
 from l3.report.decoders import with_decoders
@@ -99,7 +100,7 @@ def test_frames_of_one_pose_change_nothing(trained, target, tmp_path):
 
 
 def test_tuning_moves_the_encoder_and_leaves_the_decoder(source, target, monkeypatch):
-    monkeypatch.setattr("l3.methods.token_vae.FEWEST_DECODED", 10)  # The source counts as large.
+    monkeypatch.setattr("l3.methods.roles.vae.FEWEST_DECODED", 10)  # The source counts as large.
     trained = l3.train(source, "disentangle", "l3", {"steps": 100})
     plain, tuned = (l3.adapt(trained, target, {"adapt_steps": n}).model for n in (0, 500))
     before, after = plain.state_dict(), tuned.state_dict()
@@ -188,7 +189,7 @@ def test_python_takes_strings_for_paths_and_images_in_any_mode(source, tmp_path)
     workspace = Workspace(str(tmp_path / "cache"), "cpu")
     checkpoint = l3.train(source, "disentangle", "source-only", {"steps": 2}, workspace=workspace)
     checkpoint.save(str(tmp_path / "file"))
-    predictor, image = l3.Predictor(Checkpoint.load(str(tmp_path / "file"))), source.image(0)
+    predictor, image = l3.Predictor(engine.load(str(tmp_path / "file"))), source.image(0)
     assert predictor.predict([image.convert("RGBA")]) == predictor.predict([image])
     assert predictor.predict([]) == []
 
@@ -209,7 +210,7 @@ def test_adda_takes_over_a_source_only_checkpoint(source, target, trained, tmp_p
     l3.adapt(baseline, target, {"adapt_steps": 2}, method="adda", source=source).save(
         tmp_path / "f"
     )
-    assert Checkpoint.load(tmp_path / "f").manifest.method == "adda"
+    assert engine.load(tmp_path / "f").manifest.method == "adda"
 
 
 def test_adaptation_refuses_what_training_fixed(trained, target):
@@ -220,7 +221,7 @@ def test_adaptation_refuses_what_training_fixed(trained, target):
 def test_a_saved_checkpoint_predicts_the_same(trained, target, tmp_path):
     adapted = l3.adapt(trained, target)
     adapted.save(tmp_path / "model.safetensors")
-    loaded = Checkpoint.load(tmp_path / "model.safetensors")
+    loaded = engine.load(tmp_path / "model.safetensors")
     assert l3.Predictor(loaded).predict_dataset(target) == l3.Predictor(adapted).predict_dataset(
         target
     )
@@ -236,12 +237,12 @@ def test_files_that_are_no_checkpoint_are_named(trained, tmp_path):
     save_file(tensors, tmp_path / "newer", {"l3": json.dumps(manifest | {"format_version": 99})})
     for name in ("cut", "pickled", "foreign", "hollow", "newer", "absent"):
         with pytest.raises(InvalidCheckpoint, match=name):
-            Checkpoint.load(tmp_path / name)
+            engine.load(tmp_path / name)
 
 
 def test_a_format_1_checkpoint_still_predicts_the_same(tmp_path):
     dataset = Dataset.scan(write_shapes(tmp_path, 3, seed=9, ground=90))
-    checkpoint = Checkpoint.load(Path(__file__).with_name("format-1.safetensors"))
+    checkpoint = engine.load(Path(__file__).with_name("format-1.safetensors"))
     predictions = l3.Predictor(checkpoint).predict_dataset(dataset)
     expected = json.loads(Path(__file__).with_name("format-1.json").read_bytes())
     for found, wanted in zip(predictions, expected, strict=True):
@@ -252,7 +253,7 @@ def test_a_format_1_checkpoint_still_predicts_the_same(tmp_path):
 def test_reconstructions_show_the_source_look_of_a_target_image(trained, source, target, tmp_path):
     adapted = l3.adapt(trained, target)
     trained, adapted = with_decoders(trained, adapted, source, target, Workspace())
-    inputs = l3.engine.checkpoint_inputs(adapted, target, range(8), Workspace())
+    inputs = l3.adapted.inputs(target, range(8), Workspace())
     clean = Dataset.scan(write_shapes(tmp_path / "clean", 8, seed=2))
     for row, painted in enumerate(adapted.model.reconstruct(inputs, Workspace())):
         wanted = np.asarray(clean.image(row).resize((64, 64), Image.Resampling.NEAREST)) / 255

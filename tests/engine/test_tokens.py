@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from l3.segment.masks import Masks
-from l3.tokens.moments import CENTRE, COLOUR, OUTLINE, STRETCH, frame, tokens_of
-from l3.tokens.palette import Palette
-from l3.tokens.roles import ABSENT, Roles
-from l3.tokens.transport import appearance_map, transport_map
+from l3.data.masks import Masks
+from l3.methods.roles.matching import ABSENT, Roles
+from l3.methods.roles.moments import CENTRE, COLOUR, OUTLINE, STRETCH, frame, tokens_of
+from l3.methods.roles.palette import Palette
+from l3.methods.roles.transport import appearance_map, transport_map
 
 
 def scene(*boxes):

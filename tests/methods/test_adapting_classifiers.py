@@ -7,14 +7,14 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from l3 import catalog
-from l3.checkpoint import model_class
-from l3.classify.evidence import Evidence, Labelling
-from l3.classify.verdict import judge, weigh
-from l3.engine.judging import verdict_on
-from l3.methods.base import Inputs
-from l3.methods.classifier import Classifier
-from l3.nets.alignment import FIVE_KERNELS, coral, mmd
+from l3.data.inputs import Inputs
+from l3.engine.loading import model_class
+from l3.engine.validate.settings import train_settings
+from l3.methods.alignment.distances import FIVE_KERNELS, coral, mmd
+from l3.tasks.classify.methods.base import Classifier
+from l3.tasks.classify.verdict.evidence import Evidence, Labelling
+from l3.tasks.classify.verdict.judging import verdict_on
+from l3.tasks.classify.verdict.rules import judge, weigh
 
 WIDTH, CLASSES = 64, 8
 BACKBONE = {"name": "", "revision": "", "input_size": 1, "patch_width": 1, "grid": 1}
@@ -42,7 +42,7 @@ def domain(sizes, shift=0):
 
 
 def new(method, classes=CLASSES, **given):
-    settings = catalog.train_settings("classify", method, given)
+    settings = train_settings("classify", method, given)
     built_with = {"backbone": BACKBONE | {"width": WIDTH}}
     return model_class("classify", method)(settings, classes, built_with)
 
@@ -160,7 +160,9 @@ def test_dcdan_lifts_the_images_that_lack_a_spurious_cue(binarisation, workspace
 
 
 def test_one_image_in_each_class_is_too_few_to_judge_by(workspace, monkeypatch):
-    monkeypatch.setattr("l3.classify.summary.IMAGES_PER_MEAN", CLASSES)  # Or no mean is kept.
+    monkeypatch.setattr(
+        "l3.tasks.classify.nets.summary.IMAGES_PER_MEAN", CLASSES
+    )  # Or no mean is kept.
     trained, (target, labels) = new("source-only", steps=1), domain(EVEN, ACROSS / 2)
     trained.fit(*domain([1] * CLASSES), workspace)
     logits, evidence = trained.predict(target, workspace), trained.features(target, workspace)

@@ -7,13 +7,14 @@ import torch
 from harness import write_regions, write_shapes
 
 from l3 import catalog, engine
-from l3.checkpoint import Checkpoint, short_hashes, weights_digest
+from l3.core.hashes import short_hashes, weights_digest
 from l3.data.dataset import Dataset
+from l3.engine.validate.settings import train_settings
 from l3.errors import InvalidDataset, InvalidSettings
-from l3.nets.mcan import SIZES, Mcan
-from l3.nets.noise import diffused, signal_share
-from l3.report.answers import draw_answers
 from l3.report.pictures import draw_results
+from l3.tasks.vqa.nets.mcan import SIZES, Mcan
+from l3.tasks.vqa.nets.noise import diffused, signal_share
+from l3.tasks.vqa.report import draw_answers
 from l3.workspace import Workspace
 
 METHODS = list(catalog.TASKS["vqa"].methods)
@@ -161,7 +162,7 @@ def test_a_saved_checkpoint_answers_and_adapts_as_before(method, features, tmp_p
 
     def reloaded(checkpoint):
         checkpoint.save(tmp_path / "file")
-        return Checkpoint.load(tmp_path / "file")
+        return engine.load(tmp_path / "file")
 
     trained = trained_on(source, method)
     assert answers(reloaded(trained)) == answers(trained)
@@ -196,7 +197,7 @@ def test_a_few_images_of_full_size_features(method, tmp_path):
 
 
 def test_the_published_size_has_the_published_rate():
-    assert catalog.train_settings("vqa", "l3", {"size": "small"}).learning_rate == 1e-4
+    assert train_settings("vqa", "l3", {"size": "small"}).learning_rate == 1e-4
 
 
 def test_an_experiments_pictures(tmp_path):

@@ -19,12 +19,13 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import l3
+from l3 import engine
+from l3.core.settings import MaskSettings
+from l3.data.inputs import Inputs
 from l3.errors import HubUnreachable, WeightsUnavailable
-from l3.methods.base import Inputs
+from l3.masks.sam.weights import sam_spec, weights_file
 from l3.nets import pretrained
 from l3.nets.backbone import Backbone
-from l3.segment.weights import sam_spec, weights_file
-from l3.settings import MaskSettings
 from l3.workspace import Workspace
 
 CPU = torch.device("cpu")
@@ -279,7 +280,7 @@ def test_every_use_of_a_checkpoint_follows_its_reading(name, method, settings, s
     exported = session.run(["logits"], {"images": np.array(image)[None]})[0][0]
     np.testing.assert_allclose(exported, row["logits"], atol=0.02)
     shutil.rmtree(tmp_path / "hub")
-    bundled = l3.Predictor(l3.Checkpoint.load(tmp_path / "bundle.safetensors"))
+    bundled = l3.Predictor(engine.load(tmp_path / "bundle.safetensors"))
     assert bundled.predict([image])[0]["logits"] == pytest.approx(row["logits"])
     if method == "source-only":
         heat = np.array(bundled.explain([image])[0]["grad_cam"])

@@ -9,11 +9,11 @@ from scipy.stats import binomtest
 
 import l3
 from l3 import catalog
-from l3.checkpoint import short_hashes, weights_digest
+from l3.core.hashes import short_hashes, weights_digest
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.metrics import intervals
 from l3.tasks.base import TaskModule
-from l3.tasks.regress import Regress
+from l3.tasks.regress.task import Regress
 
 TINY = {"backbone": "tests/tiny", "steps": 60}
 

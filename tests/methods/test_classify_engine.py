@@ -9,12 +9,13 @@ from harness import write_classes
 from PIL import Image
 
 import l3
-from l3 import catalog
+from l3 import catalog, engine
 from l3.engine import assess
 from l3.errors import InvalidDataset, InvalidSettings
 from l3.nets import pretrained
-from l3.report.classes import write_classes as write_tables
-from l3.report.weights import write_weights
+from l3.tasks.classify import LINEAR
+from l3.tasks.classify.report.classes import write_classes as write_tables
+from l3.tasks.classify.report.weights import write_weights
 
 QUICK = {"backbone": "tests/tiny", "steps": 40, "batch_size": 16}
 
@@ -45,7 +46,7 @@ def probabilities(checkpoint, dataset, workspace):
     ]
 
 
-@pytest.mark.parametrize("method", [m for m in catalog.LINEAR if m not in ("source-only", "erm")])
+@pytest.mark.parametrize("method", [m for m in LINEAR if m not in ("source-only", "erm")])
 def test_shuffling_the_targets_labels_changes_no_prediction(method, sets, workspace, tmp_path):
     source, target = sets
     shuffled = write_classes(tmp_path, 120, seed=2, ground=(120, 30, 30), shuffled=True)
@@ -56,7 +57,7 @@ def test_shuffling_the_targets_labels_changes_no_prediction(method, sets, worksp
     assert first.manifest.verdict == second.manifest.verdict
 
 
-@pytest.mark.parametrize("method", catalog.LINEAR)
+@pytest.mark.parametrize("method", LINEAR)
 def test_fine_tuning_trains_and_keeps_its_own_backbone(method, sets, workspace, tmp_path):
     source, target = sets
     frozen = pretrained.load("tests/tiny", None, workspace.device).encode.network[0].weight
@@ -65,7 +66,7 @@ def test_fine_tuning_trains_and_keeps_its_own_backbone(method, sets, workspace, 
     assert torch.equal(frozen, before)
     assert (tuned.model.encoder.network[0].weight - before).abs().max() > 1e-3
     tuned.save(tmp_path / "file")
-    loaded = l3.Checkpoint.load(tmp_path / "file")
+    loaded = engine.load(tmp_path / "file")
     assert probabilities(loaded, target, workspace) == probabilities(tuned, target, workspace)
     if not catalog.find_method("classify", method).adapts:
         assert l3.evaluate(loaded, source, workspace=workspace)[0].value > 0.9
@@ -123,7 +124,7 @@ def test_an_image_shared_with_another_target_does_not_become_its_headline(
 def test_weights_are_listed_by_file(sets, workspace, tmp_path):
     source, target = sets
     made("dcdan", *sets, workspace).save(tmp_path / "file")
-    checkpoint = l3.Checkpoint.load(tmp_path / "file")
+    checkpoint = engine.load(tmp_path / "file")
     write_weights(checkpoint, source, tmp_path)
     rows = list(csv.DictReader((tmp_path / "weights.csv").read_text().splitlines()))
     trained = {sample.file_name: sample.digest for sample in source.samples if not sample.held_out}

@@ -9,14 +9,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_fscore_support
 from torch.nn import functional as F
 
-from l3.classify.balancing import imbalance, treatments
-from l3.classify.clusters import _cosines_to_others
-from l3.classify.linear import Linear
-from l3.classify.neighbours import nearest
-from l3.classify.network import Network
+from l3.methods.alignment import distances as alignment
 from l3.metrics.attention import CENTRE, rank_correlation
-from l3.metrics.confusion import Confusion
-from l3.nets import alignment
+from l3.tasks.classify.confusion import Confusion
+from l3.tasks.classify.nets.balancing import imbalance, treatments
+from l3.tasks.classify.nets.clusters import _cosines_to_others
+from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.neighbours import nearest
+from l3.tasks.classify.nets.network import Network
 
 
 @pytest.fixture(autouse=True)

@@ -12,12 +12,13 @@ from PIL import Image
 from torch.nn import functional as F
 
 from l3 import catalog, engine
-from l3.checkpoint import Checkpoint, model_class
 from l3.data.dataset import Dataset
-from l3.methods import comparisons
-from l3.methods.base import Inputs
-from l3.methods.paper import feature_leverage_loss
-from l3.segment.masks import Masks
+from l3.data.inputs import Inputs
+from l3.data.masks import Masks
+from l3.engine.loading import model_class
+from l3.engine.validate.settings import train_settings
+from l3.methods.paper.training import feature_leverage_loss
+from l3.tasks.disentangle.methods import comparisons
 
 # Those that answer questions are in test_answering.py.
 TASKS = [task for task, entry in catalog.TASKS.items() if not entry.asks]
@@ -61,7 +62,7 @@ def known(task, method, **given):
 
 def fitted(task, method, source, colours, workspace, **given):
     torch.manual_seed(0)
-    settings = catalog.train_settings(task, method, known(task, method, **given))
+    settings = train_settings(task, method, known(task, method, **given))
     model = model_class(task, method)(settings, 0 if task == "disentangle" else 3, None)
     # Three apart, images share their colour and differ in x and y.
     pairs = torch.arange(len(source)).unfold(0, 4, 1)[:, ::3]
@@ -254,7 +255,7 @@ def test_a_saved_checkpoint_predicts_and_adapts_as_before(task, method, workspac
 
     def reloaded(checkpoint):
         checkpoint.save(tmp_path / "model.safetensors")
-        return Checkpoint.load(tmp_path / "model.safetensors")
+        return engine.load(tmp_path / "model.safetensors")
 
     entry, settings = catalog.find_method(task, method), known(task, method, discovery="search")
     beside = target if entry.trains_with_target else None

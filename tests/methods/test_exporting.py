@@ -7,6 +7,7 @@ from harness import l3_json, write_classes, write_dials, write_shapes
 from PIL import Image
 
 import l3
+from l3 import engine
 from l3.errors import InvalidCheckpoint, InvalidSettings
 
 
@@ -84,4 +85,4 @@ def test_a_bundle_predicts_and_adapts_with_an_empty_model_cache_and_no_hub(tmp_p
     content[len(content) // 2] ^= 1
     bundle.write_bytes(content)
     with pytest.raises(InvalidCheckpoint, match="damaged"):
-        l3.Checkpoint.load(bundle)
+        engine.load(bundle)

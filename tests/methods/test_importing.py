@@ -14,9 +14,10 @@ from safetensors.torch import save_file
 from torch import nn
 
 import l3
+from l3 import engine
 from l3.errors import InvalidCheckpoint, InvalidSettings
-from l3.imported.class_files import read_class_names, read_shares
-from l3.imported.spec import IMAGENET, Preprocessing
+from l3.tasks.classify.imported.class_files import read_class_names, read_shares
+from l3.tasks.classify.imported.spec import IMAGENET, Preprocessing
 
 NAMES = ["blue", "green", "red"]
 
@@ -39,7 +40,7 @@ def lively(model):
 
 def assert_same_logits(checkpoint, images, wanted, folder, exported=False):
     checkpoint.save(folder / "imported.safetensors")
-    loaded = l3.Checkpoint.load(folder / "imported.safetensors")
+    loaded = engine.load(folder / "imported.safetensors")
     given = torch.tensor([row["logits"] for row in l3.Predictor(loaded).predict(images)])
     assert (wanted[0] - wanted[1]).abs().max() > 0.005
     torch.testing.assert_close(given, wanted.detach(), atol=1e-4, rtol=0)

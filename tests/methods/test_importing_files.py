@@ -23,12 +23,13 @@ from torch import nn
 from typer.testing import CliRunner
 
 import l3
+from l3 import engine
 from l3.cli import porting
+from l3.core.framing import Framing
 from l3.errors import InvalidCheckpoint, InvalidSettings
-from l3.framing import Framing
-from l3.imported.class_files import read_class_names
-from l3.imported.class_order import output_names
-from l3.imported.weights import read_weights
+from l3.tasks.classify.imported.class_files import read_class_names
+from l3.tasks.classify.imported.class_order import output_names
+from l3.tasks.classify.imported.weights import read_weights
 
 __all__ = ["images"]
 
@@ -301,7 +302,7 @@ def test_one_channel_and_one_logit_adapt_export_and_bundle(images, tmp_path):
     target = write_classes(tmp_path / "target", 40, seed=1, names={"red": "red", "green": "green"})
     adapted = l3.adapt(imported, l3.Dataset.scan(target))
     l3.export_bundle(adapted, tmp_path / "bundle.safetensors")
-    bundle = l3.Checkpoint.load(tmp_path / "bundle.safetensors")
+    bundle = engine.load(tmp_path / "bundle.safetensors")
     torch.testing.assert_close(logits(bundle, images), logits(adapted, images))
 
 
@@ -344,7 +345,7 @@ def run_import(*arguments):
 def test_a_transformers_folder_needs_no_options(folder, images, tmp_path):
     model, processor, saved = folder
     run_import(saved, "--out", tmp_path / "m.safetensors")
-    imported = l3.Checkpoint.load(tmp_path / "m.safetensors")
+    imported = engine.load(tmp_path / "m.safetensors")
     assert imported.manifest.labels["label"] == ["crane (0)", "mug", "crane (2)"]
     wanted = model(**processor(images=images, return_tensors="pt")).logits
     assert_same_logits(imported, images, wanted, tmp_path)
@@ -396,7 +397,7 @@ def test_the_command_takes_the_files_order_and_each_choice(images, tmp_path):
         *["--activation", "tanh", "--size", 32, "--mean", 0, "--std", 1, "--interpolation"],
         *("bilinear", "--out", tmp_path / "m.safetensors"),
     )
-    imported = l3.Checkpoint.load(tmp_path / "m.safetensors")
+    imported = engine.load(tmp_path / "m.safetensors")
     assert imported.manifest.labels["label"] == PLANTS_AS_TEXT
     assert "EMA weights" in said.output
     assert_repeats(imported, model, images)

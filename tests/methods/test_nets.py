@@ -4,15 +4,15 @@ import torch
 from PIL import Image
 from torch import nn
 
+from l3.data.inputs import Inputs
 from l3.errors import TrainingDiverged, WeightsUnavailable
 from l3.methods import rows
-from l3.methods.base import Inputs
-from l3.methods.loop import optimise
+from l3.methods.latents.ada_gvae import Gaussian, average_shared, kl
+from l3.methods.paper.look import WIDTH, Attention
 from l3.nets import pretrained
-from l3.nets.ada_gvae import Gaussian, average_shared, kl
 from l3.nets.backbone import Backbone
-from l3.nets.look import WIDTH, Attention
-from l3.nets.tokens import GEOMETRY, mask_tokens
+from l3.nets.optimiser import optimise
+from l3.tasks.classify.nets.mask_tokens import GEOMETRY, mask_tokens
 
 
 def test_kl_agrees_with_torch():

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import l3
-from l3.data.options import FORMAT_1_PIXELS
+from l3.core.pixels import FORMAT_1_PIXELS
 
 SETTINGS = {"backbone": "tests/tiny"}
 

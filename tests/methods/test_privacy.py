@@ -12,25 +12,27 @@ from torch.nn import functional as F
 
 import l3
 from benchmarks import attacks
-from l3 import catalog, privacy
-from l3.checkpoint import model_class
-from l3.classify import network, summary
+from l3 import catalog
+from l3.core import privacy
+from l3.engine.loading import model_class
+from l3.engine.validate.settings import train_settings
 from l3.errors import InvalidSettings
-from l3.methods import linear_classifier
-from l3.methods.classifier import Classifier
-from l3.methods.settings import Decoding
+from l3.methods.roles.palette import Palette
+from l3.methods.settings import DecoderSettings
 from l3.metrics.shift import LatentSpread
-from l3.nets.drift import Drift
-from l3.nets.prototypes import Prototypes
 from l3.report.decoders import with_decoders
-from l3.tokens.palette import Palette
+from l3.tasks.classify.methods import linear as linear_classifier
+from l3.tasks.classify.methods.base import Classifier
+from l3.tasks.classify.nets import network, summary
+from l3.tasks.classify.nets.prototypes import Prototypes
+from l3.tasks.vqa.nets.drift import Drift
 
 WIDTH = 192
 DECODING = [
     (task, name)
     for task, entry in catalog.TASKS.items()
     for name, method in entry.methods.items()
-    if issubclass(method.settings, Decoding) and not entry.asks
+    if issubclass(method.settings, DecoderSettings) and not entry.asks
 ]
 
 
@@ -110,7 +112,7 @@ def test_no_method_saves_a_decoder_and_pictures_are_still_drawn(task, method, sh
     assert any("dec" in name for name in whole.state_dict())
 
     shown = with_decoders(first, last, shapes, shapes, attacks.CPU)
-    inputs = l3.engine.checkpoint_inputs(last, shapes, [0, 1], attacks.CPU)
+    inputs = l3.last.inputs(shapes, [0, 1], attacks.CPU)
     for checkpoint, drawing in zip((first, last), shown, strict=True):
         assert not drawing_tensors(file := saved(checkpoint, tmp_path))
         assert shapes.root.name.encode() not in file.read_bytes()
@@ -143,7 +145,7 @@ def fitted(monkeypatch, workspace):
     backbone = {"name": "", "revision": "", "input_size": 1, "patch_width": 1, "grid": 1}
 
     def fit(features, labels):
-        settings = catalog.train_settings("classify", "auto", {"steps": 100})
+        settings = train_settings("classify", "auto", {"steps": 100})
         built_with = {"backbone": backbone | {"width": WIDTH}}
         model = model_class("classify", "auto")(settings, int(labels.max()) + 1, built_with)
         first = model.network.bottleneck.weight.detach().clone()

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from l3.nets.prototypes import Prototypes
+from l3.tasks.classify.nets.prototypes import Prototypes
 
 WIDTH, CLASSES = 96, 6
 EVEN = [60] * CLASSES

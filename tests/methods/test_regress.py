@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 import torch
 from harness import write_dials
+from l3.notices import notices
 from PIL import Image
 
 import l3
-from l3 import catalog
-from l3.data.values import Scales, read_values
+from l3.data.values import read_values
+from l3.engine.validate.datasets import training_labels
+from l3.engine.validate.settings import train_settings
 from l3.errors import InvalidDataset, InvalidSettings
-from l3.notices import notices
-from l3.tasks.regress import Values
+from l3.tasks.regress.scales import Scales
+from l3.tasks.regress.task import Values
 
 
 def errors(checkpoint, dataset):
@@ -124,7 +126,7 @@ def test_an_angle_whose_unit_is_in_doubt_is_not_trained_on(name, low, high, doub
 )
 def test_an_angle_whose_unit_is_clear_is_read(name, low, high, turn, tmp_path):
     dataset = table(tmp_path, f"file_name,{name}\n0.png,{low}\n1.png,{high}")
-    angles = catalog.train_settings("regress", "l3", {"angles": name}).angles
+    angles = train_settings("regress", "l3", {"angles": name}).angles
     levels = read_values(dataset, training=True, angles=angles).levels
     assert list(Scales(levels, angles).turns.values()) == [turn]
 
@@ -145,10 +147,8 @@ def test_columns_are_the_numbers_unless_chosen_and_a_blank_is_unlabelled(tmp_pat
     labels = read_values(dataset, training=True)
     assert labels.levels == {"pos_x": ["0.5", "2.5"], "y": ["1.0", "3.0"]}
     assert labels.rows.tolist() == [0, 2]
-    settings = catalog.train_settings("regress", "l3", {"columns": "Pos X"})
-    assert catalog.training_labels("regress", dataset, settings).values.T.tolist() == [
-        [0.5, 1.5, 2.5]
-    ]
+    settings = train_settings("regress", "l3", {"columns": "Pos X"})
+    assert training_labels("regress", dataset, settings).values.T.tolist() == [[0.5, 1.5, 2.5]]
     for column, message in (("z", "no values"), ("kind", "classify"), ("lens", "never varies")):
         with pytest.raises(InvalidDataset, match=message):
             read_values(dataset, training=True, columns=[column])
@@ -167,4 +167,4 @@ def test_classify_points_continuous_labels_to_regress(tmp_path, header, value):
 @pytest.mark.parametrize("bad", [{"angles": "a=furlongs"}, {"size": 512, "batch_size": 4096}])
 def test_bad_settings_are_refused(bad):
     with pytest.raises(InvalidSettings):
-        catalog.train_settings("regress", "source-only", bad)
+        train_settings("regress", "source-only", bad)

@@ -8,7 +8,7 @@ from test_every_method import known
 
 import l3
 from l3 import catalog
-from l3.checkpoint import weights_digest
+from l3.core.hashes import weights_digest
 from l3.errors import Paused
 from l3.resuming import Resumption
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from sklearn.metrics import mutual_info_score
 
-from l3.metrics.mic import characteristic, mic_and_tic
 from l3.metrics.shift import LatentSpread
+from l3.tasks.causal.mic import characteristic, mic_and_tic
 
 X = np.linspace(0, 1, 1000)
 WAVE = np.sin(10 * np.pi * X) + X

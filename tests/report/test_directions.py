@@ -3,7 +3,8 @@
 from matplotlib.figure import Figure
 
 from l3.report.charts import draw_scores
-from l3.report.summary import Run, Scored, summarise
+from l3.report.summary import Run, summarise
+from l3.tasks.results import Scored
 
 SCORES = {"angle_error": (2, 8), "psnr": (40, 30), "r2": (-0.1, -0.5)}
 LINES = summarise(

@@ -4,8 +4,9 @@ import json
 import pytest
 
 from l3.cli.output import print_scores
-from l3.report.charts import draw_graphs, draw_scores
-from l3.report.summary import Run, Scored, summarise, write_summary
+from l3.report.charts import draw_scores
+from l3.report.summary import Measured, Run, summarise, write_summary
+from l3.tasks.causal.report import draw_graphs
 
 NAME = "=cmd|<b>$x_{$\n*a*"
 
@@ -13,7 +14,7 @@ NAME = "=cmd|<b>$x_{$\n*a*"
 def lines():
     scores = [("dci", 0.5, 0.5), ("dci", 0.8, 0.4), ("shd", 2, 2), ("mig", 0, 0.1)]
     return summarise(
-        Run(NAME, "real", "l3", "final", n, Scored(a), Scored(b)) for n, a, b in scores
+        Run(NAME, "real", "l3", "final", n, Measured(a), Measured(b)) for n, a, b in scores
     )
 
 

@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from l3.data.dataset import Dataset
+from l3.data.masks import Masks
+from l3.masks.masker import Masker
 from l3.scenes import write_scenes
-from l3.segment.look import Look
-from l3.segment.masks import Masks
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +46,7 @@ class Bright:
 
 @pytest.fixture
 def bright(monkeypatch):
-    stand_in, real = Bright(), Look._segmenter.func
+    stand_in, real = Bright(), Masker._segmenter.func
     chosen = property(lambda look: real(look) if look.spec.preset == "distilled" else stand_in)
-    monkeypatch.setattr(Look, "_segmenter", chosen)
+    monkeypatch.setattr(Masker, "_segmenter", chosen)
     return stand_in

@@ -7,15 +7,14 @@ import torch
 from harness import write_shapes
 
 from l3 import engine
-from l3.checkpoint import Checkpoint
+from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
-from l3.segment import distillation
-from l3.segment.distillation import Lesson
-from l3.segment.extraction import choose_look, extract
-from l3.segment.masks import Masks
-from l3.segment.student import Student, student_canvas
-from l3.segment.teaching import agreement
-from l3.settings import MaskSettings
+from l3.data.masks import Masks
+from l3.masks.distil import distillation
+from l3.masks.distil.distillation import Lesson
+from l3.masks.distil.student import Student, student_canvas
+from l3.masks.distil.teaching import agreement
+from l3.masks.extraction import choose_masker, extract
 from l3.workspace import Workspace
 
 DISTILLED = MaskSettings(preset="distilled")
@@ -39,7 +38,7 @@ def test_a_distilled_source_with_a_target_too_small_to_distil(arm, tmp_path):
     trained = engine.train(source, "disentangle", "l3", {"steps": 2000}, workspace=workspace)
     spec = trained.manifest.segmenter
     assert (spec.preset, spec.audit.passed) == ("distilled", True)
-    inputs = engine.checkpoint_inputs(trained, source, range(900), workspace)
+    inputs = trained.inputs(source, range(900), workspace)
     assert np.mean([in_source(row, inputs.masks(row)) for row in range(900)]) > 0.8
 
     adapted = engine.adapt(trained, target, workspace=workspace)
@@ -49,9 +48,9 @@ def test_a_distilled_source_with_a_target_too_small_to_distil(arm, tmp_path):
 
     # The file alone predicts: with its student at home, and with SAM on the camera's frames.
     trained.save(tmp_path / "trained.safetensors")
-    alone = engine.Predictor(Checkpoint.load(tmp_path / "trained.safetensors"))
+    alone = engine.Predictor(engine.load(tmp_path / "trained.safetensors"))
     for dataset, needs_sam in ((source, False), (target, True)):
-        inputs = engine.checkpoint_inputs(trained, dataset, [0], workspace)
+        inputs = trained.inputs(dataset, [0], workspace)
         expected = trained.model.predict(inputs, workspace)[0].tolist()
         assert alone.predict([dataset.image(0)])[0]["latents"] == pytest.approx(expected, abs=1e-4)
         assert ("teacher" in vars(alone._look)) == needs_sam
@@ -86,7 +85,7 @@ def test_a_student_that_disagrees_is_refused(bright, short_lessons, shapes, tmp_
         return list(map(Masks.encode, squares))
 
     bright.segment = whims
-    look = choose_look(shapes, DISTILLED, Workspace(tmp_path / "cache"))
+    look = choose_masker(shapes, DISTILLED, Workspace(tmp_path / "cache"))
     assert (look.spec.preset, look.student_weights) == ("fast", {})
     assert look.spec.audit.agreement < 0.3
     held_out = shapes.by_content(range(80), held_out=True)
@@ -131,7 +130,7 @@ def test_teaching_is_repeatable_and_leaves_the_callers_seed(bright, short_lesson
     students = []
     for seed in (1, 2):
         before = torch.manual_seed(seed).get_state()
-        students.append(choose_look(shapes, DISTILLED, Workspace()).spec.student)
+        students.append(choose_masker(shapes, DISTILLED, Workspace()).spec.student)
         assert torch.equal(torch.get_rng_state(), before)
     assert students[0] == students[1] is not None
 

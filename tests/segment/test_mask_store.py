@@ -13,15 +13,15 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from pycocotools import mask as coco
 
+from l3.core.segmenter_spec import SegmenterSpec
+from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
+from l3.data.masks import Masks
 from l3.errors import InvalidDataset, InvalidSettings
-from l3.segment.batches import segment_all
-from l3.segment.export import write_masks
-from l3.segment.extraction import extract
-from l3.segment.look import Look
-from l3.segment.masks import Masks
-from l3.segment.spec import SegmenterSpec
-from l3.settings import MaskSettings
+from l3.masks.batches import segment_all
+from l3.masks.export import write_masks
+from l3.masks.extraction import extract
+from l3.masks.masker import Masker
 from l3.workspace import Workspace
 
 FAST = MaskSettings(preset="fast")
@@ -76,7 +76,7 @@ import os, sys
 from pathlib import Path
 from l3.data.dataset import Dataset
 from l3.segment import extraction, look
-from l3.settings import MaskSettings
+from l3.core.settings import MaskSettings
 from l3.workspace import Workspace
 
 look.SAVE_EVERY = 0
@@ -143,15 +143,15 @@ def test_exported_masks_have_the_images_size_and_can_be_brought_back(bright, sha
 
 
 def test_a_preview_pays_only_for_its_sample(bright, shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr("l3.segment.extraction.PAYS_FROM", 10)
-    monkeypatch.setattr("l3.segment.distillation.FEWEST_IMAGES", 10)
+    monkeypatch.setattr("l3.masks.extraction.PAYS_FROM", 10)
+    monkeypatch.setattr("l3.masks.distil.distillation.FEWEST_IMAGES", 10)
     report = write_masks(shapes, MaskSettings(), Workspace(), tmp_path / "out", sample=3)
     assert (report.images, len(bright.seen)) == (3, 3)
     assert len((tmp_path / "out/masks.jsonl").read_text().splitlines()) == 3
 
 
 def test_own_masks_must_exist(shapes):
-    look = Look(SegmenterSpec(preset="own", max_masks=16), Workspace())
+    look = Masker(SegmenterSpec(preset="own", max_masks=16), Workspace())
     with pytest.raises(InvalidDataset, match="this one has none"):
         look.extract(shapes, [0])
     with pytest.raises(InvalidDataset, match="lone image"):

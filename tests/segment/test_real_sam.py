@@ -8,18 +8,18 @@ from PIL import Image
 from segment_anything import SamAutomaticMaskGenerator
 
 from l3 import engine
+from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
 from l3.errors import WeightsUnavailable
-from l3.segment import reference
-from l3.segment.look import Look
-from l3.segment.sam1 import load_sam
-from l3.segment.weights import sam_spec, weights_file
-from l3.settings import MaskSettings
+from l3.masks.masker import Masker
+from l3.masks.sam import reference
+from l3.masks.sam.sam1 import load_sam
+from l3.masks.sam.weights import sam_spec, weights_file
 from l3.workspace import Workspace
 
 
 def look_of(**settings):
-    return Look(sam_spec(MaskSettings(**settings)), Workspace())
+    return Masker(sam_spec(MaskSettings(**settings)), Workspace())
 
 
 @pytest.fixture(scope="module")

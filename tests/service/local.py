@@ -2,11 +2,11 @@
 
 from harness import write_shapes
 
-from l3.progress import silent
-from l3.service import datasets
-from l3.service.queue import Queue
+from l3.core.progress import silent
+from l3.service.datasets import records as datasets
+from l3.service.db.tables import DatasetRow
+from l3.service.jobs.queue import Queue
 from l3.service.settings import ServiceSettings
-from l3.service.tables import DatasetRow
 from l3_api import ingest
 from l3_api.importer import Importer
 

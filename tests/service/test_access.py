@@ -15,8 +15,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from l3.client import Client
+from l3.service.access.allowlist import Allowlist
 from l3.service.errors import Forbidden
-from l3.service.reach import Reach
 from l3.service.settings import ServiceSettings
 
 OPEN = {"/healthz", "/readyz"}
@@ -187,7 +187,7 @@ def test_the_services_own_files_are_out_of_reach_even_in_an_allowed_place(tmp_pa
         "store_url": "s3://all/l3",
         "allowed_buckets": "s3://all",
     }
-    reach = Reach.of(ServiceSettings(**given, allowed_folder=tmp_path / "{project}"), "ours")
+    reach = Allowlist.of(ServiceSettings(**given, allowed_folder=tmp_path / "{project}"), "ours")
     assert reach.path("It", str(tmp_path / "ours" / "photos"))
     assert reach.bucket("s3://all/l3-inbox")
     for path in ("ours", "ours/l3/mirror/projects", "theirs"):

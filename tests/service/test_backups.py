@@ -9,12 +9,13 @@ import pytest
 from harness import contents
 from local import dataset_row, own_folder, run_import
 
+from l3.core.progress import silent
 from l3.errors import L3Error
-from l3.progress import silent
-from l3.service import backups, datasets, restoring, uploads
 from l3.service.backend import connect
+from l3.service.datasets import records as datasets
 from l3.service.errors import Conflict
 from l3.service.settings import ServiceSettings
+from l3.service.storage import backups, restoring, uploads
 
 
 def queue_upload(backend, folder):

@@ -8,11 +8,13 @@ import pytest
 from local import add_folder, dataset_row, own_folder
 from sqlalchemy import insert, select, update
 
-from l3.cache import ContentCache
+from l3.core.cache import ContentCache
 from l3.data.dataset import Dataset
-from l3.service import datasets, deletion, sweeping
+from l3.service.datasets import deletion
+from l3.service.datasets import records as datasets
+from l3.service.db.tables import Base, DatasetRow, JobRow, LogRow, job_datasets, utc_now
 from l3.service.errors import NotFound
-from l3.service.tables import Base, DatasetRow, JobRow, LogRow, job_datasets, utc_now
+from l3.service.storage import sweeping
 
 NAME = "anna-at-home"
 FILES = ["results.png", "predictions.json", "weights.csv", "masks.jsonl", "table.csv"]

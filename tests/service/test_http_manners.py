@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 import l3
 from l3.client import JobFailed, sending
-from l3.segment.spec import SegmenterSpec
+from l3.core.segmenter_spec import SegmenterSpec
 
 
 def test_a_request_that_is_sent_again_makes_nothing_new(server, source, shape_sets):

@@ -11,12 +11,12 @@ from harness import QUICK, serving, write_shapes
 from local import add_folder, dataset_row, own_folder
 
 from l3.client import JobFailed
+from l3.core.progress import silent
 from l3.errors import InvalidDataset
-from l3.progress import silent
-from l3.service import in_place
+from l3.service.access.allowlist import Allowlist
+from l3.service.datasets import in_place
 from l3.service.errors import Forbidden
-from l3.service.reach import Reach
-from l3.service.specs import ExtractSpec
+from l3.service.jobs.specs import ExtractSpec
 from l3_worker.inputs import check_and_run
 
 
@@ -28,7 +28,7 @@ def new_backend():
 
 def check(backend, id, **changes):
     files = replace(backend.store.dataset(dataset_row(backend, id)), **changes)
-    reach, cache = Reach.of(backend.settings, "default"), backend.settings.cache_of("default")
+    reach, cache = Allowlist.of(backend.settings, "default"), backend.settings.cache_of("default")
     in_place.check_unchanged(files, reach, cache, silent)
 
 
@@ -129,14 +129,14 @@ def test_links_within_the_project_are_followed_and_local_commands_follow_any(bac
     check(backend, id := add_folder(backend, folder))
     assert dataset_row(backend, id).job.result["samples"] == 4
     link(folder / "images", write_shapes(tmp_path / "elsewhere", 4, seed=0) / "images")
-    with in_place.confined(folder, Reach.everything(), silent):
+    with in_place.confined(folder, Allowlist.everything(), silent):
         assert len(in_place.read_dataset(folder, silent)) == 4
 
 
 def test_no_link_leads_out_of_a_models_folder(backend, tmp_path):
     (model := tmp_path / "data" / "default" / "model").mkdir(parents=True)
     (model / "config.json").write_text("{}")
-    reach = Reach.of(backend.settings, "default")
+    reach = Allowlist.of(backend.settings, "default")
     assert reach.settings({"segmenter_weights": str(model)})
     for name in ("model.safetensors", "preprocessor_config.json"):
         link(model / name, tmp_path / "data" / "theirs" / name)
@@ -148,7 +148,7 @@ def test_no_link_leads_out_of_a_models_folder(backend, tmp_path):
 
 def test_weights_that_become_a_link_after_submission_are_not_read(backend, tmp_path):
     (weights := own_folder(tmp_path) / "sam.pth").touch()
-    reach = Reach.of(backend.settings, "default")
+    reach = Allowlist.of(backend.settings, "default")
     spec = ExtractSpec(dataset="d", settings=reach.settings({"segmenter_weights": str(weights)}))
     link(weights, tmp_path / "data" / "theirs" / "sam.pth")
     with pytest.raises(Forbidden, match=r"sam\.pth"):

@@ -5,10 +5,10 @@ import secrets
 import pytest
 from harness import ENDLESS, QUICK, eventually, l3, s3_env, serving, started, write_shapes, zipped
 
-from l3.cache import ContentCache
 from l3.client import ServiceError
-from l3.service.bucket import Bucket
+from l3.core.cache import ContentCache
 from l3.service.settings import ServiceSettings
+from l3.service.storage.bucket import Bucket
 
 
 def bucket_at(url, env):

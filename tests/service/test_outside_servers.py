@@ -12,10 +12,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from benchmarks.servers import Process, free_port
-from l3.service.attempt import Deferred, Failed, outcome_of
-from l3.service.broker import Broker
-from l3.service.bucket import Bucket
 from l3.service.errors import StoreRefused, Unavailable
+from l3.service.jobs.broker import Broker
+from l3.service.runner.attempt import Deferred, Failed, outcome_of
+from l3.service.storage.bucket import Bucket
 
 
 @pytest.fixture(scope="module")

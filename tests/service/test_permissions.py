@@ -5,14 +5,14 @@ import stat
 
 import pytest
 
-from l3.cache import ContentCache, holding
-from l3.folders import write_whole
-from l3.progress import silent
+from l3.core.cache import ContentCache, holding
+from l3.core.folders import write_whole
+from l3.core.progress import silent
 from l3.resuming import Resumption
-from l3.service import backups, restoring
 from l3.service.backend import connect
+from l3.service.db.tables import Project
 from l3.service.settings import ServiceSettings
-from l3.service.tables import Project
+from l3.service.storage import backups, restoring
 
 
 @pytest.fixture(autouse=True)

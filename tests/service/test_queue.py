@@ -12,16 +12,20 @@ from local import settings_from
 from sqlalchemy import insert, select, text, update
 from sqlalchemy.exc import IntegrityError
 
-from l3.cache import holding
+from l3.core.cache import holding
+from l3.core.progress import silent
 from l3.errors import HubUnreachable
-from l3.progress import silent
-from l3.service import backups, datasets, deletion, jobs, planning
 from l3.service.backend import connect
+from l3.service.datasets import deletion
+from l3.service.datasets import records as datasets
+from l3.service.db.tables import Base, DatasetRow, JobRow, Project, job_needs
 from l3.service.errors import Misconfigured, NotFound, Unavailable
-from l3.service.queue import Queue
-from l3.service.specs import JOB_SPEC, ExperimentSpec
-from l3.service.supervisor import Supervisor
-from l3.service.tables import Base, DatasetRow, JobRow, Project, job_needs
+from l3.service.jobs import planning
+from l3.service.jobs import submission as jobs
+from l3.service.jobs.queue import Queue
+from l3.service.jobs.specs import JOB_SPEC, ExperimentSpec
+from l3.service.runner.supervisor import Supervisor
+from l3.service.storage import backups
 from l3_api.importer import Importer
 from l3_api.presenting import dataset_view, job_view
 

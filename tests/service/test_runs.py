@@ -1,9 +1,9 @@
 import l3
 from l3.data.dataset import Dataset
-from l3.service.reach import Reach
+from l3.service.access.allowlist import Allowlist
+from l3.service.jobs.specs import ExperimentSpec, Role
 from l3.service.settings import ServiceSettings
-from l3.service.specs import ExperimentSpec, Role
-from l3.service.store import DatasetFiles, Store, StoredFile
+from l3.service.storage.store import DatasetFiles, Store, StoredFile
 from l3_worker.devices import Device
 from l3_worker.reporting import report
 from l3_worker.work import Work
@@ -21,7 +21,7 @@ def test_a_picture_that_cannot_be_drawn_is_a_warning_and_no_failure(shape_sets, 
         datasets={"d": files},
         checkpoints={"c": StoredFile(store, tmp_path / "c")},
         upload=[],
-        reach=Reach.everything(),
+        reach=Allowlist.everything(),
         store=store,
         project="default",
         device=Device("cpu", ""),

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from harness import serving
 
-from l3.manifest import Manifest
-from l3.service.specs import JOB_SPEC
+from l3.core.manifest import Manifest
+from l3.service.jobs.specs import JOB_SPEC
 
 
 def test_a_database_of_the_first_release_is_served(tmp_path):

@@ -9,7 +9,7 @@ import torch
 from harness import QUICK, l3, serving
 from torch.overrides import TorchFunctionMode
 
-from l3 import gpus
+from l3.core import gpus
 from l3.errors import L3Error
 from l3.service.errors import Misconfigured
 from l3.workspace import Workspace

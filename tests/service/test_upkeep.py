@@ -5,8 +5,8 @@ import os
 import pytest
 from harness import ENDLESS, QUICK, contents, l3, serving, write_classes, write_shapes
 
-from l3.cache import ContentCache
 from l3.client import ServiceError
+from l3.core.cache import ContentCache
 from l3.data.dataset import Dataset
 from l3.errors import InvalidDataset
 

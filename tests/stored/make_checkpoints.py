@@ -30,9 +30,10 @@ from torch.optim.optimizer import (
 
 import l3
 from l3 import catalog
-from l3.segment.distillation import Lesson
-from l3.segment.look import Look
-from l3.segment.masks import Masks
+from l3.data.masks import Masks
+from l3.engine.validate.settings import adapt_method
+from l3.masks.distil.distillation import Lesson
+from l3.masks.masker import Masker
 
 OUT = HERE / l3.__version__
 SETTINGS = {
@@ -184,10 +185,10 @@ class Maker:
             return [Masks.encode(image.max(2)[None] > 128) for image in images]
 
         teacher = mock.Mock(batch_size=2, prepare=np.asarray, segment=bright)
-        real, plan = Look._segmenter.func, Lesson.plan
+        real, plan = Masker._segmenter.func, Lesson.plan
         chosen = property(lambda look: real(look) if look.spec.preset == "distilled" else teacher)
         with (
-            mock.patch.object(Look, "_segmenter", chosen),
+            mock.patch.object(Masker, "_segmenter", chosen),
             mock.patch.object(Lesson, "plan", lambda dataset: replace(plan(dataset), steps=120)),
         ):
             trained = self.train("disentangle", "l3", "shapes", preset="distilled")
@@ -198,7 +199,7 @@ class Maker:
 def _adapts_with(manifest):
     """Name a method that can adapt the checkpoint, its own if that can."""
     methods = catalog.find_task(manifest.task).methods
-    default = catalog.adapt_method(manifest, None)
+    default = adapt_method(manifest, None)
     others = (name for name, entry in methods.items() if manifest.method in entry.also_adapts)
     return default if methods[default].adapts else next(others, None)
 

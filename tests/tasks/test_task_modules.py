@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from l3.core.settings import Settings
 from l3.data.labels import Labels
 from l3.errors import InvalidDataset, TrainingDiverged
-from l3.methods.settings import AdaGvae
-from l3.settings import Settings
-from l3.tasks.classify import Classify
-from l3.tasks.disentangle import Disentangle
-from l3.tasks.probe import Scale
+from l3.methods.latents.settings import AdaGvaeSettings
+from l3.metrics.probe import Scale
+from l3.tasks.classify.task import Classify
+from l3.tasks.disentangle.task import Disentangle
 from l3.workspace import Workspace
 
 LEVELS = {"colour": ["blue", "green", "red"], "size": ["1", "5"], "x": list(map(str, range(40)))}
-SETTINGS = AdaGvae(latents=4)
+SETTINGS = AdaGvaeSettings(latents=4)
 
 
 def labelled(levels, codes):

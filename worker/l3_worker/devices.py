@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from l3.service.errors import Misconfigured
-from l3.service.processes import Child
+from l3.service.runner.processes import Child
 
 log = logging.getLogger(__name__)
 

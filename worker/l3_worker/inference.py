@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from l3.checkpoint import Checkpoint
+from l3 import engine
 from l3.engine import Predictor
 from l3.errors import L3Error
 from l3.service.errors import describe
@@ -24,7 +24,7 @@ def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> Non
 
     @functools.lru_cache(kept_checkpoints)
     def predictor(checkpoint: Path) -> Predictor:
-        return Predictor(Checkpoint.load(checkpoint), workspace)
+        return Predictor(engine.load(checkpoint), workspace)
 
     def answers(checkpoint: Path, requests: list[Files], options: dict[str, Any]) -> Iterator[Any]:
         try:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from l3.manifest import read_manifest
-from l3.service.attempt import Line
-from l3.service.in_place import check_unchanged
+from l3.core.manifest import read_manifest
+from l3.service.datasets.in_place import check_unchanged
+from l3.service.runner.attempt import Line
 from l3_worker import runs
 from l3_worker.work import Work
 

@@ -8,23 +8,11 @@ from typing import Any
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from l3.manifest import read_manifest
-from l3.permissions import private_folder
+from l3.core.manifest import read_manifest
+from l3.core.permissions import private_folder
+from l3.service.access.allowlist import Allowlist
 from l3.service.backend import Backend
-from l3.service.errors import Unavailable
-from l3.service.reach import Reach
-from l3.service.specs import (
-    JOB_SPEC,
-    AdaptSpec,
-    EvaluateSpec,
-    ExperimentSpec,
-    ImportSpec,
-    Role,
-    TrainSpec,
-)
-from l3.service.store import CHECKPOINT_FILE, STATE
-from l3.service.supervisor import Supervisor
-from l3.service.tables import (
+from l3.service.db.tables import (
     BEAT_SECONDS,
     Base,
     CheckpointRow,
@@ -35,6 +23,18 @@ from l3.service.tables import (
     WorkerRow,
     job_datasets,
 )
+from l3.service.errors import Unavailable
+from l3.service.jobs.specs import (
+    JOB_SPEC,
+    AdaptSpec,
+    EvaluateSpec,
+    ExperimentSpec,
+    ImportSpec,
+    Role,
+    TrainSpec,
+)
+from l3.service.runner.supervisor import Supervisor
+from l3.service.storage.store import CHECKPOINT_FILE, STATE
 from l3_worker.devices import Device
 from l3_worker.scores import runs_of
 from l3_worker.work import Work
@@ -79,7 +79,7 @@ class EngineJobs(Supervisor):
                 id: store.checkpoint(session.get_one(CheckpointRow, id)) for id in checkpoints
             },
             upload=store.upload(upload) if upload else [],
-            reach=Reach.of(self.backend.settings, job.project_id),
+            reach=Allowlist.of(self.backend.settings, job.project_id),
             store=store,
             project=job.project_id,
             device=self._device,

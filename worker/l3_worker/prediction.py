@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image
 
+from l3.data.formats.regions import Regions, read_regions
 from l3.data.images import read_image
-from l3.data.regions import Regions, read_regions
 from l3.engine import Predictor
 
 _BATCH_IMAGES = 32

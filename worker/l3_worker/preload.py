@@ -12,11 +12,14 @@ from l3 import catalog
 _SLOW_TO_IMPORT = [
     "l3_worker.inputs",
     "l3_worker.inference",
-    "l3.service.attempt",
-    "l3.service.processes",
+    "l3.service.runner.attempt",
+    "l3.service.runner.processes",
     "torch._dynamo",  # by the first optimiser
     "sklearn.ensemble",  # by DCI
-    "l3.segment.sam2",
+    "l3.masks.sam.sam2",
+    "l3.engine.adaptation",
+    "l3.engine.exporting",
+    *(output.write for task in catalog.TASKS.values() for output in task.outputs),
     *(task.module for task in catalog.TASKS.values()),
     *(method.model for task in catalog.TASKS.values() for method in task.methods.values()),
 ]

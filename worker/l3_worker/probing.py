@@ -4,7 +4,7 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from l3.gpus import UnusableGPU, check_gpu
+from l3.core.gpus import UnusableGPU, check_gpu
 from l3_worker.devices import Unusable
 
 

@@ -4,19 +4,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from l3 import bundles, catalog, engine
-from l3.checkpoint import Checkpoint
-from l3.manifest import read_manifest
-from l3.notices import notices
-from l3.report.classes import write_classes
-from l3.report.weights import write_weights
+from l3 import catalog, engine
+from l3.catalog import imported
+from l3.core import bundles
+from l3.core.manifest import read_manifest
+from l3.core.settings import MaskSettings
+from l3.engine.validate.datasets import can_score
+from l3.masks.export import write_masks
+from l3.masks.extraction import extract
+from l3.report.outputs import write_evaluation, write_training
 from l3.resuming import Resumption
-from l3.segment.export import write_masks
-from l3.segment.extraction import extract
-from l3.service import uploads
-from l3.service.attempt import Line
-from l3.service.jsontext import json_ready, to_json
-from l3.service.specs import (
+from l3.service.jobs.specs import (
     AdaptSpec,
     EvaluateSpec,
     ExperimentSpec,
@@ -25,8 +23,11 @@ from l3.service.specs import (
     PredictSpec,
     TrainSpec,
 )
-from l3.service.store import CHECKPOINT_FILE
-from l3.settings import MaskSettings
+from l3.service.jsontext import json_ready, to_json
+from l3.service.runner.attempt import Line
+from l3.service.storage import uploads
+from l3.service.storage.store import CHECKPOINT_FILE
+from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 from l3_worker.placing import settle_on
 from l3_worker.reporting import report
@@ -91,14 +92,14 @@ def _train(spec: TrainSpec, work: Work, workspace: Workspace) -> Result:
         workspace=workspace,
     )
     trained.save(work.out / CHECKPOINT_FILE)
-    result: Result = {"warnings": notices(trained.manifest)}
-    if trained.image_weights is not None and not work.is_step:
-        result["files"] = write_weights(trained, dataset, work.out)
+    result: Result = {"warnings": _notices(trained)}
+    if not work.is_step and (files := write_training(trained, dataset, work.out)):
+        result["files"] = files
     return result
 
 
 def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
-    checkpoint = Checkpoint.load(work.checkpoints[spec.checkpoint].fetch())
+    checkpoint = engine.load(work.checkpoints[spec.checkpoint].fetch())
     adapted = engine.adapt(
         checkpoint,
         work.datasets[spec.dataset].open(),
@@ -117,11 +118,11 @@ def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
 
 def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
     checkpoint, splits = (
-        Checkpoint.load(work.checkpoints[spec.checkpoint].fetch()),
+        engine.load(work.checkpoints[spec.checkpoint].fetch()),
         work.role.splits,
     )
     dataset = work.datasets[spec.dataset].open().without(work.dataset(spec.without))
-    if work.is_step and spec.without and not catalog.can_score(checkpoint.manifest, dataset):
+    if work.is_step and spec.without and not can_score(checkpoint.manifest, dataset):
         return {"scores": []}
     found = engine.assess(
         checkpoint,
@@ -132,17 +133,14 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
     )
     scores = [asdict(score) for score in found.scores if splits is None or score.split in splits]
     result = {"scores": json_ready(scores)}
-    if found.confusion:
-        result["warnings"] = found.confusion.warnings
-        if not work.is_step:
-            result["files"] = write_classes({checkpoint.manifest.method: found.confusion}, work.out)
+    result["warnings"] = found.details.get("warnings", [])
+    if found.scored and not work.is_step:
+        result["files"] = write_evaluation(checkpoint, found.scored, work.out)
     return result
 
 
 def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
-    predictor = engine.Predictor(
-        Checkpoint.load(work.checkpoints[spec.checkpoint].fetch()), workspace
-    )
+    predictor = engine.Predictor(engine.load(work.checkpoints[spec.checkpoint].fetch()), workspace)
     dataset = work.datasets[spec.dataset].open()
     predictions = predictor.predict_dataset(dataset, spec.do, spec.question)
     (work.out / "predictions.json").write_bytes(to_json({"predictions": predictions}))
@@ -154,9 +152,9 @@ def _import(spec: ImportSpec, work: Work) -> Result:
     file = uploads.joined(work.upload, work.out / "upload.safetensors")
     if spec.arch is None:
         work.reach.check_checkpoint(read_manifest(file), bundles.names_in(file))
-        checkpoint = Checkpoint.load(file)
+        checkpoint = engine.load(file)
     else:
-        checkpoint = engine.import_weights(
+        checkpoint = imported.import_weights(
             file,
             spec.arch,
             spec.classes or None,
@@ -169,4 +167,8 @@ def _import(spec: ImportSpec, work: Work) -> Result:
         )
     checkpoint.save(work.out / CHECKPOINT_FILE)
     file.unlink()
-    return {"warnings": notices(checkpoint.manifest)}
+    return {"warnings": _notices(checkpoint)}
+
+
+def _notices(checkpoint: Checkpoint) -> list[str]:
+    return catalog.find_task(checkpoint.manifest.task).notices(checkpoint.manifest)

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from l3.report.summary import Run, Scored
-from l3.service.specs import ExperimentSpec
-from l3.service.tables import DatasetRow, JobRow, MetricRow
+from l3.report.summary import Measured, Run
+from l3.service.db.tables import DatasetRow, JobRow, MetricRow
+from l3.service.jobs.specs import ExperimentSpec
 
 
 def runs_of(
@@ -48,8 +48,8 @@ def runs_of(
     return runs
 
 
-def _score(row: MetricRow) -> Scored | None:
-    return None if row.value is None else Scored(row.value, row.interval_low, row.interval_high)
+def _score(row: MetricRow) -> Measured | None:
+    return None if row.value is None else Measured(row.value, row.interval_low, row.interval_high)
 
 
 def _stage(condition: dict[str, Any]) -> str:

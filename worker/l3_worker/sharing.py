@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from l3.cache import ContentCache
+from l3.core.cache import ContentCache
+from l3.core.folders import write_whole
 from l3.errors import Paused
-from l3.folders import write_whole
-from l3.service.store import MASKS, DatasetFiles, Store
-from l3.service.tables import new_id
+from l3.service.db.tables import new_id
+from l3.service.storage.store import MASKS, DatasetFiles, Store
 
 PACKED = 5000
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from l3.data.dataset import Dataset
 from l3.report.summary import Run
-from l3.service.reach import Reach
-from l3.service.specs import JobSpec, Role
-from l3.service.store import DatasetFiles, Store, StoredFile
+from l3.service.access.allowlist import Allowlist
+from l3.service.jobs.specs import JobSpec, Role
+from l3.service.storage.store import DatasetFiles, Store, StoredFile
 from l3_worker.devices import Device
 
 
@@ -18,7 +18,7 @@ class Work:
     datasets: dict[str, DatasetFiles]
     checkpoints: dict[str, StoredFile]
     upload: list[StoredFile]
-    reach: Reach
+    reach: Allowlist
     store: Store
     project: str
     device: Device

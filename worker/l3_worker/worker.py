@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from celery.utils.nodenames import anon_nodename
 
 from l3.service.backend import Backend
-from l3.service.broker import WAKE
-from l3.service.processes import preload_engine
+from l3.service.jobs.broker import WAKE
+from l3.service.runner.processes import preload_engine
 from l3_worker.devices import Device
 from l3_worker.jobs import EngineJobs
 

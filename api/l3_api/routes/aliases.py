@@ -3,12 +3,12 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 from sqlalchemy import select
 
+from l3.client.views import AliasView, Page
 from l3.errors import InvalidSettings
-from l3.service import lookup, tables
+from l3.service.db import lookup, tables
+from l3.service.db.tables import ID_PATTERN, AliasRow, utc_now
 from l3.service.errors import NotFound
-from l3.service.specs import Spec
-from l3.service.tables import ID_PATTERN, AliasRow, utc_now
-from l3.service.views import AliasView, Page
+from l3.service.jobs.specs import Spec
 from l3_api.dependencies import Paging, Project, TheBackend
 
 router = APIRouter(prefix="/v1/aliases", tags=["aliases"])

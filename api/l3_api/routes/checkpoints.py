@@ -5,12 +5,12 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
-from l3.imported.class_order import ClassOrder
-from l3.imported.spec import Activation, Choices
-from l3.service import jobs, lookup
-from l3.service.specs import ImportSpec
-from l3.service.tables import CheckpointRow
-from l3.service.views import CheckpointView, JobView, Page
+from l3.catalog import imported
+from l3.client.views import CheckpointView, JobView, Page
+from l3.service.db import lookup
+from l3.service.db.tables import CheckpointRow
+from l3.service.jobs import submission as jobs
+from l3.service.jobs.specs import ImportSpec
 from l3_api.dependencies import Filter, OnlyOnce, Paging, Project, TheBackend
 from l3_api.presenting import checkpoint_view
 from l3_api.receiving import job_from_body
@@ -26,15 +26,15 @@ async def upload_checkpoint(
     once: OnlyOnce,
     arch: Annotated[Filter, Query(min_length=1, description="For a classifier's weights.")] = None,
     classes: Annotated[list[str] | None, Query(description="With `arch`, in order.")] = None,
-    class_order: ClassOrder | None = None,
-    activation: Activation | None = None,
+    class_order: imported.ClassOrder | None = None,
+    activation: imported.Activation | None = None,
     ema: bool | None = None,
 ) -> JobView:
     """The body is a safetensors file: an l3 checkpoint, or with `arch`, a classifier's weights.
 
     It answers with an `import` job. The checkpoint will have the job's id.
     """
-    choices = Choices(class_order=class_order, activation=activation, ema=ema)
+    choices = imported.Choices(class_order=class_order, activation=activation, ema=ema)
     chosen = choices.model_dump(exclude_none=True)
 
     def add(upload: str, mark: Any) -> str:

@@ -5,16 +5,17 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field
 
+from l3.client.views import DatasetView, Page
+from l3.core.outcomes import Overlap
 from l3.data.options import ReadOptions
 from l3.data.report import overlap
-from l3.outcomes import Overlap
-from l3.service import datasets, lookup
+from l3.service.access.allowlist import Allowlist
+from l3.service.access.idempotency import Mark, Once
+from l3.service.datasets import records as datasets
+from l3.service.db import lookup
+from l3.service.db.tables import DatasetRow
 from l3.service.errors import NotFound
-from l3.service.once import Mark, Once
-from l3.service.reach import Reach
-from l3.service.specs import Spec
-from l3.service.tables import DatasetRow
-from l3.service.views import DatasetView, Page
+from l3.service.jobs.specs import Spec
 from l3_api.dependencies import PRINTABLE, Filter, OnlyOnce, Paging, Project, TheBackend
 from l3_api.presenting import dataset_view
 from l3_api.receiving import job_from_body
@@ -62,7 +63,7 @@ async def upload_dataset(
     upload: Annotated[Filter, Query(description="A complete upload, in place of a body.")] = None,
 ) -> DatasetView:
     """The body is a zip, tar, Parquet or NumPy file. It is checked in the background."""
-    options = Reach.of(once.backend.settings, once.project).tables(options)
+    options = Allowlist.of(once.backend.settings, once.project).tables(options)
 
     def add(upload: str, mark: Mark) -> str:
         return datasets.add(once.backend, once.project, name, mark, options, upload=upload)
@@ -75,7 +76,7 @@ async def upload_dataset(
 def add_folder(folder: Folder, request: Request, once: OnlyOnce) -> DatasetView:
     """A folder under `L3_ALLOWED_FOLDER` is read in place, and never changed or deleted. A prefix
     or an archive under `L3_ALLOWED_BUCKETS` is copied."""
-    reach = Reach.of(once.backend.settings, once.project)
+    reach = Allowlist.of(once.backend.settings, once.project)
     options = reach.tables(folder)
     if folder.path.startswith("s3://"):
         place = {"url": reach.bucket(folder.path)}

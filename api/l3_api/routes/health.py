@@ -3,8 +3,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from sqlalchemy import select
 
+from l3.service.db.tables import Project
 from l3.service.errors import StoreRefused, Unavailable
-from l3.service.tables import Project
 from l3_api.dependencies import TheBackend
 
 router = APIRouter(tags=["health"])

@@ -9,13 +9,14 @@ from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse
 from sqlalchemy import select
 
-from l3.service import jobs, lookup
+from l3.client.views import UNFINISHED, EstimateView, JobView, LogView, Page, Status
+from l3.service.db import lookup
+from l3.service.db.tables import JobRow, LogRow
 from l3.service.errors import NotFound
-from l3.service.estimates import estimate
-from l3.service.planning import Plan
-from l3.service.specs import JobSpec
-from l3.service.tables import JobRow, LogRow
-from l3.service.views import UNFINISHED, EstimateView, JobView, LogView, Page, Status
+from l3.service.jobs import submission as jobs
+from l3.service.jobs.estimates import estimate
+from l3.service.jobs.planning import Plan
+from l3.service.jobs.specs import JobSpec
 from l3_api.dependencies import Filter, OnlyOnce, Paging, Project, TheBackend
 from l3_api.presenting import job_view, shown_as
 from l3_api.schema import A_FILE

@@ -2,10 +2,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from l3.service import lookup
-from l3.service.specs import MAX_SEED, Domain
-from l3.service.tables import JobRow, MetricRow
-from l3.service.views import MetricView, Page
+from l3.client.views import MetricView, Page
+from l3.service.db import lookup
+from l3.service.db.tables import JobRow, MetricRow
+from l3.service.jobs.specs import MAX_SEED, Domain
 from l3_api.dependencies import Filter, Paging, Project, TheBackend
 from l3_api.presenting import metric_view
 

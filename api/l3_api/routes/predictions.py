@@ -5,15 +5,15 @@ import httpx
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
-from l3 import catalog
-from l3.manifest import Manifest
-from l3.service import checks, lookup
+from l3.client.views import Decoded, Predictions
+from l3.core.manifest import Manifest
+from l3.engine.validate.requests import PredictRequest, check_explains, read_interventions
 from l3.service.backend import Backend
+from l3.service.db import lookup
+from l3.service.db.tables import CheckpointRow
 from l3.service.errors import Unavailable
+from l3.service.jobs.specs import Spec
 from l3.service.jsontext import to_json
-from l3.service.specs import Spec
-from l3.service.tables import CheckpointRow
-from l3.service.views import Decoded, Predictions
 from l3_api.dependencies import Project, TheBackend
 from l3_api.images import images_in
 from l3_api.inference import Inference
@@ -28,20 +28,19 @@ def _asked(
     id: str,
     backend: TheBackend,
     project: Project,
-    do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, for `causal`.")] = None,
-    question: Annotated[str | None, Query(description="For `vqa`.")] = None,
-    explain: Annotated[bool, Query(description="Add Grad-CAM, for `classify`.")] = False,
+    do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, to set a factor.")] = None,
+    question: Annotated[str | None, Query(description="A question to ask of every image.")] = None,
+    explain: Annotated[bool, Query(description="Add Grad-CAM.")] = False,
     label: Annotated[str | None, Query(description="Explain this class.")] = None,
 ) -> tuple[Path | None, dict[str, Any]]:
     """The checkpoint's file, if it is this server that will read it, and the options."""
     with backend.database.read() as session:
         row = lookup.checkpoint(session, project, id)
     manifest = Manifest.model_validate(row.manifest)
-    catalog.check_asked(manifest, question)
-    options = {"explain": False, "do": checks.read_interventions(manifest, do or [])}
-    options["question"] = question
+    PredictRequest(manifest, interventions := read_interventions(do or []), question)
+    options = {"explain": False, "do": interventions, "question": question}
     if explain or label is not None:
-        catalog.check_explained(manifest, label)
+        check_explains(manifest, label)
         options = {"explain": True, "label": label}
     return _local_file(backend, row), options
 
@@ -75,7 +74,7 @@ def _file(id: str, backend: TheBackend, project: Project) -> Path | None:
 async def decode(
     file: Annotated[Path | None, Depends(_file)], given: Latents, request: Request
 ) -> Response:
-    """The picture that latents stand for, for `disentangle` and `causal`."""
+    """Draw the picture that latents stand for, if the task has latents."""
     inference: Inference = request.app.state.inference
     with inference.place():
         if file is None:

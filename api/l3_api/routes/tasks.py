@@ -1,17 +1,12 @@
 from fastapi import APIRouter
 
-from l3 import catalog
-from l3.service.views import Page, TaskView
+from l3.client.views import Page, TaskView
+from l3.service.tasks import task_views
 
 router = APIRouter(prefix="/v1/tasks", tags=["tasks"])
 
 
 @router.get("")
 def list_tasks() -> Page[TaskView]:
-    """Every task with its methods, those of plug-ins too."""
-    found = {name: catalog.find_task(name) for name in catalog.task_names()}
-    views = [
-        TaskView(name=name, methods=list(task.methods), default_method=task.default_method)
-        for name, task in found.items()
-    ]
-    return Page(items=views, next=None)
+    """List every task with what it declares, and the schema of each method's settings."""
+    return Page(items=task_views(), next=None)

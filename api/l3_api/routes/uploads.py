@@ -4,11 +4,11 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from l3.service import uploads
+from l3.client.views import UploadView
+from l3.service.db.tables import UploadRow
 from l3.service.errors import Conflict
-from l3.service.specs import Spec
-from l3.service.tables import UploadRow
-from l3.service.views import UploadView
+from l3.service.jobs.specs import Spec
+from l3.service.storage import uploads
 from l3_api.dependencies import Project, TheBackend
 from l3_api.receiving import find_upload, receive_part
 from l3_api.schema import RAW_BODY

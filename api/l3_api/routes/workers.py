@@ -1,9 +1,9 @@
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from l3.service import lookup
-from l3.service.tables import JobRow, WorkerRow
-from l3.service.views import Page, WorkerView
+from l3.client.views import Page, WorkerView
+from l3.service.db import lookup
+from l3.service.db.tables import JobRow, WorkerRow
 from l3_api.dependencies import Paging, Project, TheBackend
 
 router = APIRouter(prefix="/v1/workers", tags=["workers"])

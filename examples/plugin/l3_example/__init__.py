@@ -4,10 +4,10 @@ from pydantic import Field
 
 from l3.catalog import Method, Task
 from l3.data.values import read_values
-from l3.methods.settings import PixelRegressor, Regressing
+from l3.tasks.regress.settings import PixelRegressorSettings, RegressSettings
 
 
-class MeanColourSettings(Regressing):
+class MeanColourSettings(RegressSettings):
     grid: int = Field(4, ge=1, le=32, description="Cells along each side of the image.")
 
 
@@ -18,7 +18,7 @@ RANK = Task(
     read_values,
     {
         "source-only": Method(
-            PixelRegressor, "l3.methods.pixel_regressor:PixelRegressor", adapts=False
+            PixelRegressorSettings, "l3.tasks.regress.methods.pixels:PixelRegressor", adapts=False
         ),
         "mean-colour": MEAN_COLOUR,
     },

@@ -1,1 +1,0 @@
-"""Causal graphs among labelled factors, and the mechanisms along their edges."""

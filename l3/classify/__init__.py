@@ -1,1 +1,0 @@
-"""The parts of classification: losses, clustering, the verdict and Grad-CAM."""

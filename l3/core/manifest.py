@@ -1,0 +1,86 @@
+"""What a checkpoint says about itself, in its header. Free of torch."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from l3.core.outcomes import Check, Shift, Verdict
+from l3.core.pixels import FORMAT_1_PIXELS, PER_FILE, Pixels
+from l3.core.segmenter_spec import SegmenterSpec
+from l3.errors import InvalidCheckpoint
+
+FORMAT_VERSION = 2
+HEADER_KEY = "l3"
+IMPORTED = "imported"
+"""The key in `built_with` of a user's own classifier."""
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    task: str
+    method: str
+    settings: dict[str, Any]
+    seed: int = Field(ge=0, lt=2**63)
+    input_size: int
+    """0 for a model that reads no pixels."""
+    feature_width: int = 0
+    """Of the precomputed features that it reads in place of images."""
+    crop: Literal["none", "centre"] = "none"
+    """Only an imported model crops. Others resize the whole frame to `input_size` a side."""
+    pixels: Pixels = FORMAT_1_PIXELS
+    """How it reads deep images and pages: as the dataset that it was last fitted on was read."""
+    labels: dict[str, list[str]]
+    """Each label column's values: `{"label": class names}`, or each factor's levels."""
+    built_with: dict[str, Any] = {}
+    """What else rebuilds the model, such as its backbone's revision and width."""
+    segmenter: SegmenterSpec | None = None
+    parent: str | None = None
+    """SHA-256 of the weights that were adapted into these."""
+    source_digest: str | None
+    target_digest: str | None = None
+    """Digests of the two datasets' images (`Dataset.images_digest`)."""
+    graph: list[list[str]] | None = None
+    """The [cause, effect] edges that it has learnt, if its task finds a graph."""
+    shift: Shift | None = None
+    verdict: Verdict | None = None
+    check: Check | None = None
+    hold_out: bool = False
+    """Whether a classifier was told to leave its target's held-out images unseen."""
+    noise: int = 0
+    """The step of diffusion noise that it was adapted under."""
+
+    def pixels_to_score(self, standard_split: bool) -> Pixels:
+        """Where methods are compared, none may lose only for reading a target in a wrong range."""
+        is_compared = standard_split and self.pixels.range != PER_FILE
+        return self.pixels.for_new_domain if is_compared else self.pixels
+
+    @property
+    def keeps_decoder(self) -> bool:
+        """Whether it holds any decoder that its method trains. Format 1 always does."""
+        return self.settings.get("keep_decoder", True)
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = (file.metadata() or {})[HEADER_KEY]
+        version = _Version.model_validate_json(header).format_version
+        if version > FORMAT_VERSION:
+            raise InvalidCheckpoint(
+                f"{path.name} has checkpoint format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade l3."
+            )
+        return Manifest.model_validate_json(header)
+    except FileNotFoundError:
+        raise InvalidCheckpoint(f"There is no checkpoint at {path}.") from None
+    except (OSError, SafetensorError, KeyError, ValidationError):
+        raise InvalidCheckpoint(
+            f"{path.name} is not an l3 checkpoint, or is damaged. Give a .safetensors file that "
+            "l3 trained or adapted."
+        ) from None

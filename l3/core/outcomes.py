@@ -1,0 +1,115 @@
+"""What l3 reports of an adaptation and of a dataset. The client reads these too."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Outcome = Literal["helped", "unclear", "hurt"]
+HELD_OUT = "held-out"
+"""This names the score on those of a target's images that adaptation did not see."""
+
+
+class Shift(BaseModel):
+    """The target's distance from the source, in units of the source's spread."""
+
+    before: float
+    after: float
+    images: int
+
+
+class Verdict(BaseModel):
+    """Whether adapting a classifier helped, judged from no target label."""
+
+    outcome: Outcome
+    reason: str
+    estimated_accuracy: float | None
+    """None for an imported model, of whose source nothing is known."""
+    collapsed: bool
+    evidence: dict[str, float]
+    chosen: str | None = None
+    """The candidate that `auto` took."""
+    candidates: dict[str, str] = {}
+    """What it found of each that it tried."""
+
+
+class Check(BaseModel):
+    """One score of the same labelled images, before and after adaptation. Intervals are at 95%."""
+
+    name: str
+    samples: int
+    before: float
+    after: float
+    change: float
+    interval: tuple[float, float] | None
+    """Of the change."""
+    before_interval: tuple[float, float] | None
+    after_interval: tuple[float, float] | None
+    better: int
+    worse: int
+    outcome: Outcome
+
+
+class ImageSize(BaseModel):
+    width: int
+    height: int
+    images: int
+
+
+class Example(BaseModel):
+    file_name: str
+    label: str | None
+
+
+class PassedOver(BaseModel):
+    what: str
+    why: str
+
+
+class Reading(BaseModel):
+    """What l3 made of a dataset's files."""
+
+    classes_from: str | None = None
+    """The folders or the column that gave the classes, in words."""
+    columns: dict[str, list[str]] = {}
+    """Each other column that was read, with the tables that have it."""
+    passed_over: list[PassedOver] = []
+    """The tables, columns, rows and files that were not read."""
+    skipped: list[str] = []
+    """What is wrong with each image that was left out on request."""
+    formats: dict[str, int] = {}
+    """How many images have each ending."""
+    split: list[str] = []
+    """How the held-out images were chosen."""
+    notes: list[str] = []
+    """How deep images, pages, animations and marks of a missing label are read."""
+    fault: str | None = None
+    """Why the labels or the classes cannot be used as they are."""
+
+
+class DatasetReport(BaseModel):
+    """Copies of one file count once, but in `images` and `sizes`."""
+
+    images: int
+    distinct: int
+    labelled: int
+    held_out: int
+    classes: dict[str, int]
+    sizes: list[ImageSize]
+    """The commonest."""
+    other_sizes: int
+    duplicates: int
+    copies: list[list[str]]
+    """The names of a few files that are there more than once."""
+    examples: list[Example]
+    reading: Reading = Reading()
+
+
+class Overlap(BaseModel):
+    """Between a source and a target."""
+
+    images: int
+    file_names: list[str]
+    """A few of them, as the target names them."""
+    only_in_source: list[str]
+    only_in_target: list[str]
+    """Classes."""

@@ -1,0 +1,117 @@
+"""The base of all typed settings, and the settings of mask extraction. Free of torch."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from l3.core import plugins
+from l3.errors import InvalidSettings
+
+MAX_NOISE = 1000
+"""The last step of diffusion noise, which leaves nothing of an image."""
+
+Preset = Literal["auto", "fast", "reference", "distilled", "own"]
+SamName = Literal[
+    "sam2.1-tiny",
+    "sam2.1-small",
+    "sam2.1-base-plus",
+    "sam2.1-large",
+    "sam-vit-b",
+    "sam-vit-l",
+    "sam-vit-h",
+]
+
+
+def unknown(kind: str, name: str, known: list[str]) -> InvalidSettings:
+    """The error for a name that is not among `known`, with the nearest one."""
+    hint = nearest_hint(name, known)
+    return InvalidSettings(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def nearest_hint(name: str, known: list[str]) -> str:
+    return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
+
+
+class Settings(BaseModel):
+    """Flat settings, as `--set key=value` gives them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    ADAPTABLE: ClassVar[frozenset[str]] = frozenset()
+    """The settings that `adapt` may change. The others shape the trained model."""
+    PER_TARGET: ClassVar[frozenset[str]] = frozenset()
+    """These settings describe one target, so adapting to the next does not inherit them."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", name, sorted(cls.model_fields))
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            value = f"{first['loc'][0]}={first['input']!r}" if first["loc"] else "values"
+            reason = first["msg"].removeprefix("Value error, ")
+            raise InvalidSettings(f"Bad setting {value}: {reason}.") from None
+
+    @property
+    def needs_masks(self) -> bool:
+        return False
+
+    def label_options(self, source: Mapping[str, list[str]] | None) -> dict[str, Any]:
+        """For the task's reader of labels. `source` is the trained model's levels, to score."""
+        return {}
+
+    def expected_shares(self, levels: Mapping[str, list[str]]) -> list[float] | None:
+        """Return how common the user expects each of a model's classes to be in the target."""
+        return None
+
+
+class MaskSettings(Settings):
+    """Where masks come from. The settings of a method that reads masks extend these."""
+
+    ADAPTABLE = frozenset({"preset", "segmenter", "segmenter_weights"})
+    DISTILS: ClassVar[bool] = True
+    """Whether `auto` may choose a student, which misses some objects of a crowded scene."""
+
+    preset: Preset = Field(
+        "auto",
+        description="`auto` is `own` for a dataset that brings masks, `distilled` where that "
+        "saves time and passes its audit, and otherwise `fast`.",
+    )
+    segmenter: str | None = Field(
+        None, description="By default `sam2.1-tiny`, and `sam-vit-b` for `reference`. Or a plug-in."
+    )
+    segmenter_weights: str | None = Field(
+        None, description="A path to the segmenter's weights, in place of the model hub's."
+    )
+    max_masks: int = Field(16, ge=1, le=256, description="The most masks kept for an image.")
+
+    @property
+    def for_masks(self) -> "MaskSettings":
+        """These settings alone, as a segmenter is chosen for images that bring no masks."""
+        values = self.model_dump(include=set(MaskSettings.model_fields))
+        plain = self.preset == "auto" and not self.DISTILS
+        return MaskSettings(**values | ({"preset": "fast"} if plain else {}))
+
+    @model_validator(mode="after")
+    def _is_a_known_segmenter(self) -> Self:
+        known = [*get_args(SamName), *plugins.offered(plugins.SEGMENTERS)]
+        if self.segmenter not in (None, *known):
+            raise ValueError(f"segmenter is one of {', '.join(known)}, and not {self.segmenter!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _reference_runs_the_first_sam(self) -> Self:
+        if self.preset == "reference" and self.segmenter and "sam-vit" not in self.segmenter:
+            raise ValueError(
+                f"the preset 'reference' runs sam-vit-b, -l or -h, and not {self.segmenter}"
+            )
+        return self
+
+    @property
+    def needs_masks(self) -> bool:
+        return True

@@ -1,0 +1,1 @@
+"""These modules find copies of one picture, so that a split keeps them together."""

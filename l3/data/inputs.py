@@ -1,0 +1,54 @@
+"""`Inputs` is all that a model may see of a dataset."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from PIL import Image
+
+from l3.data.formats.regions import Regions
+from l3.data.masks import Masks
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Images and their masks, read on demand. There are no labels and no file names here."""
+
+    digests: Sequence[str]
+    """Each image's SHA-256, which keys cached features."""
+    image: Callable[[int], Image.Image]
+    """The upright RGB image at an index, at its own size."""
+    masks: Callable[[int], Masks]
+    """At most `max_masks`, largest first. Only for methods whose settings need masks."""
+    regions: Callable[[int], Regions] | None = None
+    """In place of `image`, for a dataset of precomputed features."""
+    questions: Sequence[tuple[int, str]] = ()
+    """Each with the index of its image. Adaptation gets none."""
+    noise: int = 0
+    """The step of diffusion noise that is added to appearance, for a task with that option."""
+    class_shares: "Tensor | None" = None
+    """How common the user expects each class to be in a target."""
+    cache_suffix: str = ""
+    """Ends the name of a cache of features, where the same files can be read in several ways."""
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def first(self, count: int) -> Self:
+        """A fair sample, since images come in the order of their digests."""
+        return replace(self, digests=self.digests[:count])
+
+    def part(self, start: int, stop: int) -> Self:
+        """Return the images of a slice, with the questions about them."""
+        regions = self.regions
+        return replace(
+            self,
+            digests=self.digests[start:stop],
+            image=lambda index: self.image(start + index),
+            masks=lambda index: self.masks(start + index),
+            regions=(lambda index: regions(start + index)) if regions else None,
+            questions=[(at - start, text) for at, text in self.questions if start <= at < stop],
+        )

@@ -1,0 +1,69 @@
+"""This builds a task and its model from the catalog, and loads a checkpoint into them."""
+
+import pkgutil
+from pathlib import Path
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+from l3 import catalog
+from l3.core import bundles
+from l3.core.manifest import read_manifest
+from l3.core.settings import Settings
+from l3.engine.validate.settings import stored_settings
+from l3.errors import InvalidCheckpoint, InvalidSettings
+from l3.methods.base import Model
+from l3.tasks.base import TaskModule
+from l3.tasks.checkpoint import Checkpoint
+
+
+def build_task(task: str, levels: dict[str, list[str]], settings: Settings) -> TaskModule:
+    entry = catalog.find_task(task)
+    module: TaskModule = pkgutil.resolve_name(entry.module)(levels, settings)
+    module.better = entry.better(module.CHECKED)
+    return module
+
+
+def model_class(task: str, method: str) -> type[Model]:
+    return pkgutil.resolve_name(catalog.find_method(task, method).model)
+
+
+def load(path: Path | str, segmenter_weights: Path | str | None = None) -> Checkpoint:
+    """Open a checkpoint. `segmenter_weights` says where its SAM file lies now, if that moved."""
+    path = Path(path)
+    manifest = read_manifest(path)
+    if segmenter_weights:
+        if not (manifest.segmenter and manifest.segmenter.weights_path):
+            raise InvalidSettings(f"{path.name} was not made with a segmenter file of yours.")
+        manifest.segmenter.weights_path = str(segmenter_weights)
+    tensors = load_file(path)
+
+    def part(prefix: str) -> dict[str, Tensor]:
+        return {
+            name.partition(".")[2]: tensor
+            for name, tensor in tensors.items()
+            if name.partition(".")[0] == prefix
+        }
+
+    bundles.unpack({name: file.numpy() for name, file in part("bundled").items()})
+    try:
+        settings = stored_settings(manifest)
+        task = build_task(manifest.task, manifest.labels, settings)
+        task.load_state_dict(part("task"))
+        build = model_class(manifest.task, manifest.method)
+        model = build(settings, task.width, manifest.built_with)
+        if not manifest.keeps_decoder:
+            model.drop_decoder()
+        model.load_state_dict(part("model"))
+        hashes = {name: part("hashes")[name].numpy() for name in ("trained_on", "adapted_on")}
+    except (InvalidSettings, RuntimeError, KeyError, ValueError) as error:
+        raise InvalidCheckpoint(f"{path.name} does not match its manifest: {error}") from None
+    return Checkpoint(
+        manifest,
+        model.eval(),
+        task.eval(),
+        student=part("student"),
+        image_weights=part("images").get("weights"),
+        bundled=part("bundled"),
+        **hashes,
+    )

@@ -1,0 +1,200 @@
+"""Each kind of request is validated in two steps.
+
+Making it refuses what is wrong whatever the data, before any dataset is scanned. Its methods then
+check each dataset, and return what the engine needs of it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from l3.catalog import find_method, find_task, working_tasks
+from l3.core.manifest import IMPORTED, Manifest
+from l3.core.settings import MAX_NOISE, unknown
+from l3.data.dataset import Dataset
+from l3.data.labels import LABEL, Labels
+from l3.data.wording import check_question
+from l3.engine.validate import datasets
+from l3.engine.validate.settings import (
+    adapt_method,
+    adapt_settings,
+    stored_settings,
+    train_settings,
+)
+from l3.errors import InvalidSettings
+from l3.masks.own import check_masks
+from l3.tasks.entry import Option, Value
+
+
+class TrainRequest:
+    def __init__(
+        self,
+        task: str,
+        method: str | None,
+        settings: Mapping[str, Any],
+        *,
+        with_target: bool,
+        hold_out: bool = False,
+    ) -> None:
+        self.task, self.method = task, method or find_task(task).default_method
+        wanted = find_method(task, self.method).trains_with_target
+        _check_given(self.method, "target", "trains", wanted, with_target)
+        self.settings, self._hold_out = train_settings(task, self.method, settings), hold_out
+
+    def source_labels(self, source: Dataset) -> Labels:
+        labels = datasets.training_labels(self.task, source, self.settings)
+        self.settings.expected_shares(labels.levels)
+        check_masks(self.settings, source)
+        return labels
+
+    def target_rows(self, target: Dataset) -> list[int]:
+        return datasets.adaptation_rows(self.task, target, self._hold_out)
+
+
+class AdaptRequest:
+    def __init__(
+        self,
+        manifest: Manifest,
+        method: str | None,
+        settings: Mapping[str, Any],
+        *,
+        with_source: bool,
+        noise: int = 0,
+        hold_out: bool = False,
+    ) -> None:
+        self._manifest, self._hold_out = manifest, hold_out
+        self.task, self.method = manifest.task, adapt_method(manifest, method)
+        self.settings = adapt_settings(manifest, self.method, settings)
+        self.class_shares = self.settings.expected_shares(manifest.labels)
+        wanted = find_method(self.task, self.method).adapts_with_source
+        _check_given(self.method, "source", "adapts", wanted, with_source)
+        check_noise(self.task, noise)
+
+    def target(self, dataset: Dataset) -> tuple[Dataset, list[int]]:
+        """Return the dataset with a target's split, and the images to adapt on."""
+        datasets.check_input(self._manifest.feature_width, dataset.index.feature_width)
+        target = find_task(self.task).as_target(dataset, self._manifest.source_digest)
+        rows = datasets.adaptation_rows(self.task, target, self._hold_out)
+        check_masks(self.settings, target)
+        return target, rows
+
+    def source_rows(self, source: Dataset) -> list[int]:
+        return datasets.adaptation_rows(self.task, source)
+
+    def check_set_labels(self, check: Dataset) -> Labels:
+        manifest = self._manifest
+        datasets.check_input(manifest.feature_width, check.index.feature_width)
+        settings = stored_settings(manifest)
+        labels = datasets.check_set_labels(self.task, check, manifest.labels, settings)
+        datasets.check_readable(manifest, check)
+        return labels
+
+
+class EvaluateRequest:
+    def __init__(self, manifest: Manifest, noise: int = 0) -> None:
+        self._manifest = manifest
+        check_noise(manifest.task, noise)
+
+    def labels(self, dataset: Dataset) -> Labels:
+        labels = datasets.checkpoint_labels(self._manifest, dataset)
+        datasets.check_readable(self._manifest, dataset)
+        return labels
+
+
+class PredictRequest:
+    def __init__(
+        self, manifest: Manifest, do: Mapping[str, Value] | None, question: str | None
+    ) -> None:
+        self._manifest, task = manifest, find_task(manifest.task)
+        if do:
+            _check_takes(manifest.task, "do", "takes interventions")
+            task.check_interventions(manifest, do)
+        if question is not None:
+            _check_takes(manifest.task, "question", "answers questions")
+            check_question(question)
+        elif "question" in task.options:
+            raise InvalidSettings(
+                f"A `{manifest.task}` checkpoint answers a question. Give `question`."
+            )
+
+    def check(self, dataset: Dataset) -> None:
+        datasets.check_readable(self._manifest, dataset)
+
+
+def read_interventions(pairs: list[str]) -> dict[str, str]:
+    """Read the option `do`, as a command or a query gives it."""
+    do: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InvalidSettings(f"`do` takes FACTOR=VALUE, such as size=2, and not {pair!r}.")
+        if do.setdefault(name, value) != value:
+            raise InvalidSettings(f"The factor {name!r} is set twice. Give one value.")
+    return do
+
+
+def check_noise(task: str, step: int) -> None:
+    if step:
+        _check_takes(task, "noise", "takes `noise`")
+    if not 0 <= step <= MAX_NOISE:
+        raise InvalidSettings(f"`noise` is a step from 0 to {MAX_NOISE}, and not {step}.")
+
+
+def check_has_latents(manifest: Manifest) -> None:
+    if "decode" not in find_task(manifest.task).options:
+        raise InvalidSettings(f"Only {_takers('decode', 'and')} have latents to decode.")
+
+
+def check_decodes(manifest: Manifest) -> None:
+    check_has_latents(manifest)
+    if not manifest.keeps_decoder:
+        raise InvalidSettings(
+            "This checkpoint keeps no decoder, because a decoder can draw the source's images. "
+            "To decode latents, train with the setting `keep_decoder=true`."
+        )
+
+
+def check_explains(manifest: Manifest, label: str | None) -> None:
+    if not find_task(manifest.task).explains(manifest):
+        able = (
+            f"`{name}`: {', '.join(methods)}"
+            for name, task in working_tasks().items()
+            if (methods := [method for method, own in task.methods.items() if own.explains])
+        )
+        kind = "imported" if IMPORTED in manifest.built_with else repr(manifest.method)
+        raise InvalidSettings(
+            f"Grad-CAM explains these methods of {'; of '.join(able)}. This checkpoint is {kind}, "
+            f"of {manifest.task!r}."
+        )
+    if label is not None and label not in (classes := manifest.labels.get(LABEL, [])):
+        raise unknown("class", label, classes)
+
+
+def check_portable(manifest: Manifest) -> None:
+    if manifest.segmenter or not find_method(manifest.task, manifest.method).portable:
+        why = "reads masks" if manifest.segmenter else "has no ONNX graph"
+        raise InvalidSettings(
+            f"This checkpoint cannot be exported as ONNX: {manifest.method!r}, of "
+            f"{manifest.task!r}, {why}. Export it as a bundle: --format bundle."
+        )
+
+
+def _check_given(method: str, domain: str, verb: str, wanted: bool, given: bool) -> None:
+    """Refuse the other domain's images if the method would ignore them, or cannot do without."""
+    if wanted != given:
+        raise InvalidSettings(
+            f"{method!r} reads no {domain} images while it {verb}. Leave `{domain}` out."
+            if given
+            else f"{method!r} reads the {domain}'s images while it {verb}. Give `{domain}`."
+        )
+
+
+def _check_takes(task: str, option: Option, does: str) -> None:
+    if option not in find_task(task).options:
+        raise InvalidSettings(
+            f"Only {_takers(option, 'or')} {does}, and the task is {task!r}. Leave `{option}` out."
+        )
+
+
+def _takers(option: Option, joiner: str) -> str:
+    names = (name for name, task in working_tasks().items() if option in task.options)
+    return f" {joiner} ".join(f"`{name}`" for name in names)

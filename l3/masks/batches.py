@@ -1,0 +1,60 @@
+"""Feeds a segmenter: files are decoded while it computes, and batches shrink to fit its memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+import torch
+from PIL import Image
+
+from l3.data.masks import Masks
+
+Key = TypeVar("Key")
+
+DECODERS = {"cuda": 4}
+"""Threads by device. On a CPU, more than one would only take cores from the network."""
+
+
+class Segmenter(Protocol):
+    batch_size: int
+
+    def prepare(self, image: Image.Image) -> Any:
+        """A small form of the image. Runs on another thread."""
+
+    def segment(self, prepared: Sequence[Any]) -> Sequence[Masks | None]:
+        """None for an image that this segmenter should not be trusted with."""
+
+
+def segment_all(
+    segmenter: Segmenter,
+    keys: Iterable[Key],
+    read: Callable[[Key], Image.Image],
+    device: torch.device,
+) -> Iterator[tuple[Key, Masks | None]]:
+    """Each key with its image's masks, in order. At most two batches are held at once."""
+
+    def prepare(key: Key) -> tuple[Key, Any]:
+        return key, segmenter.prepare(read(key))
+
+    with ThreadPoolExecutor(DECODERS.get(device.type, 1)) as pool:
+        submitted = (pool.submit(prepare, key) for key in keys)
+        ahead = deque(islice(submitted, segmenter.batch_size))
+        while ahead:
+            size = min(len(ahead), segmenter.batch_size)
+            batch, prepared = zip(*(ahead.popleft().result() for _ in range(size)), strict=True)
+            ahead.extend(islice(submitted, size))
+            yield from zip(batch, _within_memory(segmenter, prepared), strict=True)
+
+
+def _within_memory(segmenter: Segmenter, prepared: Sequence[Any]) -> list[Masks | None]:
+    found: list[Masks | None] = []
+    while batch := prepared[len(found) : len(found) + segmenter.batch_size]:
+        try:
+            found += segmenter.segment(batch)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+            segmenter.batch_size = len(batch) // 2
+    return found

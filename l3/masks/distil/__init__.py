@@ -1,0 +1,1 @@
+"""These modules distil SAM into a small student network for one domain."""

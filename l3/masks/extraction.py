@@ -1,0 +1,38 @@
+"""Chooses a dataset's segmenter, and fills the cache with its masks."""
+
+from l3.core.segmenter_spec import MaskReport, SegmenterSpec
+from l3.core.settings import MaskSettings
+from l3.data.dataset import Dataset
+from l3.masks.distil.distillation import PAYS_FROM, distil
+from l3.masks.masker import Masker
+from l3.masks.own import check_masks, takes_own_masks
+from l3.masks.sam.weights import sam_spec
+from l3.workspace import Workspace
+
+
+def choose_masker(
+    dataset: Dataset, settings: MaskSettings, workspace: Workspace, images: int | None = None
+) -> Masker:
+    """The choice follows the dataset alone, never a clock or what the cache happens to hold.
+
+    `images` is how many will be segmented, if not all.
+    """
+    preset = settings.for_masks.preset
+    check_masks(settings, dataset)
+    if takes_own_masks(settings, dataset):
+        return Masker(SegmenterSpec(preset="own", max_masks=settings.max_masks), workspace)
+    sam = Masker(sam_spec(settings), workspace)
+    images = images or len(dataset.by_content(range(len(dataset))))
+    if preset == "distilled" or (preset == "auto" and images >= PAYS_FROM):
+        return distil(sam, dataset, workspace)
+    return sam
+
+
+def extract(
+    dataset: Dataset, settings: MaskSettings, workspace: Workspace, part: tuple[int, int] = (0, 1)
+) -> MaskReport:
+    """Cache the masks of one part of the dataset: (index, number of parts)."""
+    masker = choose_masker(dataset, settings, workspace)
+    rows = dataset.by_content(range(len(dataset)))[part[0] :: part[1]]
+    masker.extract(dataset, rows)
+    return MaskReport(segmenter=masker.spec, images=len(rows), computed=masker.computed)

@@ -1,0 +1,1 @@
+"""These modules run SAM, the Segment Anything Model."""

@@ -1,0 +1,138 @@
+"""The Look phase of the L3 paper (sections 3.2.1 and 3.3), for any visual encoder."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.methods.paper.settings import PaperSettings
+
+MASK_SIZE = 32
+WIDTH = 64
+CELLS = 16
+"""The visual feature is a 4 by 4 map, and each cell is a query."""
+FUSED = CELLS * WIDTH
+HIDDEN = 256
+
+
+def mlp(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
+
+
+class MaskEncoder(nn.Sequential):
+    """SegEnc: (M, 32, 32) masks to (M, WIDTH), each on its own."""
+
+    def __init__(self) -> None:
+        super().__init__(nn.Flatten(), mlp(MASK_SIZE**2, WIDTH), nn.LayerNorm(WIDTH))
+
+
+class MaskDecoder(nn.Sequential):
+    """SegDec: (M, WIDTH) to (M, 32, 32) logits."""
+
+    def __init__(self) -> None:
+        super().__init__(mlp(WIDTH, MASK_SIZE**2), nn.Unflatten(1, (MASK_SIZE, MASK_SIZE)))
+
+
+class Placed(nn.Module):
+    """Ends a visual encoder: marks each cell's place, so that like cells ask different things."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.places = nn.Parameter(torch.randn(CELLS, WIDTH) / 4)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return F.layer_norm(cells + self.places, [WIDTH])
+
+
+class Attention(nn.Module):
+    """Equations 12 and 13: one head, no residual path, and values from the masks alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
+        # From the usual start, MSF averages an image's masks into one feature. MMCF's weights then
+        # choose between equal values, and appearance has no way in.
+        for projector in (self.query, self.key, self.value):
+            nn.init.eye_(projector.weight)
+
+    def forward(self, queries: Tensor, masks: Tensor, present: Tensor) -> Tensor:
+        """(B, Q, WIDTH) over (B, C, WIDTH). An image with no mask present gives zeros."""
+        scores = self.query(queries) @ self.key(masks).mT / WIDTH**0.5
+        scores = scores.masked_fill(~present[:, None], torch.finfo(scores.dtype).min)
+        return (scores.softmax(-1) * present[:, None]) @ self.value(masks)
+
+
+class Seen(NamedTuple):
+    """A batch's features, with the paper's letters."""
+
+    present: Tensor
+    """(B, C) bool: which of the C slots hold a mask."""
+    masks: Tensor
+    """m: (M, 32, 32) in [0, 1], the masks present."""
+    mask_features: Tensor
+    """u: (M, WIDTH)."""
+    fused_masks: Tensor
+    """u_f: (B, C, WIDTH)."""
+    visual: Tensor
+    """v: (B, CELLS, WIDTH)."""
+    final: Tensor
+    """a: (B, FUSED)."""
+
+
+class Look(nn.Module):
+    """Every network of the source-train stage but the task module."""
+
+    def __init__(
+        self, settings: PaperSettings, vis_enc: nn.Module, vis_dec: nn.Module, x_vis_dec: nn.Module
+    ) -> None:
+        """The visual networks map the raw input to (B, CELLS, WIDTH) and back."""
+        super().__init__()
+        self.seg_enc, self.seg_dec = MaskEncoder(), MaskDecoder()
+        self.vis_enc, self.vis_dec = nn.Sequential(vis_enc, Placed()), vis_dec
+        slots, self._fusion = settings.max_masks, settings.fusion
+        self.msf = Attention() if settings.msf else None
+        if self._fusion in ("mmcf", "reversed"):
+            self.mmcf = Attention()
+        if self._fusion != "mmcf":
+            self.joined = mlp(slots * WIDTH + FUSED * (self._fusion == "concatenated"), FUSED)
+        self.f_mp = mlp(FUSED, slots * WIDTH)
+        self.x_vis_dec = x_vis_dec
+        self.x_seg_slots, self.x_seg_dec = nn.Linear(FUSED, slots * WIDTH), MaskDecoder()
+
+    def forward(self, raw: Tensor, planes: Tensor, counts: Tensor) -> Seen:
+        """`planes` is (B, C, 32, 32) uint8, and an image's first `counts` planes are masks."""
+        present = torch.arange(planes.shape[1], device=planes.device) < counts[:, None]
+        masks = planes[present] / 255
+        features = self.seg_enc(masks)
+        slots = features.new_zeros(*present.shape, WIDTH).index_put((present,), features)
+        fused = self.msf(slots, slots, present) if self.msf else slots
+        visual = self.vis_enc(raw)
+        return Seen(present, masks, features, fused, visual, self._final(visual, fused, present))
+
+    def _final(self, visual: Tensor, fused: Tensor, present: Tensor) -> Tensor:
+        """MMCF, or what stands in for it in the ablations of section 4.3."""
+        if self._fusion == "mmcf":
+            return self.mmcf(visual, fused, present).flatten(1)
+        if self._fusion == "reversed":
+            fused = self.mmcf(fused, visual, present.new_ones(visual.shape[:2]))
+        parts = [fused * present[..., None], *[visual] * (self._fusion == "concatenated")]
+        return self.joined(torch.cat(parts, dim=1).flatten(1))
+
+    def leveraged(self) -> list[nn.Parameter]:
+        """What the target-adapt stage may change."""
+        return [*self.vis_enc.parameters(), *self.vis_dec.parameters()]
+
+    def anchor_errors(self, seen: Seen) -> Tensor:
+        """(M, WIDTH) squared errors of F_MP. Its target is detached, or it would collapse."""
+        predicted = self.f_mp(seen.visual.flatten(1)).view_as(seen.fused_masks)
+        return (predicted.float() - seen.fused_masks.detach().float())[seen.present].square()
+
+    def mask_errors(self, seen: Seen, restored: Tensor) -> Tensor:
+        """(M, 32, 32) cross-entropies: SegDec's from u, plus XSegDec's from `restored`, â."""
+        crossed = self.x_seg_slots(restored).view_as(seen.fused_masks)[seen.present]
+        own, cross = (
+            F.binary_cross_entropy_with_logits(logits.float(), seen.masks, reduction="none")
+            for logits in (self.seg_dec(seen.mask_features), self.x_seg_dec(crossed))
+        )
+        return own + cross

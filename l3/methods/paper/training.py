@@ -1,0 +1,66 @@
+"""These are the losses and the Leverage phase that `l3-paper` has in every task."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from l3.data.inputs import Inputs
+from l3.methods.base import Model
+from l3.methods.loop import learn_decoder
+from l3.methods.paper.look import MASK_SIZE, Look, Seen
+from l3.methods.paper.settings import PaperSettings
+from l3.methods.rows import Row
+from l3.nets.optimiser import optimise
+from l3.workspace import Workspace
+
+LOOK_DECODERS = tuple(
+    f"look.{name}" for name in ("vis_dec", "x_vis_dec", "seg_dec", "x_seg_slots", "x_seg_dec")
+)
+
+
+def feature_leverage_loss(look: Look, raw: Tensor, seen: Seen, align: bool = True) -> Tensor:
+    """Equation 11, where the raw input is features."""
+    own = F.mse_loss(look.vis_dec(seen.visual), raw)
+    return _mean(look.anchor_errors(seen)) + own if align else own
+
+
+def feature_learning_loss(look: Look, raw: Tensor, seen: Seen, restored: Tensor) -> Tensor:
+    """Equation 9 there, but for the task's own loss."""
+    crossed = look.x_vis_dec(restored.view_as(seen.visual))
+    masks = _mean(look.mask_errors(seen, restored))
+    return feature_leverage_loss(look, raw, seen) + masks + F.mse_loss(crossed, raw)
+
+
+def with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterator[Row]:
+    """Beside each raw input, its masks padded to `slots` planes, and how many there are."""
+    for index, visual in enumerate(visuals):
+        masks = torch.from_numpy(inputs.masks(index).largest(slots).coverage(MASK_SIZE, MASK_SIZE))
+        planes = torch.zeros(slots, MASK_SIZE, MASK_SIZE, dtype=torch.uint8)
+        planes[: len(masks)] = (masks * 255).round()
+        yield visual, planes, torch.tensor(len(masks))
+
+
+def _mean(errors: Tensor) -> Tensor:
+    """Zero for a batch that has no masks."""
+    return errors.sum() / max(errors.numel(), 1)
+
+
+def leverage(
+    model: Model, look: Look, loss: Callable[[Tensor], Tensor], count: int, workspace: Workspace
+) -> None:
+    settings: PaperSettings = model.settings
+    if not model.has_decoder:
+        # VisDec learns the target first, or its random weights would drag VisEnc away.
+        learn_decoder(look.vis_dec.parameters(), loss, count, settings, workspace)
+    optimise(
+        look.leveraged(),
+        loss,
+        count,
+        steps=settings.adapt_steps,
+        batch_size=settings.batch_size,
+        learning_rate=settings.adapt_learning_rate,
+        stage="Adapting",
+        workspace=workspace,
+    )

@@ -1,0 +1,1 @@
+"""These methods read small frames through convolutions of their own."""

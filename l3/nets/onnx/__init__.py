@@ -1,0 +1,1 @@
+"""These modules build and run ONNX graphs."""

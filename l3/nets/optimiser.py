@@ -1,0 +1,127 @@
+"""This is the one training loop, which reports progress and can be resumed."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from l3.errors import Paused, TrainingDiverged
+from l3.resuming import Attributes, Stateful
+from l3.workspace import Workspace
+
+WARM_UP = 0.05
+COOL_DOWN = 0.3
+
+
+def optimise(
+    parameters: Iterable[Tensor],
+    loss_of_batch: Callable[[Tensor], Tensor],
+    count: int,
+    *,
+    steps: int,
+    batch_size: int,
+    learning_rate: float,
+    stage: str,
+    workspace: Workspace,
+    weight_decay: float = 0.0,
+    slower: tuple[Iterable[Tensor], float] = ((), 0.0),
+    whole_batches: bool = False,
+    kept: Sequence[Stateful] = (),
+) -> None:
+    """Run Adam on `parameters`, and on the `slower` ones at their own rate, and on nothing else.
+
+    `loss_of_batch` takes int64 indices below `count`, on the CPU. Their order follows torch's
+    global seed. An epoch's last batch may hold one index: BatchNorm needs `whole_batches`.
+    `kept` is all else that a step changes, which must be saved for the loop to be resumed.
+    """
+    rates = (learning_rate, slower[1])
+    groups = [{"params": list(tensors)} for tensors in (parameters, slower[0])]
+    trained = [tensor for group in groups for tensor in group["params"]]
+    optimiser = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
+    batches = _Batches(count, batch_size, whole_batches)
+    journal = _Journal(stage, trained, [optimiser, batches, *kept], workspace)
+    for step in range(journal.restore(), steps):
+        batch = next(batches)
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * _rate_share(step, steps)
+        loss = loss_of_batch(batch)
+        if not loss.isfinite():
+            raise _diverged(stage, step + 1, learning_rate)
+        loss.backward(inputs=trained)
+        optimiser.step()
+        optimiser.zero_grad()
+        workspace.losses(loss.item())
+        workspace.progress(stage, step + 1, steps)
+        journal.save_if_due(step + 1)
+    if not all(tensor.isfinite().all() for tensor in trained):
+        raise _diverged(stage, steps, learning_rate)
+
+
+class _Batches(Attributes):
+    def __init__(self, count: int, size: int, whole: bool) -> None:
+        super().__init__(self, "left")
+        self._count, self._size, self.left = count, size, torch.empty(0)
+        self._used = count - count % size if whole and count > size else count
+
+    def __next__(self) -> Tensor:
+        if not len(self.left):
+            self.left = torch.randperm(self._count)[: self._used]
+        batch, self.left = self.left[: self._size], self.left[self._size :]
+        return batch
+
+
+class _Journal:
+    """One loop's whole state, in the workspace's file for it."""
+
+    def __init__(
+        self, stage: str, trained: list[Tensor], kept: list[Stateful], workspace: Workspace
+    ) -> None:
+        self._trained, self._kept = trained, kept
+        self._resume, self._device = workspace.resume, workspace.device
+        self._file = self._resume.next_file(stage) if self._resume else Path()
+        self._saved_at = time.monotonic()
+
+    def restore(self) -> int:
+        """Gives the number of steps that are done."""
+        if not (self._resume and (state := self._resume.load(self._file, self._device))):
+            return 0
+        for tensor, saved in zip(self._trained, state["trained"], strict=True):
+            tensor.data.copy_(saved)
+        for part, saved in zip(self._kept, state["kept"], strict=True):
+            part.load_state_dict(saved)
+        torch.set_rng_state(state["random"])
+        if self._device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda_random"], self._device)
+        return state["done"]
+
+    def save_if_due(self, done: int) -> None:
+        if not self._resume:
+            return
+        pausing = self._resume.should_pause()
+        if pausing or time.monotonic() - self._saved_at >= self._resume.seconds:
+            state = {
+                "done": done,
+                "trained": [tensor.detach() for tensor in self._trained],
+                "kept": [part.state_dict() for part in self._kept],
+                "random": torch.get_rng_state(),
+            }
+            if self._device.type == "cuda":
+                state["cuda_random"] = torch.cuda.get_rng_state(self._device)
+            self._resume.save(self._file, state)
+            self._saved_at = time.monotonic()
+        if pausing:
+            raise Paused
+
+
+def _rate_share(step: int, steps: int) -> float:
+    """Rise, hold, then fall to nothing, so that the last step is a good one to keep."""
+    return min(1.0, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
+
+
+def _diverged(stage: str, step: int, learning_rate: float) -> TrainingDiverged:
+    return TrainingDiverged(
+        f"The loss of stage {stage!r} stopped being a finite number at step {step}. "
+        f"Try a learning rate below {learning_rate:g}."
+    )

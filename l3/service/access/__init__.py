@@ -1,0 +1,1 @@
+"""These modules decide who may call, and what a caller may name."""

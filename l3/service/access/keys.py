@@ -1,0 +1,56 @@
+"""API keys. Only their hashes are stored, and each opens one project."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from l3.errors import InvalidSettings
+from l3.service.backend import Backend
+from l3.service.db.tables import KeyRow, Project, utc_now
+from l3.service.errors import NotFound
+
+# A project's name is a folder's too, and some file systems ignore case.
+_PROJECT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+
+
+def create(backend: Backend, project: str, name: str) -> tuple[KeyRow, str]:
+    """The row and the key, which cannot be had again. A new project is made with its first."""
+    if not _PROJECT.fullmatch(project):
+        raise InvalidSettings(
+            f"A project's name has up to 63 small letters, digits, - and _, unlike {project!r}."
+        )
+    key = f"l3_{secrets.token_urlsafe(32)}"
+    with backend.database.write() as session:
+        session.merge(Project(id=project))
+        session.flush()
+        session.add(row := KeyRow(project_id=project, name=name, digest=_digest(key)))
+    return row, key
+
+
+def listed(backend: Backend) -> Sequence[KeyRow]:
+    with backend.database.read() as session:
+        return session.scalars(select(KeyRow).order_by(KeyRow.id)).all()
+
+
+def revoke(backend: Backend, id_or_key: str) -> None:
+    with backend.database.write() as session:
+        if not (row := session.get(KeyRow, id_or_key) or find(session, id_or_key)):
+            raise NotFound("There is no such key. `l3 keys list` shows their ids.")
+        row.revoked_at = row.revoked_at or utc_now()
+
+
+def find(session: Session, key: str) -> KeyRow | None:
+    return session.scalar(select(KeyRow).filter_by(digest=_digest(key), revoked_at=None))
+
+
+def any_made(session: Session) -> bool:
+    """Revoked ones count: revoking the last key must not open the door."""
+    return session.scalar(select(KeyRow.id).limit(1)) is not None
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()

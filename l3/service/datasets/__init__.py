@@ -1,0 +1,1 @@
+"""These modules add and delete the service's datasets."""

@@ -1,0 +1,164 @@
+"""What goes with a deleted dataset: its files, all that shows or names them, and its cache."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from sqlalchemy import Select, delete, or_, select, update
+
+from l3.core.cache import ContentCache, holding
+from l3.core.folders import write_whole
+from l3.errors import InvalidDataset
+from l3.report.files import imageless_files
+from l3.service.backend import Backend
+from l3.service.db import lookup
+from l3.service.db.tables import DatasetRow, JobRow, LogRow, job_datasets, utc_now
+from l3.service.storage import uploads
+from l3.service.storage.store import CHECKPOINT_FILE, FORGOTTEN, MASKS, STATE
+
+ERASED = {"erased": True}
+"""The result of a deleted dataset's import, once no row names any of its files."""
+ERASED_CAUSE = "The cause was deleted with the job's dataset, since it may name its files."
+
+
+def deleted() -> Select[DatasetRow]:
+    return select(DatasetRow).where(DatasetRow.deleted_at.is_not(None))
+
+
+def remove(backend: Backend, row: DatasetRow) -> None:
+    """Remove all but the row. It can be called again, and a sweep finishes what was cut short."""
+    store = backend.store
+    if row.job.status == "succeeded" and (digests := _digests(backend, row)):
+        store.put(digests_file(backend, row), b"".join(digests))
+    if row.job.result != ERASED:
+        _erase_from_jobs(backend, row)
+    if row.forgotten and row.job.status == "succeeded":
+        _clear_cache(backend, row)
+    if row.job.upload_id:
+        uploads.discard(backend, row.project_id, row.job.upload_id)
+    store.remove(store.folder(row) / MASKS)
+    store.remove(store.output(row.job))
+
+
+def unfinished(backend: Backend) -> list[DatasetRow]:
+    """The deleted datasets that jobs may still show or name."""
+    with backend.database.read() as session:
+        return [row for row in session.scalars(deleted()) if row.job.result != ERASED]
+
+
+def clear_caches(backend: Backend) -> None:
+    """Catch this machine's cache up with others' deletions, and drop what was kept long enough."""
+    with backend.database.read() as session:
+        rows = session.scalars(deleted()).all()
+    for row in rows:
+        if row.job.status != "succeeded" or (cleared := _mark_of(backend, row)).exists():
+            continue
+        if backend.store.bucket and not (mirrored := cleared.with_suffix(".mirror")).exists():
+            _clear_mirror(backend, row)
+            write_whole(mirrored, b"")
+        if not _is_kept(backend, row):
+            _clear_cache(backend, row)
+
+
+def digests_file(backend: Backend, row: DatasetRow) -> Path:
+    """Where the hashes of a deleted dataset's images are listed, for every machine's cache."""
+    return backend.store.folder(row) / FORGOTTEN / "digests"
+
+
+def _is_kept(backend: Backend, row: DatasetRow) -> bool:
+    """Whether a deleted dataset's masks and features are still to stay in the cache."""
+    oldest = utc_now() - timedelta(seconds=backend.settings.keep_seconds)
+    return not row.forgotten and row.deleted_at is not None and row.deleted_at > oldest
+
+
+def _digests(backend: Backend, row: DatasetRow) -> set[bytes]:
+    try:
+        return set(map(bytes, backend.store.dataset(row).without_images().index.digests))
+    except (FileNotFoundError, InvalidDataset):
+        return set()
+
+
+def _listed_digests(backend: Backend, row: DatasetRow) -> set[bytes]:
+    try:
+        listed = backend.store.fetch(digests_file(backend, row)).read_bytes()
+    except FileNotFoundError:
+        return set()
+    return {listed[start : start + 32] for start in range(0, len(listed), 32)}
+
+
+def _clear_cache(backend: Backend, row: DatasetRow) -> None:
+    """Drop the masks and features of the images that no other dataset of the project has.
+
+    It is left for a later call while the list is not written, or a command works in the cache.
+    """
+    if row.job.result != ERASED:
+        return
+    cache = backend.settings.cache_of(row.project_id)
+    with suppress(BlockingIOError), holding(cache, alone=True):
+        digests = _listed_digests(backend, row)
+        with backend.database.read() as session:
+            others = session.scalars(lookup.visible(DatasetRow, row.project_id)).all()
+            gone = session.scalars(deleted().filter_by(project_id=row.project_id)).all()
+        for other in others:
+            if digests and other.status == "ready":
+                digests -= _digests(backend, other)
+        for other in () if row.forgotten else gone:
+            if digests and _is_kept(backend, other):  # A later run has asked to keep them too.
+                digests -= _listed_digests(backend, other)
+        for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
+            ContentCache(folder).forget(digest.hex() for digest in digests)
+        write_whole(_mark_of(backend, row), b"")
+
+
+def _clear_mirror(backend: Backend, row: DatasetRow) -> None:
+    store, kept = backend.store, {*imageless_files(), CHECKPOINT_FILE}
+    for path in (store.output(row.job), store.folder(row) / MASKS):
+        store.remove_here(path)
+    for job in _readers(backend, row):
+        for file in store.output(job).glob("*"):
+            if file.name not in kept:
+                store.remove_here(file)
+
+
+def _reader_ids(row: DatasetRow) -> Select[str]:
+    """The jobs that read a dataset, and their steps."""
+    whole = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == row.id)
+    return select(JobRow.id).where(or_(JobRow.id.in_(whole), JobRow.parent_id.in_(whole)))
+
+
+def _readers(backend: Backend, row: DatasetRow) -> Sequence[JobRow]:
+    with backend.database.read() as session:
+        return session.scalars(select(JobRow).where(JobRow.id.in_(_reader_ids(row)))).all()
+
+
+def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
+    """Files go first, since the rows are what lists them. Any free text may name a file."""
+    store, readers, kept = backend.store, _reader_ids(row), imageless_files()
+    for job in _readers(backend, row):
+        for name in set((job.result or {}).get("files", [])) - kept:
+            store.remove(store.output(job) / name)
+        if job.attempt and job.status != "succeeded":  # It can never be retried.
+            store.remove(store.folder(job) / STATE)
+    with backend.database.write() as session:
+        # In order, so that two deletions which share a job do not deadlock.
+        query = select(JobRow).where(JobRow.id.in_(readers)).order_by(JobRow.id)
+        for job in session.scalars(query.with_for_update(key_share=True)).all():
+            job.error = job.error and ERASED_CAUSE
+            if job.result:
+                files = [name for name in job.result.get("files", []) if name in kept]
+                job.result = job.result | {"files": files, "warnings": []}
+        for start in ("Failed: ", "Put off: "):
+            causes = update(LogRow).where(
+                LogRow.job_id.in_(readers), LogRow.message.like(f"{start}%")
+            )
+            session.execute(causes.values(message=start + ERASED_CAUSE))
+        session.execute(delete(LogRow).where(LogRow.job_id == row.id))
+        session.execute(update(DatasetRow).filter_by(id=row.id).values(folder=None))
+        blank = dict.fromkeys(("error", "progress", "idempotency_key", "request_digest"))
+        session.execute(update(JobRow).filter_by(id=row.id).values(spec={}, result=ERASED, **blank))
+    row.job.result = ERASED
+
+
+def _mark_of(backend: Backend, row: DatasetRow) -> Path:
+    return backend.settings.cache_of(row.project_id) / FORGOTTEN / row.id

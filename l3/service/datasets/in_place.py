@@ -1,0 +1,126 @@
+"""A folder that is read in place is its owner's to change, so every job checks it first.
+
+Masks and features are cached by content, and labels are in the index. A job may therefore read
+none of the folder's files, and would never notice a change by itself.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from l3.core.folders import write_whole
+from l3.core.progress import Progress
+from l3.data.dataset import Dataset
+from l3.data.formats.files import list_files
+from l3.data.formats.layout import Layout
+from l3.data.index import Index
+from l3.data.options import ReadOptions
+from l3.data.scan import scan
+from l3.errors import InvalidDataset
+from l3.service.access.allowlist import Allowlist
+from l3.service.storage.store import DatasetFiles
+
+_REPORTED_EVERY = 10_000
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the file system says of a folder, with no file read."""
+
+    files: str
+    """A digest of each file's name, size and times."""
+    shape: str
+    """The same for its folders and links, whose times change when a link is swapped in."""
+    newest: float
+    """When any of them last changed. Unlike a file's modification time, this cannot be set."""
+
+
+def read_dataset(root: Path, options: ReadOptions, progress: Progress) -> Dataset:
+    return Dataset(root, scan(Layout(root), progress, options))
+
+
+@contextmanager
+def confined(root: Path, reach: Allowlist, progress: Progress) -> Iterator[Survey]:
+    """Refuse a folder with a link that leads out of reach, before the block or during it."""
+    before = survey(root, reach, progress)
+    try:
+        yield before
+    finally:
+        # After a failure too, since its message may quote what a link led to.
+        if reach.confines and survey(root, reach, progress).shape != before.shape:
+            raise InvalidDataset(
+                "Files were added or removed while the folder was read. Add it again once it is "
+                "complete."
+            )
+
+
+def survey(root: Path, reach: Allowlist, progress: Progress) -> Survey:
+    files, shape, times = hashlib.sha256(), hashlib.sha256(), [0.0]
+
+    def enter(path: Path) -> None:
+        reach.check_link(root, path)
+        with suppress(OSError):  # Reading it will name the fault.
+            for stat in (path.lstat(), path.stat()) if path.is_dir() else [path.lstat()]:
+                shape.update(b"%d %d;" % (stat.st_ino, stat.st_ctime_ns))
+                times[0] = max(times[0], stat.st_ctime)
+
+    enter(root)
+    names = list_files(root, enter) if root.is_dir() else []
+    for done, name in enumerate(names, 1):
+        with suppress(OSError):
+            stat = (root / name).stat()
+            files.update(ascii((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+            times[0] = max(times[0], stat.st_ctime)
+        if not done % _REPORTED_EVERY:
+            progress("Checking files", done, len(names))
+    return Survey(files.hexdigest(), shape.hexdigest(), times[0])
+
+
+def check_unchanged(files: DatasetFiles, reach: Allowlist, cache: Path, progress: Progress) -> None:
+    """Refuse a folder that would not be read as it was. One that was only touched is let in."""
+    found = survey(files.root, reach, progress)
+    checked = cache / "checked" / files.output.parent.name
+    if found.files == files.stamp or (checked.exists() and checked.read_text() == found.files):
+        return
+    if files.stamp is None and 0 < found.newest < files.read_at:  # Format 1 has no stamp.
+        return
+    try:
+        with confined(files.root, reach, progress):
+            stored = files.without_images()
+            change = _change(stored, read_dataset(files.root, stored.index.options, progress))
+    except InvalidDataset as error:
+        change = str(error)
+    if change:
+        raise InvalidDataset(
+            f"The folder {files.root} has changed since it was added as a dataset. {change} Add "
+            "the folder again, and use the new dataset."
+        )
+    write_whole(checked, found.files.encode())
+
+
+def _change(stored: Dataset, now: Dataset) -> str | None:
+    before, after = ({s.file_name: s.digest for s in dataset.samples} for dataset in (stored, now))
+    if before != after:
+        name, _ = min(before.items() ^ after.items())
+        how = "is new" if name not in before else "has changed" if name in after else "is gone"
+        return f"{name} {how}."
+    # A split that l3 chose is left out, since another release may choose another.
+    has_moved = (stored.index.held_out != now.index.held_out).any() and stored.index.has_own_split
+    if has_moved or _annotations(stored.index) != _annotations(now.index):
+        return "Its labels, masks or other annotations differ."
+    return None
+
+
+def _annotations(index: Index) -> list[object]:
+    by_name = np.argsort(list(index.levels))
+    arrays = index.codes[:, by_name], index.pairs, index.mask_spans, index.masks[:]
+    return [
+        json.dumps([index.levels, index.graph, index.question_strings or []], sort_keys=True),
+        index.question_codes is not None and index.question_codes.tobytes(),
+        *(array.tobytes() for array in arrays),
+    ]

@@ -1,0 +1,79 @@
+"""Adding and deleting datasets."""
+
+import logging
+
+from sqlalchemy import select, update
+
+from l3.client.views import UNFINISHED
+from l3.data.options import NO_OPTIONS, ReadOptions
+from l3.service.access.idempotency import Mark
+from l3.service.backend import Backend
+from l3.service.datasets import deletion
+from l3.service.db import lookup
+from l3.service.db.tables import (
+    ID_PATTERN,
+    INGEST,
+    DatasetRow,
+    JobRow,
+    job_datasets,
+    new_id,
+    utc_now,
+)
+from l3.service.errors import Conflict, Unavailable
+from l3.service.jobs import submission as jobs
+from l3.service.storage import uploads
+
+log = logging.getLogger(__name__)
+
+
+def add(
+    backend: Backend,
+    project: str,
+    name: str,
+    mark: Mark,
+    options: ReadOptions = NO_OPTIONS,
+    *,
+    upload: str | None = None,
+    folder: str | None = None,
+    url: str | None = None,
+) -> str:
+    """From one of an upload, a folder that is read in place, and a bucket."""
+    spec = {name: own for name, own in (("url", url), ("options", options.given)) if own}
+    job = JobRow(id=new_id(), project_id=project, kind=INGEST, spec=spec, upload_id=upload, **mark)
+    with backend.database.write() as session:
+        jobs.check_room(backend, session, project, 1)
+        if upload is not None:
+            uploads.complete(session, project, upload, lock=True)
+        session.add(DatasetRow(id=job.id, project_id=project, name=name, folder=folder, job=job))
+    return job.id
+
+
+def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) -> None:
+    """Remove its files, and what was made of them. Checkpoints and metrics stay.
+
+    `keep_derived` keeps its cached masks and features, until they expire or it is deleted again.
+    """
+    with backend.database.write() as session:
+        kept = deletion.deleted().filter_by(project_id=project, id=id, forgotten=False)
+        row = session.scalar(kept) if ID_PATTERN.fullmatch(id) and not keep_derived else None
+        row = row or lookup.find(session, DatasetRow, project, id, lock=True)
+        user = session.scalar(
+            select(JobRow)
+            .join(job_datasets, job_datasets.c.job_id == JobRow.id)
+            .where(job_datasets.c.dataset_id == id, JobRow.status.in_(UNFINISHED))
+        )
+        if user is not None:
+            raise Conflict(
+                f"Dataset {row.name!r} is needed by {user.kind} job {user.id}. Wait for that "
+                "job, or cancel it."
+            )
+        row.deleted_at, row.forgotten = row.deleted_at or utc_now(), not keep_derived
+        session.execute(
+            update(JobRow)
+            .where(JobRow.id == id, JobRow.status.in_(UNFINISHED))
+            .values(status="cancelled", finished_at=utc_now(), lease_until=None)
+        )
+    try:
+        deletion.remove(backend, row)
+    except (Unavailable, OSError) as error:
+        log.warning("Dataset %s is left for the next sweep: %s", id, error)

@@ -1,0 +1,1 @@
+"""These modules hold the database's tables, connections and lookups."""

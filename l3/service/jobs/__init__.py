@@ -1,0 +1,1 @@
+"""These modules check, plan and queue jobs."""

@@ -1,0 +1,65 @@
+"""How long a job will take: a rough count of its work, scaled by how like jobs have gone."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from l3 import catalog
+from l3.client.views import EstimateView
+from l3.core.settings import Settings
+from l3.service.db.tables import JobRow
+from l3.service.jobs.specs import AdaptSpec, ExtractSpec, JobSpec, Role, TrainSpec
+
+# Seconds on one core of a server's CPU.
+START = 1.0
+READING, SAM, STUDENT = 0.003, 0.25, 0.005
+"""For an image."""
+SAM_IMAGES = 600
+"""Beyond this, a student takes over."""
+FINE_TUNED_SAMPLE = 0.3
+"""For each sample of a training step in which the backbone learns too."""
+REMEMBERED_JOBS = 500
+
+
+def on_one_core(
+    spec: JobSpec, role: Role, model: tuple[str, str, Settings] | None, images: int
+) -> tuple[str, float]:
+    """The kind of work, and its seconds. `model` is its task, method and settings."""
+    if isinstance(spec, ExtractSpec):
+        parts = role.part[1] if role.part else 1
+        return spec.kind, START + _masks(min(images, spec.sample or images)) / parts
+    if model is None:
+        return spec.kind, 5 * START
+    task, method, settings = model
+    seconds = START + READING * images
+    if isinstance(spec, TrainSpec | AdaptSpec):
+        # Scoring mostly finds these in the cache.
+        cost = catalog.find_method(task, method).cost
+        seconds += cost.per_image * images
+        seconds += _masks(images) * settings.needs_masks
+        values = settings.model_dump()
+        steps = values.get("steps" if isinstance(spec, TrainSpec) else "adapt_steps", 0)
+        sample = FINE_TUNED_SAMPLE if values.get("finetune") else cost.per_sample
+        seconds += steps * values.get("batch_size", 1) * sample
+    return f"{spec.kind} {task} {method}", seconds
+
+
+def estimate(session: Session, project: str, roles: Sequence[Role]) -> EstimateView:
+    done = select(JobRow.role, JobRow.served).filter_by(project_id=project, status="succeeded")
+    ratios = defaultdict(list)
+    for role, served in session.execute(done.order_by(JobRow.id.desc()).limit(REMEMBERED_JOBS)):
+        # An experiment's own time includes its steps'.
+        if role.get("estimate") and role["work"] != "experiment":
+            ratios[role["work"]].append(served / role["estimate"])
+    return EstimateView(
+        steps=len(roles),
+        seconds=sum(role.estimate * median(ratios.get(role.work, [1])) for role in roles),
+        measured=all(role.work in ratios for role in roles if role.work != "experiment"),
+    )
+
+
+def _masks(images: int) -> float:
+    return SAM * min(images, SAM_IMAGES) + STUDENT * images

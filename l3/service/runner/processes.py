@@ -1,0 +1,94 @@
+"""Child processes that start quickly and never outlive their parent."""
+
+import multiprocessing
+import os
+import pkgutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import forkserver, resource_tracker
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from l3.core.signals import STOPPING
+
+
+class Child:
+    """Runs `module:function`, named so that the parent need not import what it imports.
+
+    The function gets its end of `pipe`, then the arguments. With `engine`, the child is forked
+    from a server that has imported torch but never touched CUDA, which saves seconds a job.
+    """
+
+    def __init__(self, function: str, *arguments: Any, engine: bool) -> None:
+        context: Any = multiprocessing.get_context("forkserver" if engine else "spawn")
+        if engine:
+            preload_engine()
+        self.pipe: Connection
+        self.pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_main, args=(function, far_end, *arguments))
+        with far_end, _deaf_to_interrupts():
+            self._process.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.is_alive()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+    def cause_of_death(self) -> str:
+        self._process.join(5)
+        code = self._process.exitcode
+        if code == -signal.SIGKILL:
+            return "was killed, most often a sign that memory ran out"
+        if code is not None and code < 0:
+            return f"died of {signal.Signals(-code).name}"
+        return f"exited with code {code}"
+
+
+def preload_engine() -> None:
+    """Start the fork server, which imports the engine in the background."""
+    # Libraries ask whether CUDA is there as they load. This way of asking survives a fork.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    # Or glibc hands each step's tensors back to the kernel, and a quarter of a job is page faults.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
+    forkserver.set_forkserver_preload(["l3_worker.preload"])
+    with _deaf_to_interrupts():
+        forkserver.ensure_running()
+
+
+def wait_for_engine() -> None:
+    """Return once the fork server has imported the engine, which on a cold disk takes a minute."""
+    child = Child("builtins:id", engine=True)
+    child.kill()
+    child.pipe.close()
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Ctrl-C reaches the whole process group, and so do SIGHUP and systemd's SIGTERM.
+    Children inherit this mask, and leave them to us."""
+    resource_tracker.ensure_running()  # Starting it later would lift the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, *STOPPING})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _main(function: str, *arguments: Any) -> None:
+    os.dup2(2, 1)  # Standard output belongs to `--json`.
+    # The fork is done. With this, optimisers would try a GPU whose driver is too old, and fail.
+    os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    pkgutil.resolve_name(function)(*arguments)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        wait([parent.sentinel])
+        os._exit(1)

@@ -1,0 +1,182 @@
+"""Claims jobs one at a time, and runs each attempt in a process of its own."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar
+
+from sqlalchemy.orm import Session
+
+from l3.service.backend import Backend
+from l3.service.db.tables import Base, JobRow, new_id
+from l3.service.errors import STORE_TRIES, Unavailable, describe, surviving
+from l3.service.jobs.queue import Queue
+from l3.service.jobs.specs import Role
+from l3.service.runner.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded, outcome_of
+from l3.service.runner.processes import Child, wait_for_engine
+from l3.service.runner.watch import Watch
+from l3.service.storage.store import STATE
+
+_TICK_SECONDS = 1.0
+_OUTAGE_SECONDS = 600
+"""How long finished work is held for a database that is away."""
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor(ABC):
+    FUNCTION: ClassVar[str]
+    """`module:function` that the child calls with the work and an `attempt.Line`."""
+    INGEST: ClassVar[bool] = False
+
+    def __init__(self, backend: Backend, place: str = "the API") -> None:
+        self.id, self._place = new_id(), place
+        self.backend = backend
+        self.queue = Queue(backend, ingest=self.INGEST)
+        self._stopping = threading.Event()
+        self._busy = threading.Lock()
+        self._tick_due = threading.Event()
+
+    @abstractmethod
+    def work(self, session: Session, job: JobRow) -> object:
+        """All that the child needs for a job."""
+
+    def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Base]:
+        """The rows that a job's result adds."""
+        return []
+
+    def ticked(self) -> None:  # noqa: B027
+        """Called about once a second."""
+
+    def attempted(self, job: JobRow) -> None:  # noqa: B027
+        """Called after every attempt, however it ended."""
+
+    def drain(self) -> bool:
+        """Run jobs until none is ready. False if that is being done already."""
+        if not self._busy.acquire(blocking=False):
+            return False
+        try:
+            with surviving(log):
+                if not self.INGEST:
+                    wait_for_engine()  # Before any claim: no lease is renewed while a child starts.
+                while not self._stopping.is_set() and (job := self.queue.claim(self.id)):
+                    self._attempt(job)
+        finally:
+            self._busy.release()
+        return True
+
+    def tick_now(self) -> None:
+        self._tick_due.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    @contextmanager
+    def ticking(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Keep reclaiming lapsed jobs, and call `wake` whenever this is idle and one is ready.
+
+        Leaving the block gives the running job back, for any worker to take up.
+        """
+
+        def tick() -> None:
+            while not self._stopping.is_set():
+                self._tick_due.clear()
+                with surviving(log):
+                    self.ticked()
+                    self.queue.reclaim_expired()
+                    if not self._busy.locked() and self.queue.has_work():
+                        wake()
+                self._tick_due.wait(_TICK_SECONDS)
+
+        threading.Thread(target=tick, name="ticker", daemon=True).start()
+        try:
+            yield
+        finally:
+            self.stop()
+            with self._busy:
+                pass
+
+    def _attempt(self, job: JobRow) -> None:
+        about = {"job": job.id, "kind": job.kind, "project": job.project_id, "attempt": job.attempt}
+        log.info("Attempt began", extra=about)
+        outcome: Outcome | str
+        try:
+            need = self.queue.unmet_need(job)
+            outcome = Failed(cause_from(need), names_files=True) if need else self._run(job)
+        except Exception as error:
+            log.exception("The job could not be run", extra=about)
+            outcome = outcome_of(error)
+        ending = "Crashed" if isinstance(outcome, str) else type(outcome).__name__
+        details = {name: getattr(outcome, name, None) for name in ("cause", "trace")}
+        if isinstance(outcome, Failed) and outcome.names_files:
+            details["cause"] = "See the job's `error`."
+        log.info("Attempt ended", extra=about | {"outcome": ending} | details)
+        try:
+            self._patiently(partial(self._record, job, outcome))
+        except Unavailable:
+            raise  # The lease runs out, and the job is taken up again.
+        except Exception as error:
+            log.exception("The job's result could not be recorded", extra=about)
+            self.queue.fail(job, describe(error))
+        with surviving(log):
+            store = self.backend.store
+            store.remove(
+                store.folder(job) / STATE if self.queue.counted(job) else store.output(job)
+            )
+            self.attempted(job)
+
+    def _run(self, job: JobRow) -> Outcome | str:
+        """A string is the cause of a crash."""
+        store = self.backend.store
+        with self.backend.database.read() as session:
+            work = self.work(session, job)
+        watch = Watch(job, self.queue, self.backend.settings, f"Began on {self._place}.")
+        arguments = self.FUNCTION, work, store, store.output(job)
+        child = Child("l3.service.runner.attempt:run", *arguments, engine=not self.INGEST)
+        try:
+            return watch.until_done(child, self._stopping, shares=not self.INGEST)
+        except (EOFError, ConnectionError):
+            watch.renew()
+            cause = f"The job's process {child.cause_of_death()}."
+            return HandedBack() if self._stopping.is_set() else cause
+        finally:
+            child.kill()
+            child.pipe.close()
+
+    def _record(self, job: JobRow, outcome: Outcome | str) -> None:
+        match outcome:
+            case Succeeded(result):
+                with self.backend.database.read() as session:
+                    rows = self.rows(session, job, result)
+                self.queue.succeed(job, result, rows)
+            case Failed(cause):
+                self.queue.fail(job, cause)
+            case Deferred(cause, by_hub):
+                tries = self.backend.settings.hub_tries if by_hub else STORE_TRIES
+                self.queue.defer(job, cause, tries)
+            case HandedBack():
+                why = "its worker stops" if self._stopping.is_set() else "a shorter job waits"
+                self.queue.release(job, f"Handed back, since {why}.")
+            case str(cause):
+                self.queue.crash(job, cause)
+
+    def _patiently(self, write: Callable[[], None]) -> None:
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return write()
+            except Unavailable:
+                if self._stopping.wait(_TICK_SECONDS / 2) or time.monotonic() > deadline:
+                    raise
+
+
+def cause_from(need: JobRow) -> str:
+    """Why a step did not succeed, as the jobs that wait for it report it."""
+    title = Role.model_validate(need.role).title
+    if need.status == "cancelled":
+        return f"Step {title!r} was cancelled."
+    return f"Step {title!r} failed: {need.error}"

@@ -1,0 +1,107 @@
+"""The supervisor's side of an attempt: it listens to the child, and keeps the lease."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from l3.service.db.tables import JobRow
+from l3.service.errors import Unavailable
+from l3.service.jobs.queue import Queue
+from l3.service.runner.attempt import Failed, HandedBack, Outcome, Progressed, Saved
+from l3.service.runner.processes import Child
+from l3.service.settings import ServiceSettings
+
+RENEW_SECONDS = 0.5
+"""Progress is written, and a cancellation noticed, this often."""
+WAY_SECONDS = 2.0
+"""How long a shorter job waits before this one makes way: an idle worker would have taken it."""
+SAVING_SECONDS = 20
+"""How long a worker that is told to stop gives training to save its state."""
+
+log = logging.getLogger(__name__)
+
+
+class Watch:
+    def __init__(
+        self, job: JobRow, queue: Queue, settings: ServiceSettings, first_line: str
+    ) -> None:
+        self._job, self._queue, self._settings = job, queue, settings
+        self._said, self._stages = [first_line], set[str]()
+        self._progress: dict[str, Any] | None = None
+        self._losses: dict[str, list[tuple[int, float]]] = {}
+        self._heard = self._renewed = self._asked = time.monotonic()
+        self._was_in_the_way = self._has_saved = self._is_training = False
+
+    def until_done(self, child: Child, stopping: threading.Event, shares: bool) -> Outcome:
+        """`shares` is whether a long job makes way for short ones."""
+        stop_by, pausing = None, False
+        while self._renew_if_due():
+            now = time.monotonic()
+            if stopping.is_set():
+                stop_by = stop_by or now + SAVING_SECONDS * self._is_training
+                if now >= stop_by:
+                    break
+            if not pausing and (stopping.is_set() or (shares and self._is_in_the_way())):
+                pausing = True
+                log.info("The job should make way", extra={"job": self._job.id})
+                with suppress(ConnectionError):  # Its last message may still be in the pipe.
+                    child.pipe.send("pause")
+            if child.pipe.poll(RENEW_SECONDS / 4):
+                if outcome := self._hear(child.pipe.recv()):
+                    self.renew()
+                    return outcome
+            elif time.monotonic() - self._heard > self._settings.stall_seconds:
+                return Failed(
+                    f"The job made no progress for {self._settings.stall_seconds:g} seconds, and "
+                    "was stopped. If a step needs longer, raise L3_STALL_SECONDS."
+                )
+        return HandedBack()
+
+    def renew(self) -> bool:
+        """False if the job was cancelled or taken over."""
+        now, news = time.monotonic(), {"progress": self._progress}
+        try:
+            forgiven = {"crashes": 0, "deferrals": 0} if self._has_saved else {}
+            current = self._queue.renew(
+                self._job, now - self._renewed, self._said, **news, **forgiven
+            )
+            self._said = []
+        except Unavailable as error:
+            # Work goes on through an outage. If the job changed hands, the fence tells us later.
+            log.warning("%s", error)
+            current = True
+        self._renewed = time.monotonic()
+        return current
+
+    def _renew_if_due(self) -> bool:
+        return time.monotonic() - self._renewed < RENEW_SECONDS or self.renew()
+
+    def _hear(self, message: Outcome | Progressed | Saved) -> Outcome | None:
+        self._heard = time.monotonic()
+        if isinstance(message, Saved):
+            self._has_saved, self._job.crashes, self._job.deferrals = True, 0, 0
+        elif isinstance(message, Progressed):
+            stage, self._is_training = message.stage, message.training
+            if stage not in self._stages:
+                self._stages.add(stage)
+                self._said.append(f"{stage}: from {message.done} of {message.total}.")
+            if message.loss is not None:
+                earlier = [
+                    point for point in self._losses.get(stage, []) if point[0] < message.done
+                ]
+                self._losses[stage] = [*earlier, (message.done, float(f"{message.loss:.5g}"))]
+            self._progress = {"stage": stage, "done": message.done, "total": message.total}
+            self._progress["losses"] = self._losses
+        else:
+            return message
+        return None
+
+    def _is_in_the_way(self) -> bool:
+        if time.monotonic() - self._asked < WAY_SECONDS:
+            return False
+        was, self._was_in_the_way, self._asked = self._was_in_the_way, False, time.monotonic()
+        with suppress(Unavailable):
+            self._was_in_the_way = self._queue.should_make_way(self._job)
+        return was and self._was_in_the_way

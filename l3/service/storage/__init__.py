@@ -1,0 +1,1 @@
+"""These modules keep files, on a disk or in a bucket, and back them up."""

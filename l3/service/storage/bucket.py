@@ -1,0 +1,136 @@
+"""Objects under one prefix of an S3-compatible store."""
+
+import base64
+import functools
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from l3.core.folders import filling
+from l3.service.errors import Misconfigured, StoreRefused, Unavailable
+from l3.service.settings import ServiceSettings
+
+_DELETED_AT_ONCE = 1000
+_MAY_PASS = re.compile("Timeout|Quota|Full|SlowDown|Throttl|Aborted|Incomplete|BadDigest|Upload$")
+"""Among the codes that stores send with a status below 500."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    size: int
+    modified: float
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Keys are relative to the prefix. It can be sent to another process."""
+
+    name: str
+    prefix: str
+    endpoint: str | None
+    region: str
+    credentials: tuple[str, str] = field(repr=False)
+
+    @classmethod
+    def at(cls, url: str, settings: ServiceSettings) -> Self:
+        # With no keys given, boto would go looking for some, as far as the instance's metadata.
+        if not (settings.s3_access_key and settings.s3_secret_key):
+            raise Misconfigured("An S3 store needs L3_S3_ACCESS_KEY and L3_S3_SECRET_KEY.")
+        name, _, prefix = url.removeprefix("s3://").strip("/").partition("/")
+        credentials = settings.s3_access_key, settings.s3_secret_key
+        return cls(
+            name, prefix and f"{prefix}/", settings.s3_endpoint, settings.s3_region, credentials
+        )
+
+    def put(self, key: str, file: Path) -> None:
+        with self.client() as client:
+            client.upload_file(str(file), self.name, self.prefix + key)
+
+    def get(self, key: str, file: Path) -> None:
+        """Whole or not at all."""
+        with self.client() as client, filling(file.parent) as scratch:
+            client.download_file(self.name, self.prefix + key, str(scratch / file.name))
+
+    def entries(self, start: str = "") -> Iterator[Entry]:
+        """In order of key."""
+        with self.client() as client:
+            listing = client.get_paginator("list_objects_v2")
+            for page in listing.paginate(Bucket=self.name, Prefix=self.prefix + start):
+                for found in page.get("Contents", []):
+                    key = found["Key"].removeprefix(self.prefix)
+                    yield Entry(key, found["Size"], found["LastModified"].timestamp())
+
+    def delete(self, keys: list[str]) -> None:
+        with self.client() as client:
+            for start in range(0, len(keys), _DELETED_AT_ONCE):
+                some = [{"Key": self.prefix + key} for key in keys[start:][:_DELETED_AT_ONCE]]
+                answer = client.delete_objects(Bucket=self.name, Delete={"Objects": some})
+                for failure in answer.get("Errors", []):
+                    raise Unavailable(f"The store cannot delete: {failure.get('Code')}.")
+
+    def check(self) -> None:
+        with self.client() as client:
+            client.list_objects_v2(Bucket=self.name, Prefix=self.prefix, MaxKeys=1)
+
+    @contextmanager
+    def client(self) -> Iterator[Any]:
+        from boto3.exceptions import Boto3Error
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield _connect(self.endpoint, self.region, self.credentials)
+        except (Boto3Error, BotoCoreError, ClientError) as error:
+            # An upload wraps the store's answer in an error that has no code.
+            is_wrapped = isinstance(error.__context__, ClientError)
+            raise _translated(error.__context__ if is_wrapped else error) from error
+
+
+def _translated(error: Any) -> Exception:
+    """Boto's own message names the endpoint, and callers see this one."""
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return StoreRefused(
+            "The store's certificate is not trusted. Check L3_S3_ENDPOINT, or name its authority's "
+            "certificate in AWS_CA_BUNDLE."
+        )
+    answer = getattr(error, "response", None) or {}
+    code = answer.get("Error", {}).get("Code") or type(error).__name__
+    if code in ("404", "NoSuchKey"):
+        return FileNotFoundError("A file is missing from the store's bucket.")
+    status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 503)
+    if (status >= 500 and status != 501) or status in (408, 429) or _MAY_PASS.search(code):
+        return Unavailable(f"The store cannot be used: {code}.")
+    return StoreRefused(
+        f"The store refused {error.operation_name}: {code}. Check the bucket's name and policy, "
+        "and the server's L3_S3_… variables."
+    )
+
+
+def _sign_with_md5(request: Any, **event: object) -> None:
+    """Every store takes this checksum of a deletion, and some know no other. Boto sends CRC32."""
+    del request.headers["x-amz-checksum-crc32"], request.headers["x-amz-sdk-checksum-algorithm"]
+    del request.headers["Content-MD5"]  # A request that is sent again is signed again.
+    digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
+
+
+@functools.cache
+def _connect(endpoint: str | None, region: str, credentials: tuple[str, str]) -> Any:
+    import boto3
+    from botocore.config import Config
+
+    config = Config(
+        connect_timeout=5,
+        read_timeout=60,
+        retries={"mode": "standard", "max_attempts": 3},
+        defaults_mode="legacy",  # `auto` would ask the instance's metadata for a region.
+        request_checksum_calculation="when_required",
+    )
+    session = boto3.Session(*credentials, region_name=region)
+    client = session.client("s3", endpoint_url=endpoint, config=config)
+    client.meta.events.register("before-sign.s3.DeleteObjects", _sign_with_md5)
+    return client

@@ -1,0 +1,214 @@
+"""Where files live. Every attempt has a folder of its own, so a stale one overwrites nothing.
+
+    projects/PROJECT/JOB/ATTEMPT/   what an attempt made; it never changes once published
+    projects/PROJECT/JOB/state/     what training has saved
+    projects/PROJECT/UPLOAD/parts/
+
+Work is done on local paths. With a bucket, they are a mirror: files are published to the bucket,
+and fetched where they are missing. A folder of images is one tar there.
+"""
+
+import os
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from l3.core.folders import filling, write_whole
+from l3.core.progress import Progress, silent
+from l3.data.dataset import Dataset
+from l3.data.formats.archive import extract_tree
+from l3.service.db.tables import ID_PATTERN, CheckpointRow, DatasetRow, JobRow, Owned, UploadRow
+from l3.service.errors import Unavailable
+from l3.service.settings import ServiceSettings
+from l3.service.storage.bucket import Bucket
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+STATE, PARTS, MASKS, FORGOTTEN = "state", "parts", "masks", "forgotten"
+
+
+@dataclass(frozen=True)
+class Section:
+    """One of the folders above."""
+
+    project: str
+    owner: str
+    name: str
+    modified: float
+
+
+class Store:
+    def __init__(self, settings: ServiceSettings) -> None:
+        self.root = settings.store_folder
+        self.bucket = Bucket.at(str(settings.store_url), settings) if settings.in_bucket else None
+
+    def folder(self, row: Owned) -> Path:
+        return self.root / "projects" / row.project_id / row.id
+
+    def output(self, job: JobRow) -> Path:
+        """The folder of the row's attempt: for a job that succeeded, the attempt that counted."""
+        return self.folder(job) / str(job.attempt)
+
+    def dataset(self, row: DatasetRow, attempt: JobRow | None = None) -> "DatasetFiles":
+        result, began = row.job.result or {}, row.job.started_at or row.created_at
+        in_place = None if result.get("unpacked") else row.folder
+        output = self.output(attempt or row.job)
+        return DatasetFiles(self, output, in_place, result.get("stamp"), began.timestamp())
+
+    def checkpoint(self, row: CheckpointRow) -> "StoredFile":
+        return StoredFile(self, self.output(row.job) / CHECKPOINT_FILE)
+
+    def upload(self, row: UploadRow) -> list["StoredFile"]:
+        return [StoredFile(self, self.folder(row) / PARTS / name) for name in row.parts]
+
+    def publish(self, path: Path, progress: Progress = silent) -> None:
+        """Make a file, or a folder's entries, safe from the loss of this machine's power."""
+        entries = sorted(path.iterdir()) if path.is_dir() else [path]
+        for done, entry in enumerate(entries):
+            if self.bucket and entry.is_dir():
+                progress("Storing", done, len(entries))
+                self._put_as_tar(entry)
+            elif self.bucket:
+                self.bucket.put(self._key(entry), entry)
+            elif entry.is_dir():
+                os.sync()  # One call, where each image's own would take minutes.
+            else:
+                _flush(entry)
+        if not self.bucket:
+            for folder in (path / "_").parents[:4]:
+                _flush(folder)
+
+    def put(self, file: Path, content: bytes) -> None:
+        """Write and publish. If that fails, the mirror does not pretend otherwise."""
+        write_whole(file, content)
+        try:
+            self.publish(file)
+        except BaseException:
+            file.unlink(missing_ok=True)
+            raise
+
+    def fetch(self, file: Path) -> Path:
+        if self.bucket and not file.exists():
+            self.bucket.get(self._key(file), file)
+        elif self.bucket:
+            os.utime(file.parent)  # The mirror is trimmed by last use.
+        return file
+
+    def fetch_tree(self, folder: Path) -> Path:
+        if self.bucket and not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.with_name(f".{folder.name}.lock")):
+                if not folder.exists():
+                    with filling(folder.parent) as scratch:
+                        self.bucket.get(f"{self._key(folder)}.tar", packed := scratch / "packed")
+                        extract_tree(packed, scratch / folder.name)
+                        packed.unlink()
+        return folder
+
+    def fetch_all(self, folder: Path, anew: bool = False) -> Path:
+        for entry in self.bucket.entries(f"{self._key(folder)}/") if self.bucket else ():
+            path = self.root / entry.key
+            if anew:
+                path.unlink(missing_ok=True)
+            self.fetch_tree(path.with_suffix("")) if path.suffix == ".tar" else self.fetch(path)
+        return folder
+
+    def remove(self, path: Path) -> None:
+        self.remove_here(path)
+        if self.bucket:
+            key = self._key(path)
+            found = (entry.key for entry in self.bucket.entries(key))
+            self.bucket.delete([k for k in found if k == key or k.startswith(f"{key}/")])
+
+    def remove_here(self, path: Path) -> None:
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+    def sections(self) -> Iterator[Section]:
+        """All that the store holds. With a bucket, one comes once for each of its files."""
+        if not self.bucket:
+            yield from self.sections_here()
+            return
+        for entry in self.bucket.entries("projects/"):
+            if len(parts := entry.key.split("/")) > 4 and ID_PATTERN.fullmatch(parts[2]):
+                yield Section(parts[1], parts[2], parts[3], entry.modified)
+
+    def sections_here(self) -> Iterator[Section]:
+        for path in self.root.glob("projects/*/*/*"):
+            with suppress(FileNotFoundError):
+                if ID_PATTERN.fullmatch(path.parts[-2]):  # Anything else is the user's own.
+                    yield Section(path.parts[-3], path.parts[-2], path.name, path.stat().st_mtime)
+
+    def path_of(self, section: Section) -> Path:
+        return self.root / "projects" / section.project / section.owner / section.name
+
+    def check(self) -> None:
+        if not (os.access(self.root, os.W_OK) and shutil.disk_usage(self.root).free):
+            raise Unavailable("The store's folder is full, or cannot be written to.")
+        if self.bucket:
+            self.bucket.check()
+
+    def _put_as_tar(self, folder: Path) -> None:
+        assert self.bucket
+        packed = folder.with_name(f".{folder.name}.tar")
+        try:
+            with tarfile.open(packed, "w") as archive:
+                archive.add(folder, ".")
+            self.bucket.put(f"{self._key(folder)}.tar", packed)
+        finally:
+            packed.unlink(missing_ok=True)
+
+    def _key(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    store: Store
+    path: Path
+
+    def fetch(self) -> Path:
+        return self.store.fetch(self.path)
+
+
+@dataclass(frozen=True)
+class DatasetFiles:
+    store: Store
+    output: Path
+    in_place: str | None
+    stamp: str | None = None
+    """A digest of the names, sizes and times that the files in place had when they were read."""
+    read_at: float = 0
+    """When that was, in seconds since 1970."""
+
+    @property
+    def root(self) -> Path:
+        return Path(self.in_place) if self.in_place else self.output / "files"
+
+    @property
+    def index(self) -> Path:
+        return self.output / "index"
+
+    def thumbnail(self, number: int) -> Path:
+        return self.output / f"thumbnail-{number}.jpg"
+
+    def open(self) -> Dataset:
+        if not self.in_place:
+            self.store.fetch_tree(self.root)
+        return self.without_images()
+
+    def without_images(self) -> Dataset:
+        """Enough to check a request against."""
+        return Dataset.open(self.root, self.store.fetch(self.index))
+
+
+def _flush(path: Path) -> None:
+    if path.exists():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,115 @@
+"""Collects the files that nothing needs: what crashes, failures and lost connections left."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from itertools import islice
+
+from sqlalchemy import delete, select
+
+from l3.client.views import ENDED_IN_VAIN, UNFINISHED
+from l3.service.backend import Backend
+from l3.service.datasets import deletion
+from l3.service.db.tables import DatasetRow, JobRow, UploadRow, WorkerRow, job_datasets, utc_now
+from l3.service.errors import surviving
+from l3.service.storage import uploads
+from l3.service.storage.store import FORGOTTEN, PARTS, STATE, Section
+
+CACHE_SECONDS, STORE_SECONDS, DAY = 10, 3600, 86_400
+_AT_ONCE = 500
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
+    """In the background. Each machine sweeps its own cache and mirror, and the API the store."""
+    stopping = threading.Event()
+
+    def keep_sweeping() -> None:
+        due = 0.0
+        while not stopping.wait(CACHE_SECONDS):
+            with surviving(log):
+                deletion.clear_caches(backend)
+            with surviving(log):
+                if time.monotonic() > due:
+                    due = time.monotonic() + STORE_SECONDS
+                    sweep(backend) if store else trim_mirror(backend)
+
+    threading.Thread(target=keep_sweeping, name="sweeper", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+
+
+def sweep(backend: Backend) -> int:
+    """Gives the number of folders that it removed."""
+    store, oldest = backend.store, utc_now() - timedelta(seconds=backend.settings.keep_seconds)
+    with backend.database.write() as session:
+        session.execute(delete(WorkerRow).where(WorkerRow.seen < backend.database.clock - DAY))
+        stale = session.scalars(select(UploadRow).where(UploadRow.touched_at < oldest)).all()
+    removed = sum(uploads.discard(backend, row.project_id, row.id) for row in stale)
+    for row in deletion.unfinished(backend):
+        with surviving(log):
+            deletion.remove(backend, row)
+    for section, job, dataset, is_upload in _with_owners(backend, store.sections()):
+        with surviving(log):  # One folder must not keep the rest from their turn.
+            if dataset is not None and dataset.deleted_at and section.name != FORGOTTEN:
+                deletion.remove(backend, dataset)
+            elif is_upload or not _is_waste(section, job, oldest.timestamp()):
+                continue
+            store.remove(path := store.path_of(section))
+            with suppress(OSError):
+                path.parent.rmdir()
+            removed += 1
+    trim_mirror(backend)
+    log.info("Swept the store", extra={"removed": removed})
+    return removed
+
+
+def trim_mirror(backend: Backend) -> None:
+    """Of what has not been used for a day, and no unfinished job reads."""
+    if not backend.store.bucket:
+        return
+    unfinished = select(JobRow.id).where(JobRow.status.in_(UNFINISHED))
+    with backend.database.read() as session:
+        read = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id.in_(unfinished))
+        needed = {*session.scalars(unfinished), *session.scalars(read)}
+    for section in list(backend.store.sections_here()):
+        if section.modified < time.time() - DAY and section.owner not in needed:
+            backend.store.remove_here(backend.store.path_of(section))
+
+
+def _is_waste(section: Section, job: JobRow | None, oldest: float) -> bool:
+    if job is None:
+        # Jobs' rows are never deleted, so anything else is another database's, and stays.
+        return section.name == PARTS and section.modified < min(oldest, time.time() - DAY)
+    if section.name == STATE:
+        ended_long_ago = job.finished_at is not None and job.finished_at.timestamp() < oldest
+        return job.status == "succeeded" or ended_long_ago
+    if not section.name.isdecimal():
+        return False
+    ended_in_vain = job.status in ENDED_IN_VAIN
+    return int(section.name) < job.attempt + ended_in_vain
+
+
+def _with_owners(
+    backend: Backend, sections: Iterable[Section]
+) -> Iterator[tuple[Section, JobRow | None, DatasetRow | None, bool]]:
+    remaining = iter(sections)
+    while some := list(islice(remaining, _AT_ONCE)):
+        ids = {section.owner for section in some}
+        with backend.database.read() as session:
+            jobs = {
+                row.id: row for row in session.scalars(select(JobRow).where(JobRow.id.in_(ids)))
+            }
+            found = session.scalars(select(DatasetRow).where(DatasetRow.id.in_(ids)))
+            datasets = {row.id: row for row in found}
+            uploaded = set(session.scalars(select(UploadRow.id).where(UploadRow.id.in_(ids))))
+        for section in {(s.owner, s.name): s for s in some}.values():
+            owner = section.owner
+            yield section, jobs.get(owner), datasets.get(owner), owner in uploaded

@@ -1,0 +1,83 @@
+"""An imported classifier up to its last linear layer. It is frozen, and lies in the checkpoint."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from PIL import Image
+from safetensors.torch import load
+from torch import Tensor, nn
+
+from l3.data.inputs import Inputs
+from l3.nets.features import cached_records, in_batches
+from l3.nets.onnx import graphs
+from l3.tasks.classify.imported.building import built
+from l3.tasks.classify.imported.frames import framed, normalised
+from l3.tasks.classify.imported.spec import Imported, Pixels
+from l3.workspace import Workspace
+
+
+class Body(nn.Module):
+    stored: Tensor
+    """The user's weights as a safetensors file, under their own names; or an ONNX graph."""
+
+    def __init__(self, spec: Imported) -> None:
+        super().__init__()
+        self.spec = spec
+        self.register_buffer("stored", torch.empty(spec.stored_bytes, dtype=torch.uint8))
+        self._ready: dict[Any, Any] = {}
+
+    def features(self, inputs: Inputs, workspace: Workspace) -> Tensor:
+        """What the last layer reads of each image, on the workspace's device."""
+
+        def records(images: Iterator[Image.Image]) -> Iterator[bytes]:
+            frames = [framed(image, self.spec.pixels.framing) for image in images]
+            for batch in in_batches(frames, workspace.device):
+                with torch.no_grad():
+                    rows = self._runner(workspace.device)(batch).float().cpu().numpy()
+                yield from (row.tobytes() for row in rows)
+
+        size = self.spec.width * torch.float32.itemsize
+        found = cached_records(self._key, inputs, workspace, records, size)
+        rows = [torch.frombuffer(record, dtype=torch.float32) for record in found]
+        return torch.stack(rows).to(workspace.device)
+
+    def stage(self) -> nn.Module | bytes:
+        """From uint8 frames to features."""
+        if self.spec.architecture is None:
+            return self._bytes()
+        network = built(self.spec.architecture, self.spec.classes, load(self._bytes())).network
+        return UpToHead(network, self.spec.head, self.spec.pixels)
+
+    def _runner(self, device: torch.device) -> Callable[[Tensor], Tensor]:
+        if device not in self._ready:
+            stage = self.stage()
+            self._ready[device] = (
+                graphs.runner(stage) if isinstance(stage, bytes) else stage.to(device)
+            )
+        return self._ready[device]
+
+    def _key(self) -> str:
+        unread: dict[str, Any] = {"notes": True}
+        if self.spec.architecture and not self.spec.architecture.head:
+            unread["architecture"] = {"head"}
+        digest = hashlib.sha256(self.spec.model_dump_json(exclude=unread).encode())
+        digest.update(self.stored.cpu().numpy().data)
+        return digest.hexdigest()[:24]
+
+    def _bytes(self) -> bytes:
+        return self.stored.cpu().numpy().tobytes()
+
+
+class UpToHead(nn.Module):
+    def __init__(self, network: nn.Module, head: str, pixels: Pixels) -> None:
+        super().__init__()
+        self.network, self._head, self._pixels = network, head, pixels
+
+    def forward(self, frames: Tensor) -> Tensor:
+        read: list[Tensor] = []
+        head = self.network.get_submodule(self._head)
+        with head.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
+            self.network(normalised(frames, self._pixels))
+        return read[-1].flatten(1)

@@ -1,0 +1,138 @@
+"""A classifier of timm, torchvision or transformers, built with the user's weights."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from l3.errors import InvalidCheckpoint, InvalidSettings
+from l3.nets.pretrained import quietly
+from l3.tasks.classify.imported.heads import changed_head, put_head, put_stem
+from l3.tasks.classify.imported.spec import Activation, Architecture, Head
+from l3.tasks.classify.imported.weights import Weights, first_mismatch, unwrapped
+
+
+@dataclass(frozen=True)
+class Built:
+    network: nn.Module
+    """It is frozen."""
+    architecture: Architecture
+    weights: Weights
+    """With `architecture`, they build the same network again."""
+
+
+def built(
+    architecture: Architecture, classes: int, weights: Weights, activation: Activation = "relu"
+) -> Built:
+    """`activation` is for a head with hidden layers that the architecture does not yet record."""
+    is_transformers = architecture.library == "transformers"
+    # Building a network draws random numbers, which must not shift a seeded run.
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        network = (_transformers if is_transformers else _plain)(architecture, classes)
+        head = architecture.head
+        if head is None:
+            weights = unwrapped(weights, _names(network), classes)
+            if architecture.name in _WITH_SIDE_HEADS and architecture.library == "torchvision":
+                weights = {k: v for k, v in weights.items() if not re.match(r"aux\d|AuxLogits", k)}
+            head, weights = changed_head(network, weights, classes, activation)
+        load = _load_transformers if is_transformers else _load
+        network, mismatch = load(network, head, weights)
+    if mismatch:
+        raise InvalidCheckpoint(
+            f"The weights do not fit {architecture.library}'s {architecture.name} with {classes} "
+            f"classes: {mismatch}. Check the architecture and the list of classes. A network "
+            "that you changed in other ways is imported in Python, with l3.import_module."
+        )
+    changed = architecture.model_copy(update={"head": head})
+    return Built(network.eval().requires_grad_(False), changed, weights)
+
+
+_WITH_SIDE_HEADS = ("googlenet", "inception_v3")
+
+
+def _names(network: nn.Module) -> dict[str, str]:
+    """Each name that a file may have for a tensor, and the network's own."""
+    names = {name: name for name in network.state_dict()}
+    if type(network).__name__ == "ResNet":  # Often it is kept as Sequential(*children[:-1]).
+        for at, (part, child) in enumerate(network.named_children()):
+            names |= {f"{at}.{name}": f"{part}.{name}" for name in child.state_dict()}
+    return names
+
+
+def _plain(architecture: Architecture, classes: int) -> nn.Module:
+    if architecture.library == "timm":
+        import timm
+
+        # Not `create_model`, which takes paths and hub names among its arguments.
+        name, _, tag = architecture.name.partition(".")
+        options = {k: v for k, v in architecture.options.items() if "pretrained" not in k}
+        if not timm.is_model(name):
+            raise InvalidSettings(f"This timm has no architecture {name!r}. Upgrade it.")
+        build = timm.models.model_entrypoint(name)
+        return build(pretrained_cfg=tag or None, **options | {"num_classes": classes})
+
+    from torchvision import models
+
+    options = {}
+    if architecture.name in _WITH_SIDE_HEADS:
+        # As their pretrained weights set them up. The side heads only serve training.
+        options = {"aux_logits": False, "transform_input": True, "init_weights": False}
+    return models.get_model(architecture.name, num_classes=classes, **options)
+
+
+def _load(network: nn.Module, head: Head | None, weights: Weights) -> tuple[nn.Module, str | None]:
+    put_stem(network, weights)
+    if head:
+        put_head(network, head, weights)
+    if not (mismatch := first_mismatch(weights, network.state_dict())):
+        network.load_state_dict(weights, strict=False)
+    return network, mismatch
+
+
+def _transformers(architecture: Architecture, classes: int) -> nn.Module:
+    """The network has no weights yet."""
+    from transformers import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoConfig
+
+    # Those names could choose code from the hub, such as a kernel for attention.
+    options = {k: v for k, v in architecture.options.items() if "implementation" not in k}
+    try:
+        if "timm" in architecture.name:  # Those wrappers fetch whatever their settings name.
+            raise KeyError(architecture.name)
+        config = AutoConfig.for_model(architecture.name, **options, num_labels=classes)
+        kind: Any = MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
+    except (KeyError, ValueError):
+        raise InvalidSettings(
+            f"transformers has no image classifier of the model_type {architecture.name!r}."
+        ) from None
+    with torch.device("meta"):
+        return (kind[0] if isinstance(kind, tuple) else kind)(config)
+
+
+def _load_transformers(
+    empty: Any, head: Head | None, weights: Weights
+) -> tuple[nn.Module, str | None]:
+    def in_head(name: str) -> bool:
+        return head is not None and name.startswith(f"{head.place}.")
+
+    with quietly():
+        # Its own loader knows the names that earlier versions saved.
+        network, report = type(empty).from_pretrained(
+            None,
+            config=empty.config,
+            state_dict={k: v for k, v in weights.items() if not in_head(k)},
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    own = {k: v for k, v in weights.items() if in_head(k)}
+    if head:
+        put_head(network, head, weights)
+    expected = network.state_dict()
+    taken = {k: v for k, v in expected.items() if not (in_head(k) or k in report["missing_keys"])}
+    taken |= {k: torch.empty(shape, device="meta") for k, shape, _ in report["mismatched_keys"]}
+    taken |= {k: torch.empty(0) for k in sorted(report["unexpected_keys"])}
+    if not (mismatch := first_mismatch(taken | own, expected)):
+        network.load_state_dict(own, strict=False)
+    return network, mismatch

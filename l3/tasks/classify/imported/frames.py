@@ -1,0 +1,39 @@
+"""From an image to an imported classifier's input, as its own library would have it."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2.functional import resize
+
+from l3.core.framing import Framing
+from l3.errors import InvalidImage
+from l3.nets.encoders import standardised
+from l3.tasks.classify.imported.spec import Pixels
+
+MAX_RESIZED_PIXELS = 50_000_000
+
+
+def framed(image: Image.Image, framing: Framing) -> Tensor:
+    """(H, W, 3) uint8."""
+    height, width = framing.resized(image.height, image.width)
+    if height * width > MAX_RESIZED_PIXELS:
+        raise InvalidImage(f"An image of {image.width}x{image.height} is too thin to resize.")
+    if framing.like == "pillow":
+        how = Image.Resampling[framing.interpolation.upper()]
+        resized = torch.from_numpy(np.array(image.resize((width, height), how)))
+    else:
+        channels = torch.from_numpy(np.array(image)).permute(2, 0, 1)
+        mode = InterpolationMode(framing.interpolation)
+        resized = resize(channels, [height, width], mode).permute(1, 2, 0)
+    top, left = framing.corner(height, width)
+    return resized[top : top + framing.size[0], left : left + framing.size[1]].clone()
+
+
+def normalised(frames: Tensor, pixels: Pixels) -> Tensor:
+    if pixels.is_grey:
+        # These are Pillow's weights and its rounding, which float32 holds exactly.
+        shares = torch.tensor([19595.0, 38470.0, 7471.0], device=frames.device)
+        frames = (((frames * shares).sum(-1, keepdim=True) + 32768) / 65536).floor()
+    return standardised(frames, pixels.mean, pixels.std).contiguous()

@@ -1,0 +1,147 @@
+"""What a user says of their classifier, and what a checkpoint keeps of it. Free of torch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Annotated, Any, Literal
+from unicodedata import normalize
+
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
+
+from l3.core.framing import Framing, Interpolation, Side
+from l3.core.settings import Settings
+from l3.errors import InvalidSettings
+from l3.tasks.classify.imported.class_order import ClassOrder
+
+Library = Literal["timm", "torchvision", "transformers"]
+Channels = tuple[float, float, float]
+Positive = Annotated[float, Field(gt=0)]
+Activation = Literal[
+    "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "mish", "hardswish", "tanh",
+    "sigmoid", "none",
+]  # fmt: skip
+Layer = Literal["linear", "batch_norm", "layer_norm"] | Activation
+MAX_CLASSES = 30_000
+
+
+class Pixels(BaseModel, frozen=True):
+    """How an image becomes a network's input. Values are from 0 to 1 before `mean` and `std`."""
+
+    framing: Framing
+    mean: Channels | tuple[float]
+    std: tuple[Positive, Positive, Positive] | tuple[Positive]
+    """With one value each, the image is made grey."""
+
+    @property
+    def is_grey(self) -> bool:
+        return len(self.mean) == 1
+
+    def greyed(self) -> "Pixels":
+        """For one channel, with the averages of `mean` and `std`, as timm takes them."""
+        mean, std = (round(fmean(own), 7) for own in (self.mean, self.std))
+        return Pixels(framing=self.framing, mean=(mean,), std=(std,))
+
+    def __str__(self) -> str:
+        mean, std = (", ".join(f"{value:g}" for value in own) for own in (self.mean, self.std))
+        grey = "made grey and " * self.is_grey
+        return f"{self.framing}, then {grey}normalised with mean {mean} and std {std}"
+
+
+IMAGENET = Pixels(
+    framing=Framing(size=(224, 224), resize=256, interpolation="bilinear"),
+    mean=(0.485, 0.456, 0.406),
+    std=(0.229, 0.224, 0.225),
+)
+
+
+class Preprocessing(Settings):
+    """Where the user's differs from the architecture's usual one."""
+
+    size: tuple[Side, Side] | None = Field(None, description="The input: N, or [height, width].")
+    resize: Side | tuple[Side, Side] | None = Field(
+        None, description="The shorter side, or [height, width], before the centre is cut."
+    )
+    crop: bool | None = Field(None, description="False resizes the whole image to `size`.")
+    interpolation: Interpolation | None = None
+    mean: Channels | None = None
+    std: tuple[Positive, Positive, Positive] | None = None
+
+    @field_validator("size", "resize", "mean", "std", mode="before")
+    @classmethod
+    def _from_one_or_several(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, str):
+            given = given.strip("()[] ").replace(",", " ").split()
+        values = list(given) if isinstance(given, list | tuple) else [given]
+        if given is None or len(values) != 1:
+            return given
+        return {"size": values * 2, "resize": values[0]}.get(str(info.field_name), values * 3)
+
+    def over(self, usual: Pixels) -> Pixels:
+        """A new `size` alone is a resize to it, with no crop."""
+        size = self.size or usual.framing.size
+        resize = self.resize or (None if self.size else usual.framing.resize)
+        if self.crop is False and self.resize:
+            raise InvalidSettings("`resize` comes before a crop. Without one, give only `size`.")
+        if self.crop is not None:
+            resize = (resize or max(size)) if self.crop else None
+        framing = usual.framing.model_dump() | {"size": size, "resize": resize}
+        framing["interpolation"] = self.interpolation or usual.framing.interpolation
+        try:
+            checked = Framing(**framing)
+        except ValidationError:
+            raise InvalidSettings(f"`resize` {resize} is too small to cut {size} from.") from None
+        pixels = Pixels(framing=checked, mean=self.mean or usual.mean, std=self.std or usual.std)
+        return pixels.greyed() if usual.is_grey else pixels
+
+
+class Choices(Settings):
+    """What a file of weights can leave open."""
+
+    ema: bool | None = Field(None, description="False takes the weights that are not averaged.")
+    activation: Activation | None = Field(
+        None, description="That of a head with hidden layers. By default `relu`."
+    )
+    class_order: ClassOrder | None = Field(
+        None, description="Whether numbered classes follow the `outputs`, or the `folders`."
+    )
+
+
+class Head(BaseModel, frozen=True):
+    """The layers that stand in `place` of a part of the architecture."""
+
+    place: str
+    layers: tuple[Layer, ...]
+
+
+class Architecture(BaseModel, frozen=True):
+    library: Library
+    name: str
+    options: dict[str, Any] = {}
+    """The arguments of timm's constructor, or transformers' whole configuration."""
+    head: Head | None = None
+
+
+class Imported(BaseModel, frozen=True):
+    architecture: Architecture | None
+    """None for a module of the user's own, which is kept as an ONNX graph."""
+    head: str
+    """The name of its last linear layer."""
+    classes: int
+    width: int
+    pixels: Pixels
+    stored_bytes: int
+    notes: tuple[str, ...] = ()
+    """What the import chose or assumed, for the user to read."""
+
+
+def checked_classes(names: Sequence[str]) -> list[str]:
+    """As a dataset's are spelt."""
+    names = [normalize("NFC", str(name).strip()) for name in names]
+    if not 1 <= len(names) <= MAX_CLASSES:
+        raise InvalidSettings(f"Give 1 to {MAX_CLASSES:,} class names, and not {len(names):,}.")
+    if "" in names:
+        raise InvalidSettings(f"Class {names.index('')} has no name. Give it one.")
+    name, uses = Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise InvalidSettings(f"{uses} classes are named {name!r}. Give each a name of its own.")
+    return names

@@ -1,0 +1,1 @@
+"""These are the networks, losses and statistics that classifiers are built from."""

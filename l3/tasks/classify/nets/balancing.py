@@ -1,0 +1,37 @@
+"""DCDAN's balancing loss: no feature, taken as a treatment, should predict the others."""
+
+import torch
+from torch import Tensor
+
+from l3.tasks.classify.settings import Binarisation
+
+
+def treatments(values: Tensor, binarisation: Binarisation) -> Tensor:
+    """0 or 1, with a straight-through gradient where a value is within ±1."""
+    chance = ((values + 1) / 2).clamp(0, 1)
+    treated = values >= 0 if binarisation == "deterministic" else torch.rand_like(chance) < chance
+    return treated.to(chance.dtype) + (chance - chance.detach())
+
+
+def gaps(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+    """(values, treatments): each value's weighted mean where a treatment is on, less where off.
+
+    A treatment that is always on, or always off, has no gaps.
+    """
+    on, off = weights[:, None] * treated, weights[:, None] * (1 - treated)
+    sizes = torch.stack([on.sum(0), off.sum(0)])
+    has_both = (sizes > 1e-9 * weights.sum()).all(0)
+    sizes = torch.where(has_both, sizes, 1)
+    return values.T @ ((on / sizes[0] - off / sizes[1]) * has_both)
+
+
+def imbalance(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+    """The paper's G, as a mean over pairs, where each of the (N, d) values is a treatment."""
+    squares = gaps(values, treated, weights).square()
+    return (squares.sum() - squares.trace()) / (squares.numel() - len(squares))
+
+
+def standardised(values: Tensor) -> Tensor:
+    """Or the network would lower the imbalance by shrinking its features."""
+    variances, means = torch.var_mean(values, dim=0, correction=0)
+    return (values - means) / (variances + 1e-6).sqrt()

@@ -1,0 +1,72 @@
+"""A dataset's unit features for training: fixed ones, or those of a backbone that learns too."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+from torchvision.transforms import v2
+
+from l3.data.inputs import Inputs
+from l3.methods.rows import Table, frames
+from l3.nets.precision import fast_precision
+from l3.nets.pretrained import Pretrained
+from l3.workspace import Workspace
+
+GPU_BATCH = 64
+LEAST_CROP = 0.7
+"""The share of an image that a training crop keeps. None is mirrored: that can change a class."""
+
+
+class Feed(Protocol):
+    def __len__(self) -> int: ...
+
+    def batch(self, indices: Tensor) -> Tensor:
+        """Features to train on."""
+
+    def whole(self) -> Tensor:
+        """Every image's, as prediction would see them now."""
+
+
+class Frozen:
+    def __init__(self, features: Tensor) -> None:
+        self._features = features
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def batch(self, indices: Tensor) -> Tensor:
+        return self._features[indices]
+
+    def whole(self) -> Tensor:
+        return self._features
+
+
+class Tuned:
+    def __init__(self, backbone: Pretrained, inputs: Inputs, workspace: Workspace) -> None:
+        self._backbone, self._workspace = backbone, workspace
+        resized = frames(inputs, backbone.input_size, workspace, Image.Resampling.BICUBIC)
+        rows = ((frame,) for frame in resized)
+        self._frames = Table(rows, len(inputs), workspace)
+        self._crop = v2.RandomResizedCrop(backbone.input_size, scale=(LEAST_CROP, 1))
+
+    def __len__(self) -> int:
+        return len(self._frames.columns[0])
+
+    def batch(self, indices: Tensor) -> Tensor:
+        pixels = self._backbone.normalised(*self._frames[indices])
+        with fast_precision(self._workspace.device):
+            pooled, _ = self._backbone.encode.train()(torch.stack([*map(self._crop, pixels)]))
+        return F.normalize(pooled.float())
+
+    def whole(self) -> Tensor:
+        return F.normalize(torch.cat(list(self._pooled())))
+
+    @torch.no_grad()
+    def _pooled(self) -> Iterator[Tensor]:
+        encoder, on_cpu = self._backbone.encode.eval(), self._workspace.device.type == "cpu"
+        for indices in torch.arange(len(self)).split(1 if on_cpu else GPU_BATCH):
+            self._workspace.progress("Backbone features", int(indices[-1]) + 1, len(self))
+            yield encoder(self._backbone.normalised(*self._frames[indices]))[0]

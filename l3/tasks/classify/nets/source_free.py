@@ -1,0 +1,91 @@
+"""The losses of SHOT and AaD. Each is called once a step, with the batch's indices."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.resuming import Attributes
+from l3.tasks.classify.nets.features import Feed
+from l3.tasks.classify.nets.neighbours import nearest
+from l3.tasks.classify.nets.network import Network
+
+RELABELLINGS = 15
+PSEUDO_LABEL_WEIGHT = 0.3
+ATTRACTED = 3
+
+
+class Objective(Protocol):
+    parameters: list[nn.Parameter]
+    kept: Attributes
+
+    def __init__(
+        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+    ) -> None:
+        """`shares` is how common each class is expected to be, where not all are alike."""
+
+    def __call__(self, batch: Tensor) -> Tensor: ...
+
+
+def rarity(shares: Tensor) -> Tensor:
+    """How many times rarer each class is than in an even mix, up to a hundred."""
+    return 1 / (len(shares) * shares).clamp_min(0.01)
+
+
+class Shot:
+    """Liang et al. 2020: sure and varied predictions from a frozen head, and centroid labels."""
+
+    def __init__(
+        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+    ) -> None:
+        self._network, self._feed = network, feed
+        self._step, self._interval = 0, max(steps // RELABELLINGS, 1)
+        self.parameters, self.kept = network.below_head, Attributes(self, "_step", "_labels")
+        self._rarity = None if shares is None else rarity(shares)
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        if self._step % self._interval == 0:
+            self._labels = self._centroid_labels()
+        self._step += 1
+        logits = self._network(self._feed.batch(batch))
+        beliefs = logits.softmax(1)
+        mix = beliefs.mean(0)
+        information = -(mix * (mix + 1e-6).log()).sum() - F.cross_entropy(logits, beliefs)
+        if self._rarity is not None:
+            information = information - mix @ self._rarity.log()
+        return PSEUDO_LABEL_WEIGHT * F.cross_entropy(logits, self._labels[batch]) - information
+
+    @torch.no_grad()
+    def _centroid_labels(self) -> Tensor:
+        embedded = self._network.settled(self._feed.whole())
+        beliefs = self._network.head(embedded).softmax(1)
+        points = F.normalize(F.pad(embedded, (0, 1), value=1))
+        for _ in range(2):
+            labels = (points @ F.normalize(beliefs.T @ points).T).argmax(1)
+            beliefs = F.one_hot(labels, beliefs.shape[1]).float()
+        return labels
+
+
+class Aad:
+    """Yang et al. 2022: a prediction is drawn to its neighbours', and away from the batch's."""
+
+    def __init__(
+        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+    ) -> None:
+        self._network, self._feed, self._step, self._steps = network, feed, 0, steps
+        self.parameters = list(network.parameters())
+        self.kept = Attributes(self, "_step", "_embedded", "_beliefs")
+        self._rarity = 1.0 if shares is None else rarity(shares)
+        self._embedded = network.settled(feed.whole())
+        self._beliefs = network.head(self._embedded).softmax(1).detach()
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        embedded = self._network.embed(self._feed.batch(batch))
+        beliefs = self._network.head(embedded).softmax(1)
+        self._embedded[batch], self._beliefs[batch] = embedded.detach(), beliefs.detach()
+        attraction = beliefs[:, None] * self._beliefs[nearest(self._embedded, ATTRACTED, batch)]
+        dispersion = (self._rarity * (beliefs.sum(0).square() - beliefs.square().sum(0))).sum()
+        weight = 1 / (1 + 10 * self._step / self._steps)
+        self._step += 1
+        return (weight * dispersion - attraction.sum()) / len(batch)

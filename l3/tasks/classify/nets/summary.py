@@ -1,0 +1,134 @@
+"""What a classifier remembers of its source: a probe, and statistics that many images share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from l3.core.privacy import IMAGES_PER_MEAN, axes_allowed
+from l3.tasks.classify.nets.logistic import USUAL_SPREAD, Linear, usually_sharp
+
+SCATTER_RANK = 128
+FOLDS = 5
+FEWEST_TO_CALIBRATE = 4
+
+
+class SourceSummary(nn.Module):
+    means: Tensor
+    """Of each class. A small class has a stand-in, which lies along its row of the probe."""
+    counts: Tensor
+    scatter: Tensor
+    """Times its transpose, the covariance within classes, along its main axes. Spare ones are 0."""
+    variance: Tensor
+    """Within classes, summed over all axes."""
+    sharpness: Tensor
+    """The factor that makes the probe's logits calibrated on unseen source images."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.probe = Linear.zeros(width, classes)
+        self.register_buffer("means", torch.zeros(classes, width))
+        self.register_buffer("counts", torch.zeros(classes))
+        self.register_buffer("scatter", torch.zeros(width, SCATTER_RANK))
+        self.register_buffer("variance", torch.ones(()))
+        self.register_buffer("sharpness", torch.ones(()))
+
+    @property
+    def is_known(self) -> bool:
+        """False for an imported model, for a source too small to have a mean, and for a guess."""
+        return bool(self.counts.any())
+
+    @property
+    def centre(self) -> Tensor:
+        return self.means.mean(0)
+
+    @property
+    def offsets(self) -> Tensor:
+        return self.means - self.centre
+
+    @property
+    def separation(self) -> float:
+        """The variance between classes over that within them."""
+        return float(self.offsets.square().sum(1).mean() / self.variance)
+
+    def fit(
+        self, features: Tensor, labels: Tensor, penalty: float = 1.0, weights: Tensor | None = None
+    ) -> None:
+        """`weights` has a mean of 1."""
+        classes = F.one_hot(labels.to(features.device), len(self.means)).float()
+        weights = torch.ones(len(features), 1) if weights is None else weights[:, None]
+        targets, mean = classes * weights.to(features.device), features.mean(0)
+        self.counts = classes.sum(0)
+        self.means = mean + targets.T @ (features - mean) / targets.sum(0).clamp_min(1e-6)[:, None]
+        residuals = (features - classes @ self.means) * (
+            targets.sum(1, True) / len(features)
+        ).sqrt()
+        # With one image in each class, only the spread between them can stand in.
+        within = residuals.square().sum() if self.counts.max() > 1 else features.var(0).sum()
+        self.variance = within.clamp_min(1e-8)
+        _, sizes, axes = torch.svd_lowrank(residuals, min(SCATTER_RANK, *residuals.shape), niter=3)
+        rank = axes_allowed(len(features) - len(self.means), len(sizes))
+        self.scatter = F.pad((axes * sizes)[:, :rank], (0, SCATTER_RANK - rank))
+
+        nothing = Linear.zeros(*self.means.T.shape).to(features.device)
+        self.probe = nothing.refitted(features, targets, penalty)
+        unseen = torch.arange(len(features), device=features.device) % FOLDS == 0
+        unseen &= classes @ classes[~unseen].sum(0) > 0
+        if unseen.sum() >= FEWEST_TO_CALIBRATE:
+            trial = nothing.refitted(features[~unseen], targets[~unseen], penalty)
+            self.sharpness = _calibration(trial(features[unseen]), classes[unseen])
+        else:
+            self.sharpness = _calibration(self.probe(features), classes)
+        self._conceal_small_classes()
+
+    def _conceal_small_classes(self) -> None:
+        """Replace their means with points that the probe and a mean of many images imply."""
+        small = self.counts < IMAGES_PER_MEAN
+        pooled = self.counts * poolable(self.counts)
+        if not pooled.any():
+            self.means, self.counts = torch.zeros_like(self.means), torch.zeros_like(self.counts)
+        elif small.any():
+            rows = self.probe.weight - self.probe.weight.mean(0)
+            scale = (rows * self.offsets).sum() / rows.square().sum().clamp_min(1e-12)
+            anchors = pooled * small if (pooled * small).any() else pooled
+            origin = anchors @ (self.means - scale * rows) / anchors.sum()
+            self.means = torch.where(small[:, None], origin + scale * rows, self.means)
+
+    @classmethod
+    def guessed(cls, head: Linear, features: Tensor, lean: float = math.inf) -> "SourceSummary":
+        """For an imported model, from its head and a target: a class lies along its weights.
+
+        That counts as `lean` images against those that the head gives to the class.
+        """
+        guess = cls(*head.weight.T.shape).to(features.device)
+        guess.probe.become(head)
+        logits, centred = head(features), features - features.mean(0)
+        directions = head.weight - head.weight[logits.argmax(1)].mean(0)
+        own = directions[logits.argmax(1)]
+        scale = ((centred * own).sum() / own.square().sum().clamp_min(1e-12)).clamp_min(1e-6)
+        offsets = scale * directions
+        if lean < math.inf:
+            beliefs = (2 * usually_sharp(logits)).softmax(1)
+            offsets = (beliefs.T @ centred + lean * offsets) / (beliefs.sum(0)[:, None] + lean)
+        guess.means = features.mean(0) + offsets
+        guess.variance = (centred - scale * own).square().sum(1).mean().clamp_min(1e-8)
+        guess.sharpness = 2 * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)
+        return guess
+
+
+def poolable(counts: Tensor) -> Tensor:
+    """Which classes may count in a mean over several, given how many images each has.
+
+    The large classes' means are kept, so taking them off such a mean leaves that of the small ones.
+    """
+    small = counts < IMAGES_PER_MEAN
+    return ~small | (counts[small].sum() >= IMAGES_PER_MEAN)
+
+
+def _calibration(logits: Tensor, targets: Tensor) -> Tensor:
+    factors = torch.logspace(-1, 1, 41, device=logits.device)
+    # Half an error is assumed, or a source without any would be trusted without limit.
+    doubt = 0.5 / len(logits)
+    losses = [F.cross_entropy(f * logits, targets, label_smoothing=doubt) for f in factors]
+    return factors[torch.stack(losses).argmin()].clone()

@@ -1,0 +1,1 @@
+"""These are the tables and pictures of a classifier."""

@@ -1,0 +1,1 @@
+"""The verdict says whether adapting a classifier helped, from no target label."""

@@ -1,0 +1,37 @@
+"""The verdict on a classifier's adaptation."""
+
+from l3.core.outcomes import Verdict
+from l3.data.inputs import Inputs
+from l3.methods.base import Model
+from l3.tasks.base import finite
+from l3.tasks.classify.methods.auto import Auto
+from l3.tasks.classify.methods.base import Classifier
+from l3.tasks.classify.methods.linear import LinearClassifier
+from l3.tasks.classify.nets.summary import SourceSummary
+from l3.tasks.classify.verdict.evidence import Evidence
+from l3.tasks.classify.verdict.rules import MOST_IMAGES, judge
+from l3.workspace import Workspace
+
+
+def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace) -> Verdict | None:
+    """None for a model without classes."""
+    if not isinstance(before, Classifier):
+        return None
+    sample = target.first(MOST_IMAGES)
+    features, summary = before.to(workspace.device).features(sample, workspace), before.summary
+    if isinstance(before, LinearClassifier):
+        head, unadapted = before.readout, before.readout(features).cpu()
+    else:
+        head, unadapted = summary.probe, before.predict(sample, workspace)
+    summary = summary if summary.is_known else SourceSummary.guessed(head, features)
+    evidence = Evidence(summary, features, target.class_shares)
+    verdict = judge(evidence, finite(unadapted), finite(after.predict(sample, workspace)))
+    if isinstance(after, Auto):
+        verdict.chosen = after.chosen
+        verdict.candidates = {name: finding.value[1] for name, finding in after.findings.items()}
+        if after.chosen == "unadapted":
+            safest = next(iter(verdict.candidates.values()))
+            verdict.reason = f"The model was left as it is. Of the safest candidate: {safest}"
+    if verdict.estimated_accuracy is None:
+        verdict.reason += " There is no estimate of accuracy: nothing is known of the source."
+    return verdict

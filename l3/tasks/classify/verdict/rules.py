@@ -1,0 +1,135 @@
+"""Whether adaptation helped, from no target label. See docs/guides/verdict.md."""
+
+from enum import Enum
+
+from torch import Tensor
+
+from l3.core.outcomes import Verdict
+from l3.tasks.classify.verdict.evidence import Evidence, Labelling
+
+MOST_IMAGES = 10_000
+FEWEST_IMAGES, FEWEST_PER_CLASS = 100, 7
+FEWEST_TAUGHT = 2
+SMALL_CHANGE = 0.06
+NO_SHIFT, FAR_SHIFT = 0.03, 1.0
+CLUSTERED = 0.3
+"""The separation below which images cluster by something other than their class."""
+COLLAPSE = 0.6
+"""The share of its classes in use below which a model has collapsed."""
+EXPECTED = 0.25
+BLIND_GAIN, CLEAR_BLIND_GAIN = 0.05, 0.08
+"""In cohesion, for an imported model. Clustering adds nearly as much where nothing has shifted."""
+
+
+class Finding(Enum):
+    """An outcome and its reason."""
+
+    UNCHANGED = "unclear", "Adaptation changed hardly a label."
+    COLLAPSED = "hurt", "The labels collapsed into few classes, against how the images cluster."
+    NARROWED = "unclear", "The labels collapsed into few classes, as the target itself may have."
+    UNTANGLED = "helped", "The shift had heaped images into few classes, and they are now apart."
+    SPLIT = "hurt", "The classes are less like the source's: one was probably split among several."
+    SCATTERED = "hurt", "Similar images share a label less often than before."
+    NO_SHIFT = "unclear", "The target looks like the source, so there was little to gain."
+    UNCLUSTERED = "unclear", "The source hardly clusters by class, so clusters prove little."
+    FEW_TAUGHT = "unclear", "The source has too few images in each class to judge by."
+    FEW_IMAGES = "unclear", "The target has too few images for its classes to tell."
+    LOPSIDED = "unclear", "One or two classes fill the target, and a rare one could have been lost."
+    MIXED = "unclear", "Some of the evidence is for the new labels, and some against."
+    SLIGHT = "unclear", "The evidence is for the new labels, but few of them changed."
+    IMPROVED = "helped", "Similar images share a label more often, and classes match the source's."
+    COHERENT = "helped", "Similar images share a label much more often than before."
+
+
+def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
+    finding = _weigh(evidence, before, after)
+    # The user's word on the classes' shares is evidence too.
+    meets_shares = evidence.miss(after) < evidence.miss(before)
+    return Finding.MIXED if meets_shares and finding.value[0] == "hurt" else finding
+
+
+def _weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
+    images, changed = len(after.labels), _changed(before, after)
+    likeness = after.likeness / max(before.likeness, 1e-6)
+    cohesion, widening = after.cohesion - before.cohesion, after.classes / before.classes
+    # Far from the source, heaped labels keep only the clearest images apart, which flatters them.
+    far = evidence.shift >= FAR_SHIFT
+    if changed * images < 3:
+        return Finding.UNCHANGED
+    if widening < COLLAPSE and evidence.miss(after) > EXPECTED:
+        return Finding.COLLAPSED if min(cohesion, likeness - 1) < 0 else Finding.NARROWED
+    if not evidence.knows_source:
+        return _weigh_blind(before, after)
+    if evidence.source_class_size < FEWEST_TAUGHT:
+        return Finding.FEW_TAUGHT
+    if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
+        neat = after.classes >= 5 and after.cohesion >= 0.55 and cohesion >= 0.2 and likeness >= 0.7
+        # A lone class splits neatly too, where images cluster by pose, or it was clear before.
+        neat = neat and evidence.separation >= CLUSTERED and before.likeness < 0.6
+        if neat or (after.classes > 2.5 and cohesion >= 0.05 and likeness >= 1.08):
+            return Finding.UNTANGLED
+    if likeness < (0.7 if far else 0.87):
+        return Finding.SPLIT
+    if cohesion < -0.05:
+        return Finding.SCATTERED
+    if evidence.shift < NO_SHIFT:
+        return Finding.NO_SHIFT
+    # Such clusters may halve a lone class as neatly as they part two: several must fall in place.
+    if evidence.separation < CLUSTERED and not (
+        far and after.classes > 2.5 and after.evenness > 0.8
+    ):
+        return Finding.UNCLUSTERED
+    if images < max(FEWEST_IMAGES, FEWEST_PER_CLASS * after.classes):
+        return Finding.FEW_IMAGES
+    if after.classes < 2.5 and after.evenness < 0.95:
+        return Finding.LOPSIDED
+    evened = widening > 1.1 and (likeness < 0.99 or after.classes < 4)
+    starved = far and widening < 0.97 and cohesion < 0.05
+    if evened or starved or likeness < 0.92 or cohesion < (-0.02 if far else 0.005):
+        return Finding.MIXED
+    return Finding.SLIGHT if changed < SMALL_CHANGE else Finding.IMPROVED
+
+
+def _weigh_blind(before: Labelling, after: Labelling) -> Finding:
+    """Likeness is to the head's own weights here, and so only its fall says anything."""
+    cohesion = after.cohesion - before.cohesion
+    if after.likeness < 0.94 * before.likeness and cohesion < CLEAR_BLIND_GAIN:
+        return Finding.SPLIT
+    if cohesion < -0.03:
+        return Finding.SCATTERED
+    if len(after.labels) < max(FEWEST_IMAGES, FEWEST_PER_CLASS * after.classes):
+        return Finding.FEW_IMAGES
+    if after.classes < 2.5 and after.evenness < 0.95:
+        return Finding.LOPSIDED
+    if cohesion < BLIND_GAIN or after.likeness < 0.9 * before.likeness:
+        return Finding.MIXED
+    clear = cohesion >= CLEAR_BLIND_GAIN and _changed(before, after) >= SMALL_CHANGE
+    return Finding.COHERENT if clear else Finding.SLIGHT
+
+
+def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
+    """From each model's logits for the evidence's images."""
+    before, after = evidence.of(unadapted), evidence.of(adapted)
+    finding = weigh(evidence, before, after)
+    outcome, reason = finding.value
+    of_source = {"shift": evidence.shift, "source_separation": evidence.separation}
+    return Verdict(
+        outcome=outcome,
+        reason=reason,
+        estimated_accuracy=evidence.accuracy(after) if evidence.knows_source else None,
+        collapsed=finding in (Finding.COLLAPSED, Finding.NARROWED) or bool(after.mix.max() > 0.99),
+        evidence={
+            "images": len(after.labels),
+            **(of_source if evidence.knows_source else {}),
+            "changed": _changed(before, after),
+            **{
+                f"{name}_{stage}": getattr(labelling, name)
+                for name in ("cohesion", "likeness", "classes")
+                for stage, labelling in (("before", before), ("after", after))
+            },
+        },
+    )
+
+
+def _changed(before: Labelling, after: Labelling) -> float:
+    return float((before.labels != after.labels).float().mean())

@@ -1,0 +1,1 @@
+"""Each module holds a method of regression, or a few close ones."""

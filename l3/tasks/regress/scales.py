@@ -1,0 +1,43 @@
+"""This encodes values as a model's outputs, and measures their errors. It imports no torch."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from l3.data.values import Floats, assumed_turn
+
+
+class Scales:
+    """A model's outputs: each plain column from -1 to 1, then the angles' cosines and sines."""
+
+    def __init__(self, ranges: Mapping[str, list[str]], angles: Mapping[str, float | None]) -> None:
+        """`angles` gives a full turn in each one's unit, or None to tell it from the range."""
+        self.names = list(ranges)
+        self.low, high = np.array(list(ranges.values()), np.float64).T
+        self.span = high - self.low
+        self.wraps = np.array([name in angles for name in ranges])
+        usual = map(assumed_turn, self.low, high)
+        self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])
+        self.start = np.where(self.low < 0, -self.turn / 2, 0)
+        """Where a predicted angle's range begins: as the source has it, from 0 or around 0."""
+        self.width = len(self.names) + int(self.wraps.sum())
+
+    @property
+    def turns(self) -> dict[str, float]:
+        return {self.names[at]: float(self.turn[at]) for at in np.flatnonzero(self.wraps)}
+
+    def encode(self, values: Floats) -> Floats:
+        plain = ((values - self.low) / self.span * 2 - 1)[:, ~self.wraps]
+        phases = (values / self.turn * math.tau)[:, self.wraps]
+        return np.hstack([plain, np.cos(phases), np.sin(phases)])
+
+    def errors(self, predicted: Floats, true: Floats) -> Floats:
+        """Unsigned. An angle's is the shorter way round."""
+        gaps = predicted - true
+        return np.abs(np.where(self.wraps, gaps - self.turn * (gaps / self.turn).round(), gaps))
+
+    @property
+    def reach(self) -> Floats:
+        """What each column's error is a share of, in `nmae`."""
+        return np.where(self.wraps, self.turn, self.span)

@@ -1,0 +1,1 @@
+"""Each module holds a method of answering questions, or a few close ones."""

@@ -1,0 +1,1 @@
+"""These are the networks that answer questions, and what prepares their input."""
