@@ -4,6 +4,8 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator
 
+from l3.core.outcomes import PassedOver, Reading
+from l3.core.pixels import Pixels
 from l3.data.depth import is_clipped, is_flat, misfit
 from l3.data.examining import ExaminedImages
 from l3.data.formats.folder_classes import few

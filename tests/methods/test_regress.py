@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 from harness import write_dials
-from l3.notices import notices
 from PIL import Image
 
 import l3
+from l3 import catalog
 from l3.data.values import read_values
 from l3.engine.validate.datasets import training_labels
 from l3.engine.validate.settings import train_settings
@@ -38,7 +38,8 @@ def test_l3_reads_an_angle_across_its_seam_and_in_another_look(dials):
     assert scores["mae/reach_mm"].value < 12  # It runs from 1,000 to 1,100.
     assert scores["mae/yaw"].interval[0] < scores["mae/yaw"].value < scores["mae/yaw"].interval[1]
     assert scores["rmse/yaw"].value >= scores["mae/yaw"].value
-    assert notices(trained.manifest) == ["The angle yaw is taken to be in degrees."]
+    said = catalog.find_task("regress").notices(trained.manifest)
+    assert said == ["The angle yaw is taken to be in degrees."]
 
     true = read_values(target, training=False).values
     rows = l3.Predictor(adapted).predict_dataset(target)

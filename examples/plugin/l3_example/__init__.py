@@ -1,10 +1,11 @@
-"""What l3 is told of a method and a task. The API imports this too, so it must not import torch."""
+"""These entries declare a method and a task. The API imports them, so they import no torch."""
+
+from dataclasses import replace
 
 from pydantic import Field
 
-from l3.catalog import Method, Task
-from l3.data.values import read_values
-from l3.tasks.regress.settings import PixelRegressorSettings, RegressSettings
+from l3.catalog import Method, Metric
+from l3.tasks.regress import REGRESS, RegressSettings
 
 
 class MeanColourSettings(RegressSettings):
@@ -13,14 +14,11 @@ class MeanColourSettings(RegressSettings):
 
 MEAN_COLOUR = Method(MeanColourSettings, "l3_example.models:MeanColour")
 
-RANK = Task(
-    "l3_example.models:Rank",
-    read_values,
-    {
-        "source-only": Method(
-            PixelRegressorSettings, "l3.tasks.regress.methods.pixels:PixelRegressor", adapts=False
-        ),
-        "mean-colour": MEAN_COLOUR,
-    },
+RANK = replace(
+    REGRESS,
+    module="l3_example.models:Rank",
+    methods={"source-only": REGRESS.methods["source-only"], "mean-colour": MEAN_COLOUR},
     default_method="mean-colour",
+    description="Give numbers for each image, and put the images in order.",
+    metrics=(*REGRESS.metrics, Metric("spearman", "higher", "The least rank correlation.")),
 )

@@ -6,11 +6,10 @@ import torch
 from scipy.stats import spearmanr
 from torch import Tensor
 
-from l3.data.inputs import Inputs
 from l3.data.labels import Labels
-from l3.methods.base import Model
+from l3.methods.base import Inputs, Model
 from l3.methods.rows import frames
-from l3.tasks.regress.task import Regress
+from l3.tasks.regress import Regress
 from l3.workspace import Workspace
 from l3_example import MeanColourSettings
 

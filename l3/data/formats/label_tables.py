@@ -11,6 +11,14 @@ from l3.data.columns import is_class_header, mostly_numbers
 from l3.data.formats.files import is_image
 from l3.data.formats.folder_classes import TRAIN, few, side_in, words_of
 from l3.data.formats.layout import Layout
+from l3.data.formats.table_files import (
+    TABLES,
+    is_image_header,
+    is_key_header,
+    may_name_images,
+    tables_in,
+)
+from l3.data.formats.tables import Table, as_number, cleaned, column_name
 from l3.data.options import ReadOptions
 from l3.errors import InvalidDataset
 

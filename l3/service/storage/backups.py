@@ -14,6 +14,7 @@ from l3.core.folders import check_empty, filling
 from l3.core.permissions import make_private, private_folder
 from l3.core.progress import Progress
 from l3.errors import InvalidDataset
+from l3.report.files import imageless_files
 from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db.tables import (
@@ -88,7 +89,7 @@ def _wanted(backend: Backend, session: Session) -> Wanted:
     gone_ids = deletion.deleted().with_only_columns(DatasetRow.id)
     readers = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id.in_(gone_ids))
     erased = set(session.scalars(readers))
-    checkpoints = set(session.scalars(select(CheckpointRow.id)))
+    checkpoints, imageless = set(session.scalars(select(CheckpointRow.id))), imageless_files()
     done = select(JobRow).where(JobRow.status == "succeeded", JobRow.id.not_in(gone_ids))
     for job in session.scalars(done):
         if job.kind == INGEST:
@@ -97,7 +98,7 @@ def _wanted(backend: Backend, session: Session) -> Wanted:
         if job.id in checkpoints:
             wanted[store.output(job) / CHECKPOINT_FILE] = True
         for name in (job.result or {}).get("files", []):
-            if name in deletion.SUMMARIES or not erased & {job.id, job.parent_id}:
+            if name in imageless or not erased & {job.id, job.parent_id}:
                 wanted[store.output(job) / name] = False
     return wanted
 
