@@ -544,7 +544,9 @@ def test_a_test_part_that_lacks_what_is_learnt_leaves_training_images_to_score(w
     assert set(classes(dataset).values()) == set(KINDS)
 
 
-@pytest.mark.parametrize("form", ["-{}.5 mm", "$-{}.5", "-{}.5 V", "'-{}.5", "\N{MINUS SIGN} {}.5"])
+@pytest.mark.parametrize(
+    "form", ["-{}.5 mm", "$-{}.5", "-{}.5 V", "'-{}.5", "\N{MINUS SIGN} {}.5", "({}.5)", "{}.5-"]
+)
 def test_a_long_column_of_typed_numbers_is_learnt(write, form):
     dataset = column(write, [f"{form.format(n)}\t{n}" for n in range(30)], "gap\tdistance")
     assert read_values(dataset, training=True).levels["gap"] == ["-29.5", "-0.5"]

@@ -203,6 +203,13 @@ def test_each_of_many_short_clips_is_on_one_side():
     assert (held_out == held_out[:, :1]).all()
 
 
+def test_a_folder_named_as_a_clip_is_one_whatever_its_frames_show():
+    files = {f"cat/clip_{n // 5}/{n % 5}.jpg": picture(n) for n in range(150)}
+    held_out = split_of(files).held_out.reshape(30, 5)
+    assert held_out.any()
+    assert (held_out == held_out[:, :1]).all()
+
+
 def test_a_flipped_copy_of_a_video_follows_it():
     frames = panning(100)
     files = {f"a/{n}.jpg": frame for n, frame in enumerate(frames)}

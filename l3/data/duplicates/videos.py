@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ _FIRST = re.compile(rf"^(?!.*{_TIME}[-_:.\d]*$).*(?<!\d)0*[01]\D*$")
 """A name whose last number is 0 or 1, and is not part of a time."""
 _VIDEO_FILE = re.compile(r"[._](mp4|avi|mov|mkv|webm)[-_]+\d+$", re.I)
 _HINT = re.compile(rf"frame|vid|clip|cam|{_TIME}", re.I)
+_CLIP_FOLDER = re.compile(r"(?<![a-z])(clip|video|vid|seq|sequence)[ _-]*\d[^/]*$", re.I)
+_MIN_CLIP = 4
 _LAGS = range(3, 8)
 _WINDOW = 15
 _MIN_FRAMES = 8
@@ -33,6 +35,28 @@ def find_videos(
     fingerprints: Fingerprints, images: Numbers, folders: Sequence[str], stems: Sequence[str]
 ) -> list[Video]:
     """The videos among some files, for each of which `images` gives a row of `fingerprints`."""
+    clips: dict[str, list[int]] = {name: [] for name in set(folders) if _CLIP_FOLDER.search(name)}
+    for row, folder in enumerate(folders):
+        if folder in clips:
+            clips[folder].append(row)
+    # A folder that is named as a clip is one, however much or little its frames change.
+    videos, rest = [], np.ones(len(images), bool)
+    for rows in sorted(own for own in clips.values() if len(own) >= _MIN_CLIP):
+        frames = images[sorted(rows, key=lambda row: _natural(stems[row]))]
+        videos.append(Video(frames, distances(fingerprints, frames, [1])[0]))
+        rest[rows] = False
+    names = (list(compress(own, rest)) for own in (folders, stems))
+    return videos + _find_by_pixels(fingerprints, images[rest], *names)
+
+
+def _natural(stem: str) -> str:
+    """A key that sorts 9 before 10."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), stem)
+
+
+def _find_by_pixels(
+    fingerprints: Fingerprints, images: Numbers, folders: Sequence[str], stems: Sequence[str]
+) -> list[Video]:
     # SciPy takes long to import, and most commands scan nothing.
     from scipy.ndimage import median_filter, uniform_filter1d
 
@@ -63,7 +87,7 @@ def _in_order_of_name(
     fingerprints: Fingerprints, images: Numbers, folders: Sequence[str], stems: Sequence[str]
 ) -> tuple[list[int], Floats, Flags]:
     """The files in order, the distance to each next one, and whether that is in a new folder."""
-    keys = [_DIGITS.sub(lambda digits: digits[0].zfill(20), stem) for stem in stems]
+    keys = list(map(_natural, stems))
     rows = sorted(range(len(keys)), key=keys.__getitem__)
     by_folder = sorted(rows, key=folders.__getitem__)
     [steps], [across] = (distances(fingerprints, images[o], [1]) for o in (by_folder, rows))
