@@ -277,6 +277,8 @@ def evaluate(
         say(warning)
     if not document["metrics"]:
         say("The dataset has too few unseen images to score.")
+    elif max(row["samples"] for row in document["metrics"]) < len(dataset):
+        say("Only labelled images that the checkpoint was not trained on are scored, each once.")
     if written := document.get("files"):
         say(f"Wrote {', '.join(written)} to {out}.")
 

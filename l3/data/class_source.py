@@ -63,6 +63,9 @@ def choose_classes(
     if any(same_grouping(own.cells, r.cells) and _varies(r.cells, own) for r in readings):
         return _only(readings) if are_serial(set(own.cells)) else own
     beside = {name for r in readings for name, cell in zip(own.cells, r.cells, strict=True) if cell}
+    if beside == {""} and not are_serial(own.cells) and _covers_more(own, readings[0]):
+        # They label different images with different names, as `test.csv` may with numbers.
+        return _only([*readings, own])
     if len(beside - {""}) < 2 or are_serial(beside):
         return _only(readings)
     if readings[0].is_named:
@@ -83,7 +86,7 @@ def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Class
     if len(known) < 2 or all(own):
         return None
     numbered = {name.lstrip("0"): name for name in known if name.isdecimal()}
-    for name in sorted(columns, key=lambda name: not is_class_header(name)):
+    for name in list(filter(is_class_header, columns)) or columns:
         column = columns[name]
         plain = class_names(list(set(column.cells)))
         as_folder = {k: v and (v if v in known else numbered.get(v.lstrip("0"), v))
@@ -174,6 +177,10 @@ def _marked(flags: list[Column]) -> Classes | None:
     stem, *others = {column.header.partition("_")[0] for column in flags}
     prefix = f"{stem}_" if is_class_header(stem.lower()) and not others else ""
     return Classes(origin, [own[0].strip().removeprefix(prefix) if own else "" for own in marked])
+
+
+def _covers_more(folders: Classes, table: Classes) -> bool:
+    return len(set(folders.cells) - {""}) > 1 and folders.cells.count("") < table.cells.count("")
 
 
 def _varies(cells: Sequence[str], folders: Classes) -> bool:

@@ -38,7 +38,7 @@ def for_training(dataset):
         ("label", ["", ""], "has no labels"),
         ("label", ["a", "a"], r"at least 2 classes.*\['a'\]"),
         ("label", ["0,5", "2"], "continuous values such as 0.5"),
-        ("label", ["[1]", "[2, 3]"], "one class for each image"),
+        ("label", ["[1]", "[2, 3]"], "Each image needs one class"),
         ("label", ["Cat", "cat"], "both 'Cat' and 'cat'"),
     ],
 )

@@ -333,7 +333,7 @@ def test_minus_one_is_a_value(write):
 
 @pytest.mark.parametrize("mark", ["|", "; ", ",", " ", "+"])
 def test_several_classes_in_a_cell_are_refused(write, mark):
-    with pytest.raises(InvalidDataset, match="one class for each image"):
+    with pytest.raises(InvalidDataset, match="Each image needs one class"):
         classes(column(write, ["rust", "scab", f"rust{mark}scab"]))
     assert len(classes(column(write, ["rust", "scab", f"black{mark}rot"]))) == 3
 
@@ -563,3 +563,15 @@ def test_a_test_folder_that_turns_out_to_be_no_class_is_held_out(write):
     assert held_out(dataset) == set(images[4:])
     nested = [f"{part}/{kind}/0.png" for part in ("lab", "test") for kind in "ab"]
     assert held_out(Dataset.scan(write(*nested), class_level=2)) == set(nested[2:])
+
+
+def test_folders_and_a_table_that_do_not_complete_each_other(write):
+    images = [f"train/{kind}/{n}.png" for kind in ("cat", "dog") for n in range(2)]
+    root = write(*images, "test/a.png", "test/b.png", {"test.csv": "file,label\na,0\nb,1\n"})
+    with pytest.raises(InvalidDataset, match="--labels folders"):
+        classes(Dataset.scan(root))
+    table = "file,site,label\na,north,cat\nb,south,dog\nc,north,dog\nd,north,dog\n"
+    dataset = Dataset.scan(
+        write("north/a.png", "south/b.png", "c.png", "north/d.png", {"a.csv": table})
+    )
+    assert set(classes(dataset).values()) == {"cat", "dog"}

@@ -263,7 +263,9 @@ def _stem(cell: str) -> str:
 
 def _is_a_form(table: Table, key: str) -> bool:
     """Whether it is a competition's example of a submission, such as `sample.csv`."""
-    is_so_named = not _FORMS.isdisjoint(words_of(posixpath.basename(table.name)))
+    name = posixpath.basename(table.name)
+    # `sample_01.csv` is that of a specimen, which has one class.
+    is_so_named = not (_FORMS.isdisjoint(words_of(name)) or re.search(r"\d", name))
     return is_so_named and all(len(set(own)) == 1 for c, own in table.columns.items() if c != key)
 
 
