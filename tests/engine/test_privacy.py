@@ -32,7 +32,7 @@ DECODING = [
     (task, name)
     for task, entry in catalog.TASKS.items()
     for name, method in entry.methods.items()
-    if issubclass(method.settings, DecoderSettings) and not entry.asks
+    if issubclass(method.settings, DecoderSettings) and "question" not in entry.options
 ]
 
 

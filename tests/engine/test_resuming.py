@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 from harness import write_regions, write_shapes
-from test_every_method import known
+from small_models import known
 
 import l3
 from l3 import catalog
