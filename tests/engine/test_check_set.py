@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +113,10 @@ def rank(dials, monkeypatch):
 
     monkeypatch.setitem(catalog.TASKS, "rank", RANK)
 
-    def checked(module=models.Rank):
+    def checked(module=models.Rank, better=None):
+        if better:
+            declared = replace(RANK, metrics=(catalog.Metric(module.CHECKED, better),))
+            monkeypatch.setitem(catalog.TASKS, "rank", declared)
         monkeypatch.setattr(models, "Rank", module)
         trained = l3.train(dials[0], "rank", settings={"columns": "reach_mm", "grid": 8})
         return l3.adapt(trained, dials[1], check=dials[2]).manifest.check
@@ -120,11 +124,11 @@ def rank(dials, monkeypatch):
     return checked
 
 
-def scored_by(name, of_error, better=None):
+def scored_by(name, of_error):
     """A task of one's own, with `TaskModule`'s intervals."""
 
     class Own(Regress):
-        CHECKED, BETTER, intervals = name, {name: better} if better else {}, TaskModule.intervals
+        CHECKED, intervals = name, TaskModule.intervals
 
         def each(self, outputs, labels):
             return {name: of_error(super().each(outputs, labels)["mae/reach_mm"])}
@@ -151,7 +155,7 @@ def test_a_plug_in_that_extends_regress_is_helped_by_a_lower_error(rank):
     ],
 )
 def test_a_plug_ins_own_score_has_its_direction_and_interval(rank, name, of_error, better, outcome):
-    result = rank(scored_by(name, of_error, better))
+    result = rank(scored_by(name, of_error), better)
     assert result.outcome == outcome
     assert result.interval[0] < result.change < result.interval[1]
     assert result.after_interval[0] < result.after < result.after_interval[1]
@@ -159,7 +163,7 @@ def test_a_plug_ins_own_score_has_its_direction_and_interval(rank, name, of_erro
 
 @pytest.mark.parametrize("name", ["gap", "neg_mean_squared_error", "accuracy_loss"])
 def test_a_score_of_unknown_direction_is_not_judged(rank, name):
-    with pytest.raises(InvalidSettings, match=f"BETTER = {{'{name}'"):
+    with pytest.raises(InvalidSettings, match=f"a lower '{name}' is better.*`metrics`"):
         rank(scored_by(name, lambda error: error))
 
 

@@ -15,7 +15,7 @@ from l3.core.hashes import weights_digest
 from l3.data.dataset import Dataset
 from l3.errors import InvalidCheckpoint, InvalidDataset, InvalidSettings
 from l3.report.decoders import with_decoders
-from l3.report.pictures import draw_results
+from l3.report.outputs import experiment_drawings
 from l3.workspace import Workspace
 
 
@@ -259,7 +259,8 @@ def test_reconstructions_show_the_source_look_of_a_target_image(trained, source,
         wanted = np.asarray(clean.image(row).resize((64, 64), Image.Resampling.NEAREST)) / 255
         assert np.abs(painted.permute(1, 2, 0).numpy() - wanted).mean() < 0.02
 
-    draw_results({"$l3_{$": (trained, adapted)}, source, target, tmp_path / "out.png", Workspace())
-    picture = np.asarray(Image.open(tmp_path / "out.png").convert("RGB"), int)
+    pairs = {"$l3_{$": (trained, adapted)}
+    dict(experiment_drawings(pairs, source, target, [], Workspace()))["results.png"](tmp_path)
+    picture = np.asarray(Image.open(tmp_path / "results.png").convert("RGB"), int)
     for strip in np.array_split(picture, 3):  # Images, masks and reconstructions.
         assert (np.ptp(strip, axis=2) > 100).mean() > 0.02

@@ -2,13 +2,16 @@
 
 from matplotlib.figure import Figure
 
+from l3.catalog import Task
+from l3.data.values import read_values
 from l3.report.charts import draw_scores
-from l3.report.summary import Run, summarise
-from l3.tasks.results import Scored
+from l3.report.summary import Measured, Run, summarise
 
 SCORES = {"angle_error": (2, 8), "psnr": (40, 30), "r2": (-0.1, -0.5)}
+UNDECLARED = Task("plug:In", read_values, {})
 LINES = summarise(
-    Run("a", "b", "l3", "final", name, *map(Scored, values)) for name, values in SCORES.items()
+    UNDECLARED,
+    [Run("a", "b", "l3", "final", name, *map(Measured, values)) for name, values in SCORES.items()],
 )
 
 
@@ -19,7 +22,7 @@ def test_only_a_positive_score_that_rises_with_quality_is_normalised():
 def test_the_chart_shows_their_whole_bars_and_marks_an_error(monkeypatch, tmp_path):
     drawn = []
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.extend(figure.axes))
-    draw_scores(LINES, tmp_path / "scores.png")
+    draw_scores(UNDECLARED, LINES, tmp_path)
     assert [axes.get_xlabel() for axes in drawn] == ["angle_error (lower is better)", "psnr", "r2"]
     for axes, (_, value) in zip(drawn, SCORES.values(), strict=True):
         assert axes.get_xlim()[0] <= value <= axes.get_xlim()[1]

@@ -92,10 +92,10 @@ def test_classes_are_matched_by_name(sets, workspace, tmp_path):
     other = l3.Dataset.scan(write_classes(tmp_path / "other", 20, seed=3, names=names))
     found = assess(trained, other, workspace=workspace)
     assert found.scores[0].value == 0.5
-    assert found.confusion.names == ["blue", "green", "red", "=Green"]
-    assert found.confusion.counts.tolist() == [[0, 0, 0], [0, 0, 0], [0, 0, 10], [0, 10, 0]]
-    assert "If '=Green' is its 'green', rename it." in found.confusion.warnings[0]
-    write_tables({"source-only": found.confusion}, tmp_path)
+    assert [row["class"] for row in found.details["classes"]] == ["blue", "green", "red", "=Green"]
+    assert found.details["confusion"] == [[0, 0, 0], [0, 0, 0], [0, 0, 10], [0, 10, 0]]
+    assert "If '=Green' is its 'green', rename it." in found.details["warnings"][0]
+    write_tables({"source-only": found.scored}, tmp_path)
     assert "source-only,'=Green,green,10" in (tmp_path / "confusion.csv").read_text()
 
 

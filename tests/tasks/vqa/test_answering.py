@@ -11,10 +11,9 @@ from l3.core.hashes import short_hashes, weights_digest
 from l3.data.dataset import Dataset
 from l3.engine.validate.settings import train_settings
 from l3.errors import InvalidDataset, InvalidSettings
-from l3.report.pictures import draw_results
+from l3.report.outputs import experiment_drawings
 from l3.tasks.vqa.nets.mcan import SIZES, Mcan
 from l3.tasks.vqa.nets.noise import diffused, signal_share
-from l3.tasks.vqa.report import draw_answers
 from l3.workspace import Workspace
 
 METHODS = list(catalog.TASKS["vqa"].methods)
@@ -203,8 +202,8 @@ def test_the_published_size_has_the_published_rate():
 def test_an_experiments_pictures(tmp_path):
     dataset = Dataset.scan(asked_about_shapes(tmp_path / "data", 20, seed=0))
     checkpoint = trained_on(dataset, "l3", steps=1)
-    draw_results({"l3": (checkpoint, checkpoint)}, dataset, dataset, tmp_path / "masks.png", CPU)
-    draw_answers({"l3": checkpoint}, dataset, dataset, tmp_path / "answers.png", CPU)
+    for _, draw in experiment_drawings({"l3": (checkpoint, checkpoint)}, dataset, dataset, [], CPU):
+        draw(tmp_path)
     assert len(list(tmp_path.glob("*.png"))) == 2
 
 
