@@ -15,7 +15,8 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import l3
-from l3.core.folders import filling, write_table
+from l3.core.atomic import staging_folder
+from l3.core.csv_files import write_table
 from l3.data.images import find_images
 
 RESNET18, RESNET50 = "timm/resnet18.a1_in1k", "timm/resnet50.tv_in1k"
@@ -26,7 +27,7 @@ Examples = Iterable[tuple[Path | Image.Image, object]]
 def written(out: Path, examples: Examples) -> l3.Dataset:
     """A folder that is there already is used again."""
     if not out.exists():
-        with filling(out.parent) as scratch:
+        with staging_folder(out.parent) as scratch:
             (folder := scratch / out.name).mkdir()
             rows = []
             for place, (image, label) in enumerate(examples):

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import typer
 
-from l3.core.folders import check_empty, filling, write_table
+from l3.core.atomic import check_empty, staging_folder
+from l3.core.csv_files import write_table
 
 
 def write_questions(coco: Path, out: Path, photographs: int | None = None) -> None:
@@ -22,7 +23,7 @@ def write_questions(coco: Path, out: Path, photographs: int | None = None) -> No
     files = {image["id"]: image["file_name"] for image in panoptic["images"]}
     check_empty(out)
     for first, domain in enumerate(("source", "target")):
-        with filling(out / domain) as folder:
+        with staging_folder(out / domain) as folder:
             rows = []
             for place, annotation in enumerate(panoptic["annotations"][first:photographs:2]):
                 file = files[annotation["image_id"]]

@@ -15,7 +15,8 @@ from PIL import Image
 
 import l3
 from l3 import engine
-from l3.core.folders import filling, write_table
+from l3.core.atomic import staging_folder
+from l3.core.csv_files import write_table
 from l3.scenes.arm import FACTORS, ArmRenderer
 
 SCORED = 200
@@ -43,7 +44,7 @@ def cases(rng: np.random.Generator) -> dict[str, NDArray[np.int64]]:
 def rendered(factors: NDArray[np.int64], look: str, out: Path) -> l3.Dataset:
     if not out.exists():
         renderer, rng = ArmRenderer(look), np.random.default_rng(0)
-        with filling(out) as folder:
+        with staging_folder(out) as folder:
             for row, levels in enumerate(factors):
                 Image.fromarray(renderer.render(levels, rng)[0]).save(folder / f"{row}.png")
             rows = ([f"{n}.png", *f, n >= len(factors) - SCORED] for n, f in enumerate(factors))

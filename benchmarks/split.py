@@ -20,7 +20,7 @@ from PIL import Image
 import l3
 from benchmarks.augment import CHANGES, as_jpeg
 from benchmarks.class_sets import RESNET18
-from l3.core.folders import write_table
+from l3.core.csv_files import write_table
 from l3.data.duplicates.fingerprints import Flags
 from l3.data.duplicates.near_duplicates import components, fingerprint, near, near_pairs
 from l3.data.images import find_images, opened

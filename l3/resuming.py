@@ -14,7 +14,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import torch
 
 import l3
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.permissions import make_private
 from l3.errors import Paused
 
@@ -76,7 +76,7 @@ class Resumption:
     def save(self, file: Path, state: dict[str, Any]) -> None:
         torch.save(state, buffer := io.BytesIO())
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        write_whole(file, buffer.getbuffer())
+        write_atomically(file, buffer.getbuffer())
         make_private(file)  # The folder may be one that the user shares.
         self.saved(file)
 

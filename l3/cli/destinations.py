@@ -13,7 +13,7 @@ from pathlib import Path
 
 from l3.cli.output import say
 from l3.cli.ownership import Written, digest_of, is_own_model, read_record, write_record
-from l3.core.folders import check_empty
+from l3.core.atomic import check_empty
 from l3.core.scratch import remove_abandoned, scratch_folder
 from l3.data.formats.files import is_junk
 from l3.errors import InvalidSettings

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.manifest import read_manifest
 from l3.errors import InvalidCheckpoint, InvalidSettings
 
@@ -55,7 +55,7 @@ def read_record(folder: Path) -> set[Written]:
 
 
 def write_record(folder: Path, entries: Iterable[Written]) -> None:
-    write_whole(folder / RECORD, json.dumps([e._asdict() for e in sorted(entries)]).encode())
+    write_atomically(folder / RECORD, json.dumps([e._asdict() for e in sorted(entries)]).encode())
 
 
 def is_own_model(file: Path) -> bool:

@@ -8,7 +8,7 @@ from l3.cli.destinations import OutFolder
 from l3.cli.output import say_check, say_shift, say_verdict
 from l3.client import Client
 from l3.client.views import CheckpointView, DatasetView, JobView
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.report.files import experiment_files
 from l3.service.jobs.checks import experiment_variants
 from l3.service.jobs.specs import ExperimentSpec
@@ -84,7 +84,7 @@ def save(
         "files": [str(out.path_of(name)) for name in drawn],
     }
     with out.filling() as scratch:
-        write_whole(scratch / "metrics.json", to_json(document, indent=2) + b"\n")
+        write_atomically(scratch / "metrics.json", to_json(document, indent=2) + b"\n")
     out.remove_stale()  # An earlier run's would mislead.
     return document
 

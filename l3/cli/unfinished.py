@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.data.formats.files import list_files
 from l3.errors import InvalidSettings
 from l3.service.settings import ServiceSettings
@@ -38,7 +38,7 @@ class Unfinished:
         return Record.model_validate_json(self._file.read_bytes()) if self._file.exists() else None
 
     def keep(self, record: Record) -> None:
-        write_whole(self._file, record.model_dump_json().encode())
+        write_atomically(self._file, record.model_dump_json().encode())
 
     def drop(self) -> None:
         self._file.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import httpx
 
 from l3.client.errors import ServiceError
-from l3.core.folders import filling
+from l3.core.atomic import staging_folder
 
 CHUNK_BYTES = 2**20
 
@@ -67,7 +67,7 @@ class Transport:
         def fetch() -> None:
             with (
                 self._response("GET", path) as response,
-                filling(out.parent) as scratch,
+                staging_folder(out.parent) as scratch,
                 (scratch / out.name).open("wb") as file,
             ):
                 file.writelines(response.iter_bytes(CHUNK_BYTES))

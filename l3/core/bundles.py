@@ -15,7 +15,7 @@ from huggingface_hub import constants
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.errors import InvalidCheckpoint
 
 Files = Mapping[str, NDArray[np.uint8]]
@@ -62,7 +62,7 @@ def unpack(bundled: Files) -> None:
             raise InvalidCheckpoint("The bundle's pretrained weights are damaged. Export it again.")
         for file, content in files.items():
             if not (folder_of(name) / file).exists():
-                write_whole(folder_of(name) / file, content.data)
+                write_atomically(folder_of(name) / file, content.data)
 
 
 def _name_of(files: Files) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.outcomes import Reading
 from l3.core.pixels import FORMAT_1_PIXELS, Pixels
 from l3.data.options import NO_OPTIONS, ReadOptions
@@ -107,7 +107,7 @@ class Index:
         }
         facts = json.dumps({name: values[name] for name in values if name not in arrays})
         arrays["facts"] = np.frombuffer(facts.encode(), np.uint8)
-        write_whole(path, save(arrays, {"l3_index": str(INDEX_VERSION)}))
+        write_atomically(path, save(arrays, {"l3_index": str(INDEX_VERSION)}))
 
     @classmethod
     def load(cls, path: Path) -> Self:

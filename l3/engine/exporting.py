@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from l3.core import bundles
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.settings import MaskSettings
 from l3.data.inputs import Inputs
 from l3.engine.validate.requests import check_portable
@@ -78,7 +78,7 @@ def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
     if isinstance(manifest.pixels.range, tuple):
         properties["pixel_range"] = json.dumps(manifest.pixels.range)
     onnx.helper.set_model_props(whole, properties)
-    write_whole(Path(path), whole.SerializeToString())
+    write_atomically(Path(path), whole.SerializeToString())
 
 
 def _check_repeats(graph: "ModelProto", checkpoint: Checkpoint) -> None:

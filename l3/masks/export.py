@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from l3.core.folders import filling
+from l3.core.atomic import staging_folder
 from l3.core.segmenter_spec import MaskReport
 from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
@@ -29,7 +29,7 @@ def write_masks(
     rows = range(len(dataset)) if sample is None else sorted(shuffled)
     masker = choose_masker(dataset, settings, workspace, len(shuffled))
     masks_of = masker.extract(dataset, rows)
-    with filling(out) as folder:
+    with staging_folder(out) as folder:
         with (folder / "masks.jsonl").open("w", encoding="utf-8") as file:
             for done, row in enumerate(rows, 1):
                 image = dataset.samples[row]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from l3.catalog import Task
-from l3.core.folders import not_a_formula, write_table
+from l3.core.csv_files import escape_formula, write_table
 from l3.report.files import TABLES
 
 
@@ -109,7 +109,7 @@ def write_summary(task: Task, lines: Sequence[Line], folder: Path) -> list[str]:
         ["source", "target", "method", "stage", "name", "seeds", *spreads, "noise", *ends],
         (
             [
-                *map(not_a_formula, row[:5]),
+                *map(escape_formula, row[:5]),
                 row[5],
                 *row[6][:2],
                 *row[7][:2],

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from l3.core.folders import check_empty, filling, write_table
+from l3.core.atomic import check_empty, staging_folder
+from l3.core.csv_files import write_table
 from l3.core.progress import Progress, silent
 from l3.core.settings import unknown
 from l3.errors import InvalidSettings
@@ -56,7 +57,7 @@ def write_scenes(
         )
     check_empty(out)
 
-    with filling(out) as folder:
+    with staging_folder(out) as folder:
         (folder / "images").mkdir()
         (folder / "true-masks").mkdir()
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.hashes import Hashes, short_hashes
 from l3.core.manifest import HEADER_KEY, Manifest
 from l3.data.dataset import Dataset
@@ -55,7 +55,7 @@ class Checkpoint:
             for name, tensor in state.items()
         }
         # safetensors' own writer ignores the umask, and makes a file that only its owner reads.
-        write_whole(path, save(tensors, {HEADER_KEY: self.manifest.model_dump_json()}))
+        write_atomically(path, save(tensors, {HEADER_KEY: self.manifest.model_dump_json()}))
 
     def masker(self, workspace: Workspace) -> Masker | None:
         """Return the source of the masks that it predicts from, if it reads any."""

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
+from l3.core.atomic import write_atomically
 from l3.core.cache import ContentCache
-from l3.core.folders import write_whole
 from l3.errors import Paused
 from l3.service.db.tables import new_id
 from l3.service.storage.store import MASKS, DatasetFiles, Store
@@ -32,7 +32,7 @@ def shared_masks(
     students = store.fetch_all(store.root / "students" / project)
     for file in students.glob("*/*.safetensors"):
         if not (own := cache / "students" / file.relative_to(students)).exists():
-            write_whole(own, file.read_bytes())
+            write_atomically(own, file.read_bytes())
     packed = {files: _take(store, files, cache) for files in datasets}
 
     def give() -> None:

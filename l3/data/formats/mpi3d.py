@@ -13,7 +13,8 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from l3.core.folders import check_empty, filling, write_table
+from l3.core.atomic import check_empty, staging_folder
+from l3.core.csv_files import write_table
 from l3.core.progress import Progress, silent
 from l3.data.split import HELD_OUT, HELD_OUT_SHARE
 from l3.errors import InvalidDataset, InvalidSettings
@@ -42,7 +43,7 @@ def write_sample(file: Path, count: int, seed: int, out: Path, progress: Progres
             raise InvalidSettings(f"Give a count from {MIN_COUNT} to {shape[0]:,}, not {count}.")
         rows, pairs = sample_rows(sizes, count, np.random.default_rng(seed))
         start, length = stream.tell(), prod(shape[1:])
-        with filling(out) as folder:
+        with staging_folder(out) as folder:
             (folder / "images").mkdir()
             for done, row in enumerate(rows, 1):
                 stream.seek(start + row * length)

@@ -15,7 +15,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.hashes import short_hashes, weights_digest
 from l3.core.segmenter_spec import Audit
 from l3.data.dataset import Dataset
@@ -90,7 +90,7 @@ def _remembered(
                 weights, taught = _teach(teacher, dataset, lesson, workspace), len(lesson.taught)
                 audit = _audit(weights, teacher, dataset, lesson.audited, taught, workspace)
                 tensors = weights | {TAUGHT: torch.from_numpy(sample[:taught])}
-            write_whole(file, save(tensors, {"audit": audit.model_dump_json()}))
+            write_atomically(file, save(tensors, {"audit": audit.model_dump_json()}))
     weights, _, audit = _read(file)
     return weights, audit
 

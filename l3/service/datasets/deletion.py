@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sqlalchemy import Select, delete, or_, select, update
 
+from l3.core.atomic import write_atomically
 from l3.core.cache import ContentCache, holding
-from l3.core.folders import write_whole
 from l3.errors import InvalidDataset
 from l3.report.files import imageless_files
 from l3.service.backend import Backend
@@ -56,7 +56,7 @@ def clear_caches(backend: Backend) -> None:
             continue
         if backend.store.bucket and not (mirrored := cleared.with_suffix(".mirror")).exists():
             _clear_mirror(backend, row)
-            write_whole(mirrored, b"")
+            write_atomically(mirrored, b"")
         if not _is_kept(backend, row):
             _clear_cache(backend, row)
 
@@ -108,7 +108,7 @@ def _clear_cache(backend: Backend, row: DatasetRow) -> None:
                 digests -= _listed_digests(backend, other)
         for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
             ContentCache(folder).forget(digest.hex() for digest in digests)
-        write_whole(_mark_of(backend, row), b"")
+        write_atomically(_mark_of(backend, row), b"")
 
 
 def _clear_mirror(backend: Backend, row: DatasetRow) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from l3.core.folders import write_whole
+from l3.core.atomic import write_atomically
 from l3.core.progress import Progress
 from l3.data.dataset import Dataset
 from l3.data.formats.files import list_files
@@ -100,7 +100,7 @@ def check_unchanged(files: DatasetFiles, reach: Allowlist, cache: Path, progress
             f"The folder {files.root} has changed since it was added as a dataset. {change} Add "
             "the folder again, and use the new dataset."
         )
-    write_whole(checked, found.files.encode())
+    write_atomically(checked, found.files.encode())
 
 
 def _change(stored: Dataset, now: Dataset) -> str | None:

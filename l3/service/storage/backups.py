@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from l3.core.folders import check_empty, filling
+from l3.core.atomic import check_empty, staging_folder
 from l3.core.permissions import make_private, private_folder
 from l3.core.progress import Progress
 from l3.errors import InvalidDataset
@@ -47,7 +47,7 @@ def back_up(backend: Backend, out: Path, progress: Progress) -> None:
     """
     check_empty(out)
     store, copied = backend.store, set[Path]()
-    with filling(private_folder(out)) as scratch:
+    with staging_folder(private_folder(out)) as scratch:
         for _ in range(_ROUNDS):
             with backend.database.snapshot() as session:
                 header = {"format": FORMAT, "revision": revision_of(session.connection())}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from l3.core.folders import filling
+from l3.core.atomic import staging_folder
 from l3.service.errors import Misconfigured, StoreRefused, Unavailable
 from l3.service.settings import ServiceSettings
 
@@ -53,7 +53,7 @@ class Bucket:
 
     def get(self, key: str, file: Path) -> None:
         """Whole or not at all."""
-        with self.client() as client, filling(file.parent) as scratch:
+        with self.client() as client, staging_folder(file.parent) as scratch:
             client.download_file(self.name, self.prefix + key, str(scratch / file.name))
 
     def entries(self, start: str = "") -> Iterator[Entry]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import JSON, DateTime, MetaData, Table, delete, insert, null, select, update
 
-from l3.core.folders import filling
+from l3.core.atomic import staging_folder
 from l3.core.progress import Progress
 from l3.errors import InvalidDataset
 from l3.service.backend import Backend, connect
@@ -69,7 +69,7 @@ def _copy_files(backup: Path, store: Store, progress: Progress) -> None:
         if target.exists():
             _add_missing(folder, target)
         else:
-            with filling(target.parent) as scratch:
+            with staging_folder(target.parent) as scratch:
                 shutil.copytree(folder, scratch / target.name)
         store.publish(target)
         progress("Copying", copied, len(folders))
@@ -79,7 +79,7 @@ def _add_missing(folder: Path, target: Path) -> None:
     for file in filter(Path.is_file, folder.rglob("*")):
         there = target / file.relative_to(folder)
         if not there.exists():
-            with filling(there.parent) as scratch:
+            with staging_folder(there.parent) as scratch:
                 shutil.copy2(file, scratch / there.name)
         elif not filecmp.cmp(file, there, shallow=False):
             raise Conflict(

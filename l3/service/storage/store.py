@@ -18,7 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from l3.core.folders import filling, write_whole
+from l3.core.atomic import staging_folder, write_atomically
 from l3.core.progress import Progress, silent
 from l3.data.dataset import Dataset
 from l3.data.formats.archive import extract_tree
@@ -84,7 +84,7 @@ class Store:
 
     def put(self, file: Path, content: bytes) -> None:
         """Write and publish. If that fails, the mirror does not pretend otherwise."""
-        write_whole(file, content)
+        write_atomically(file, content)
         try:
             self.publish(file)
         except BaseException:
@@ -103,7 +103,7 @@ class Store:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_name(f".{folder.name}.lock")):
                 if not folder.exists():
-                    with filling(folder.parent) as scratch:
+                    with staging_folder(folder.parent) as scratch:
                         self.bucket.get(f"{self._key(folder)}.tar", packed := scratch / "packed")
                         extract_tree(packed, scratch / folder.name)
                         packed.unlink()

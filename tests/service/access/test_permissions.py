@@ -5,8 +5,8 @@ import stat
 
 import pytest
 
+from l3.core.atomic import write_atomically
 from l3.core.cache import ContentCache, holding
-from l3.core.folders import write_whole
 from l3.core.progress import silent
 from l3.resuming import Resumption
 from l3.service.backend import connect
@@ -33,9 +33,9 @@ def readable_by_others(folder):
 
 def fill(settings):
     for folder in ("runs/a", "training"):
-        write_whole(settings.home / folder / "state", b"x")
-    write_whole(settings.store_folder / "projects" / "default" / "image.png", b"x")
-    write_whole(settings.cache_of("default") / "students" / "student", b"x")
+        write_atomically(settings.home / folder / "state", b"x")
+    write_atomically(settings.store_folder / "projects" / "default" / "image.png", b"x")
+    write_atomically(settings.cache_of("default") / "students" / "student", b"x")
 
 
 @pytest.mark.parametrize("was_filled", [False, True])
@@ -43,7 +43,7 @@ def fill(settings):
 def test_a_command_closes_the_home(tmp_path, monkeypatch, was_filled, is_shared):
     monkeypatch.setenv("L3_HOME", str(home := tmp_path / "home"))
     if is_shared:
-        write_whole(home / "notes.txt", b"mine")
+        write_atomically(home / "notes.txt", b"mine")
     if was_filled:
         fill(ServiceSettings())
         for name in ("l3.sqlite", "l3.sqlite-journal"):
@@ -51,15 +51,15 @@ def test_a_command_closes_the_home(tmp_path, monkeypatch, was_filled, is_shared)
         assert "image.png" in readable_by_others(tmp_path)
     settings = ServiceSettings.from_environment()
     with holding(cache := settings.cache_of("default")):
-        write_whole(cache / "students" / "other", b"x")
-        write_whole(home / "training" / "other", b"x")
-        write_whole(home / "runs" / "b" / "other", b"x")
+        write_atomically(cache / "students" / "other", b"x")
+        write_atomically(home / "training" / "other", b"x")
+        write_atomically(home / "runs" / "b" / "other", b"x")
     assert readable_by_others(tmp_path) == ({"notes.txt"} if is_shared else set())
 
 
 @pytest.mark.parametrize("was_filled", [False, True])
 def test_a_database_store_and_cache_outside_the_home_are_private(tmp_path, was_filled):
-    write_whole((disk := tmp_path / "disk") / "notes.txt", b"mine")
+    write_atomically((disk := tmp_path / "disk") / "notes.txt", b"mine")
     settings = ServiceSettings(
         home=tmp_path / "home",
         database_url=f"sqlite:///{disk}/jobs.db",

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from matplotlib.figure import Figure
 
-from l3.core.folders import not_a_formula, write_table
+from l3.core.csv_files import escape_formula, write_table
 from l3.tasks.classify.confusion import Confusion
 from l3.tasks.classify.task import Classify
 from l3.tasks.results import Scored
@@ -31,7 +31,7 @@ def write_confusions(confusions: Mapping[str, Confusion], folder: Path) -> list[
         folder / "classes.csv",
         ["method", "class", *SCORES, "recall_low", "recall_high"],
         (
-            [method, not_a_formula(row["class"]), *map(row.get, SCORES), *interval]
+            [method, escape_formula(row["class"]), *map(row.get, SCORES), *interval]
             for method, confusion in confusions.items()
             for row in confusion.per_class()
             for interval in [row["recall_interval"] or (None, None)]
@@ -41,7 +41,7 @@ def write_confusions(confusions: Mapping[str, Confusion], folder: Path) -> list[
         folder / "confusion.csv",
         ["method", "class", "predicted", "samples"],
         (
-            [method, *(not_a_formula(confusion.names[at]) for at in cell), confusion.counts[*cell]]
+            [method, *(escape_formula(confusion.names[at]) for at in cell), confusion.counts[*cell]]
             for method, confusion in confusions.items()
             for cell in np.argwhere(confusion.counts)
         ),

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from l3.core.folders import not_a_formula, write_table
+from l3.core.csv_files import escape_formula, write_table
 from l3.core.hashes import short_hashes
 from l3.data.dataset import Dataset
 from l3.data.drawing import thumbnail
@@ -34,7 +34,7 @@ def write_weights(checkpoint: Checkpoint, source: Dataset, folder: Path) -> list
         folder / "weights.csv",
         ["file_name", "label", "weight"],
         (
-            [not_a_formula(source.samples[row].file_name), not_a_formula(name), f"{weight:.4g}"]
+            [escape_formula(source.samples[row].file_name), escape_formula(name), f"{weight:.4g}"]
             for row, name, weight in ranked
         ),
     )

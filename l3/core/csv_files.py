@@ -1,0 +1,18 @@
+"""Helpers for writing CSV files."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
+
+
+def escape_formula(text: str) -> str:
+    """Escape a user's text so that a spreadsheet does not run it as a formula."""
+    return f"'{text}" if re.match(r"\s*[=+@-]", text) else text
