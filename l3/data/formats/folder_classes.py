@@ -90,6 +90,7 @@ class Folders:
     """The tree of folders above a dataset's images."""
 
     def __init__(self, images: Sequence[str], class_level: int | None = None) -> None:
+        self._images = images
         self._parents = [posixpath.dirname(name) for name in images]
         self._class_level = class_level
         self._children: dict[str, set[str]] = defaultdict(set)
@@ -119,10 +120,22 @@ class Folders:
             return [""] * len(paths)
         is_given = self._class_level and len(levels) > 1
         chosen = levels[(self._class_level or 1) - 1] if is_given else _only_level(levels)
+        if not is_given and self._are_images_and_twins(chosen):
+            return [""] * len(paths)
         unlabelled = set(filter(means_no_label, set(chosen))) | self._placeholders(chosen)
         if not minus_one_is_a_class(set(chosen) - unlabelled):
             unlabelled.add("-1")
         return ["" if name in unlabelled else name for name in chosen]
+
+    def _are_images_and_twins(self, classes: list[str]) -> bool:
+        """Whether `images/` lies beside pictures of the same names, such as its depth maps."""
+        if "images" not in map(str.lower, set(classes)):
+            return False
+        stems: dict[bool, set[str]] = defaultdict(set)
+        for name, own in zip(self._images, classes, strict=True):
+            if own:
+                stems[own.lower() == "images"].add(posixpath.basename(name).rpartition(".")[0])
+        return bool(stems[False]) and stems[False] <= stems[True]
 
     def sides_beside(self, classes: Sequence[str]) -> list[str]:
         """The sides once the classes are known: a `test` folder that is no class is a side."""

@@ -12,6 +12,7 @@ from l3.data.formats.files import is_image
 from l3.data.formats.folder_classes import TRAIN, few, side_in, words_of
 from l3.data.formats.layout import Layout
 from l3.data.formats.table_files import (
+    SHEETS,
     TABLES,
     is_image_header,
     is_key_header,
@@ -94,12 +95,18 @@ class TableFinder:
         return names[0], root / names[0]
 
     def _candidates(self) -> Iterator[tuple[str, Path]]:
+        own = []
         for name in self._layout.others:
             stem, suffix = posixpath.splitext(base := posixpath.basename(name).lower())
             # A file with an image's name is that image's caption or boxes.
             is_own = base not in METADATA and self._layout.names.knows(stem)
             if suffix in TABLES and base not in READ_ELSEWHERE and not is_own:
                 yield name, self._layout.root / name
+            elif is_own and suffix in (".csv", ".tsv", *SHEETS):
+                own.append(name)
+        # A lone labels.csv is no caption of its chart, labels.png.
+        if len(own) == 1 and len(self._layout.images) > 1:
+            yield own[0], self._layout.root / own[0]
 
     def _tables_of(
         self, name: str, path: Path, is_metadata: bool, is_named: bool

@@ -575,3 +575,8 @@ def test_folders_and_a_table_that_do_not_complete_each_other(write):
         write("north/a.png", "south/b.png", "c.png", "north/d.png", {"a.csv": table})
     )
     assert set(classes(dataset).values()) == {"cat", "dog"}
+
+
+def test_images_and_their_depth_maps_are_not_two_classes(write):
+    files = [f"{folder}/{stem}.png" for folder in ("images", "depth") for stem in STEMS]
+    assert not Dataset.scan(write(*files)).labelled
