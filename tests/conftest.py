@@ -13,7 +13,9 @@ from torch import nn
 from l3.nets import pretrained
 from l3.workspace import Workspace
 
-# A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+# A background job ignores Ctrl-C, and one under `nohup` ignores SIGHUP. So would every process
+# that a test starts.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

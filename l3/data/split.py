@@ -154,9 +154,11 @@ def _by_content(digests: NDArray[np.uint8], links: _Links, among: Flags) -> Flag
     is_cut = np.zeros(count, bool)
     for frames in (frames for frames in links.videos if len(frames) > longest):
         members = leaders[frames]
-        # Longer videos give more stretches, and longer ones. Each stretch ends its period.
+        # Longer videos give more stretches, and longer ones. Each lies in the middle of its
+        # period: a sweep of a pose or a dial would otherwise never be trained on near its end.
         periods = max(1, round(len(frames) ** 0.5 / 7))
-        place = np.arange(len(frames))[::-1] * periods / len(frames) % 1
+        place = (np.arange(len(frames)) + 0.5) * periods / len(frames)
+        place = (place + (1 + HELD_OUT_SHARE) / 2) % 1
         draws[members[~is_cut[members]]] = place[~is_cut[members]]
         is_cut[members] = True
     draws = draws[leaders]

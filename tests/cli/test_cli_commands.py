@@ -109,7 +109,7 @@ TRAIN = "train data --task disentangle --method source-only --out c.safetensors"
         (f"{TRAIN} --set steps=1 --set steps=2", "twice"),
         (f"{TRAIN} --out data", "is a folder"),
         (f"{TRAIN} --out notes.txt/c.safetensors", "cannot be written"),
-        (f"{TRAIN} --task classify", "classify needs"),
+        (f"{TRAIN} --task classify", "--label-column colour"),
         ("adapt notes.txt data --out c.safetensors", "notes.txt is not an l3 checkpoint"),
         ("evaluate missing.safetensors data", "missing.safetensors"),
         ("masks notes.txt --out m", "'notes.txt': The file is not a zip, tar"),

@@ -42,7 +42,8 @@ def refused(cli, folder, command):
     before = contents(folder), set(folder.rglob("*"))
     message = cli(*command.split(), code=1)
     assert (contents(folder), set(folder.rglob("*"))) == before
-    assert "Reading" not in message
+    # Which pictures `explain` writes depends on which of its images can be read.
+    assert "Reading" not in message or command.startswith("explain")
     return message
 
 

@@ -8,6 +8,7 @@ from l3 import engine
 from l3.cli.destinations import OutFolder
 from l3.cli.explaining import explain
 from l3.cli.inputs import match_maps
+from l3.core.pixels import OWN_PIXELS
 from l3.core.progress import silent
 from l3.errors import InvalidDataset, InvalidImage
 
@@ -35,7 +36,8 @@ def test_explain_draws_and_correlates_with_maps_of_any_size_and_depth(trained, t
 def test_a_map_in_colour_is_refused(trained, tmp_path):
     file, image = trained
     with pytest.raises(InvalidImage, match="in colour"):
-        explain(file, {"a": image}, None, {"a": image}, OutFolder(tmp_path, "explain"), silent)
+        named = {"a": image}
+        explain(file, named, OWN_PIXELS, None, named, OutFolder(tmp_path, "explain"), silent)
     assert not any(tmp_path.iterdir())
 
 

@@ -40,7 +40,7 @@ def check_set(target, folder, shuffled=False):
 
 
 def test_a_check_set_is_kept_out_by_content_and_gives_a_paired_result(trained, tmp_path):
-    folder = write_classes(tmp_path / "target", 240, seed=1, ground=(150, 20, 20))
+    folder = write_classes(tmp_path / "target", 240, seed=1, ground=(150, 20, 20), distinct=True)
     target, check = l3.Dataset.scan(folder), check_set(folder, tmp_path / "check")
     adapted = l3.adapt(trained, target, check=check)
     seen = np.isin(short_hashes(sample.digest for sample in target.samples), adapted.adapted_on)
@@ -76,7 +76,7 @@ def test_a_check_set_that_cannot_score_is_refused_before_any_work(trained, tmp_p
 
 
 def test_a_partly_labelled_target_is_its_own_check_set(trained, tmp_path):
-    table = write_classes(tmp_path / "target", 40, seed=1) / "metadata.csv"
+    table = write_classes(tmp_path / "target", 40, seed=1, distinct=True) / "metadata.csv"
     table.write_text("\n".join(table.read_text().split()[:11]))
     adapted = l3.adapt(trained, table.parent, check=table.parent)
     assert (adapted.manifest.check.samples, len(adapted.adapted_on)) == (10, 30)

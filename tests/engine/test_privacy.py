@@ -86,7 +86,7 @@ def test_a_decoder_draws_the_source_and_is_kept_only_on_request(tmp_path):
         pictures = attacks.dreamt(checkpoint.model, spread.mean, deviations, 100)
         return attacks.redrawn(pictures, members)
 
-    settings = {"steps": 250, "batch_size": 8}
+    settings = {"steps": 400, "batch_size": 8}
     kept = trained("disentangle", "beta-vae", source, keep_decoder=True, **settings)
     kept = l3.load(saved(kept, tmp_path))
     assert redrawn(kept) >= 0.75 * len(members)

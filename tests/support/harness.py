@@ -210,13 +210,20 @@ def write_regions(folder, count, *, seed, shift=0.0, reds=0.5, questions=True):
     return folder
 
 
-def write_classes(folder, count, *, seed, ground=(30, 30, 30), names=None, shuffled=False):
-    """A square whose colour is its class. `names` keeps some colours, under those names."""
+def write_classes(
+    folder, count, *, seed, ground=(30, 30, 30), names=None, shuffled=False, distinct=False
+):
+    """A square whose colour is its class. `names` keeps some colours, under those names.
+
+    Two squares in one place are near-duplicates, unless `distinct` gives each a ground of its own.
+    """
     rng, colours = np.random.default_rng(seed), ["red", "green", "blue"]
     names, files, labels = names or dict(zip(colours, colours, strict=True)), [], []
     folder.mkdir(parents=True, exist_ok=True)
     for index, colour in zip(range(count), itertools.cycle(names)):
         pixels, (x, y) = ground + rng.integers(8, size=(32, 32, 3)), rng.integers(18, size=2)
+        if distinct:
+            pixels += rng.integers(90, size=(8, 8, 1)).repeat(4, 0).repeat(4, 1)
         pixels[y : y + 14, x : x + 14] = np.roll([250, 40, 40], colours.index(colour))
         files.append(f"{index:03}.png")
         labels.append(names[colour])

@@ -39,7 +39,9 @@ def add_readers(backend, dataset):
 
 def all_rows(backend):
     with backend.database.read() as session:
-        return str([session.execute(select(table)).all() for table in Base.metadata.sorted_tables])
+        # A row's own `repr` cuts long values short.
+        tables = Base.metadata.sorted_tables
+        return str([tuple(row) for table in tables for row in session.execute(select(table))])
 
 
 @pytest.mark.parametrize("how", ["wholly", "keep_derived", "rows left behind"])

@@ -12,6 +12,7 @@ from local import add_folder, dataset_row, own_folder
 
 from l3.client import JobFailed
 from l3.core.progress import silent
+from l3.data.options import NO_OPTIONS
 from l3.errors import InvalidDataset
 from l3.service.access.allowlist import Allowlist
 from l3.service.datasets import in_place
@@ -130,7 +131,7 @@ def test_links_within_the_project_are_followed_and_local_commands_follow_any(bac
     assert dataset_row(backend, id).job.result["samples"] == 4
     link(folder / "images", write_shapes(tmp_path / "elsewhere", 4, seed=0) / "images")
     with in_place.confined(folder, Allowlist.everything(), silent):
-        assert len(in_place.read_dataset(folder, silent)) == 4
+        assert len(in_place.read_dataset(folder, NO_OPTIONS, silent)) == 4
 
 
 def test_no_link_leads_out_of_a_models_folder(backend, tmp_path):

@@ -23,7 +23,7 @@ FEW_STEPS = {"steps": 2, "adapt_steps": 2, "batch_size": 4}
         ({"kind": "ingest"}, 422, "'ingest'"),
         ({"target": "any"}, 422, "`target`"),
         ({"backbone": "a/b"}, 422, "'backbone'"),
-        ({"task": "classify"}, 422, "Dataset 'source': classify needs"),
+        ({"task": "classify"}, 422, "Dataset 'source': An image has one class"),
         ({"dataset": "nowhere"}, 404, "'nowhere'"),
         ({"method": "l3", "settings": {"segmenter_weights": "w.pt"}}, 403, "L3_ALLOWED_FOLDER"),
         ({"task": "classify", "backbone": "../weights"}, 422, "name on the hub"),
@@ -54,10 +54,11 @@ def test_requests_that_do_not_suit_their_checkpoint_are_refused(server, baseline
 def test_an_experiment_is_refused_for_what_its_last_step_would_meet(server, tmp_path, shape_sets):
     def classes(name, *labels):
         images = sorted((shape_sets / "source" / "images").iterdir())
-        for number, image in enumerate(images):
-            folder = tmp_path / name / labels[number % 2]
-            folder.mkdir(parents=True, exist_ok=True)
+        (folder := tmp_path / name).mkdir()
+        for image in images:
             (folder / image.name).write_bytes(image.read_bytes())
+        rows = (f"{image.name},{labels[number % 2]}" for number, image in enumerate(images))
+        (folder / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
         return server.client.upload(tmp_path / name, name).id
 
     body = {"source": classes("pets", "cat", "dog"), "target": classes("tools", "saw", "axe")}

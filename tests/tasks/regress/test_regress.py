@@ -150,7 +150,11 @@ def test_columns_are_the_numbers_unless_chosen_and_a_blank_is_unlabelled(tmp_pat
     assert labels.rows.tolist() == [0, 2]
     settings = train_settings("regress", "l3", {"columns": "Pos X"})
     assert training_labels("regress", dataset, settings).values.T.tolist() == [[0.5, 1.5, 2.5]]
-    for column, message in (("z", "no values"), ("kind", "classify"), ("lens", "never varies")):
+    for column, message in (
+        ("z", "no values"),
+        ("kind", "a task that learns classes"),
+        ("lens", "never varies"),
+    ):
         with pytest.raises(InvalidDataset, match=message):
             read_values(dataset, training=True, columns=[column])
 
@@ -161,7 +165,7 @@ def test_columns_are_the_numbers_unless_chosen_and_a_blank_is_unlabelled(tmp_pat
 def test_classify_points_continuous_labels_to_regress(tmp_path, header, value):
     rows = (f"{n}.png,{value.format(n + 1)}" for n in range(30))
     dataset = table(tmp_path, "\n".join([f"file_name,{header}", *rows]))
-    with pytest.raises(InvalidDataset, match="regress"):
+    with pytest.raises(InvalidDataset, match=r"`regress`|learn them as numbers"):
         l3.train(dataset, "classify")
 
 
