@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import_module, import_weights = imported.import_module, imported.import_weights
 
 __version__ = "0.1.0"
-_HOMES = {
+_LOCATIONS = {
     "Checkpoint": "l3.tasks.checkpoint:Checkpoint",
     "Client": "l3.client:Client",
     "Dataset": "l3.data.dataset:Dataset",
@@ -32,7 +32,7 @@ _HOMES = {
     "import_module": "l3.catalog:imported.import_module",
     "import_weights": "l3.catalog:imported.import_weights",
 }
-"""The other names are the engine's."""
+"""Where each public name is defined. Names that are not listed come from `l3.engine`."""
 __all__ = [
     "Checkpoint",
     "Client",
@@ -52,9 +52,14 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The engine is imported when first used, since torch takes seconds."""
+    """Import a public name on first use, because importing torch takes seconds."""
+    if name in ("client", "errors"):
+        return importlib.import_module(f"l3.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'l3' has no attribute {name!r}")
     if name != "Client" and not importlib.util.find_spec("l3.engine"):
-        raise ImportError(f"l3.{name} needs l3-adapt, and only l3-adapt-client is installed.")
-    return pkgutil.resolve_name(_HOMES.get(name, f"l3.engine:{name}"))
+        raise ImportError(
+            f"l3.{name} needs the full package, but only l3-adapt-client is installed. "
+            "Install l3-adapt, or use l3.Client to run the work on a service."
+        )
+    return pkgutil.resolve_name(_LOCATIONS.get(name, f"l3.engine:{name}"))

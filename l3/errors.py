@@ -1,32 +1,32 @@
-"""Failures that a user can act on. Each message names the bad value and the fix."""
+"""Errors that a user can fix. Each message names the bad value and says what to do."""
 
 
 class L3Error(Exception):
-    """Base of every error that is shown to users without a traceback."""
+    """The base class of every error that is shown to users without a traceback."""
 
 
 class InvalidSettings(L3Error):
-    """An unknown task, method or setting, or a value that it does not take."""
+    """A task, method or setting is unknown, or a setting has an invalid value."""
 
 
 class InvalidDataset(L3Error):
-    """An archive, folder, table or set of labels that cannot be used."""
+    """An archive, folder, table or set of labels cannot be used."""
 
 
 class InvalidImage(InvalidDataset):
-    """A file that cannot be read as an image."""
+    """A file cannot be read as an image."""
 
 
 class InvalidCheckpoint(L3Error):
-    """A file that is not a checkpoint, or not one that this release can open."""
+    """A file is not a checkpoint that this release can open."""
 
 
 class WeightsUnavailable(L3Error):
-    """Pretrained weights that cannot be fetched or do not fit their model."""
+    """Pretrained weights cannot be downloaded, or do not fit their model."""
 
 
 class HubUnreachable(WeightsUnavailable):
-    """The model hub did not answer. That may pass, so a job that meets it is tried again."""
+    """The model hub did not answer. This may be temporary, so the service retries the job."""
 
 
 class TrainingDiverged(L3Error):
@@ -34,4 +34,4 @@ class TrainingDiverged(L3Error):
 
 
 class Paused(Exception):
-    """Work stopped because it was asked to, and has saved what it needs to go on."""
+    """Work stopped on request, after saving the state that it needs to resume."""

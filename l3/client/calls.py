@@ -1,4 +1,4 @@
-"""What a caller asks of the service."""
+"""The `Client` class, which has a method for each operation of the REST API."""
 
 import os
 import time
@@ -22,14 +22,15 @@ from l3.client.views import (
     LogView,
     MetricView,
     Prediction,
+    TaskView,
     WorkerView,
 )
 from l3.core.outcomes import Overlap
 from l3.core.progress import Progress, silent
 from l3.errors import InvalidDataset
 
-PREDICTED_IMAGES, PREDICTED_BYTES = 64, 16 * 2**20
-"""In one request."""
+MAX_BATCH_IMAGES, MAX_BATCH_BYTES = 64, 16 * 2**20
+"""The limits on one prediction request."""
 
 Polled = TypeVar("Polled")
 View = TypeVar("View", bound=BaseModel)
@@ -37,6 +38,8 @@ File = Path | str
 
 
 class Client:
+    """A client for an l3 service. Use it as a context manager, or call `close` when done."""
+
     def __init__(
         self,
         url: str | None = None,
@@ -46,9 +49,10 @@ class Client:
         patience: float = 60,
         use_proxies: bool = True,
     ) -> None:
-        """With no `url`, it takes L3_URL or this machine's port 8000, and L3_API_KEY.
+        """Create a client for the service at `url`.
 
-        A request is sent again for `patience` seconds while the service is away or busy.
+        Without a `url`, it uses L3_URL or else port 8000 of this machine, and the key defaults to
+        L3_API_KEY. Requests are retried for `patience` seconds if the service is down or busy.
         """
         if url is None:
             url = os.environ.get("L3_URL") or "http://127.0.0.1:8000"
@@ -67,23 +71,24 @@ class Client:
     def upload(
         self, path: File, name: str = "", progress: Progress = silent, **options: Any
     ) -> DatasetView:
-        """Send a folder or a file, and wait until it is ready. Its name defaults to the path's.
+        """Upload a folder or a file as a dataset, and wait until the service has read it.
 
-        The options say how to read it, such as `labels="train.csv"` or `skip_bad=True`.
+        `name` defaults to the last part of the path. The options say how to read the dataset,
+        such as `labels="train.csv"` or `skip_bad=True`.
         """
         name = name or _name_of(Path(path).resolve())
         upload = send(self._transport, Path(path), f"Uploading {name}", progress)
         added = self._call(
             DatasetView, "POST", "datasets", params={"name": name, "upload": upload, **options}
         )
-        return self._imported(added.id, progress)
+        return self._wait_for_import(added.id, progress)
 
     def add_folder(
         self, path: File, name: str = "", progress: Progress = silent, **options: Any
     ) -> DatasetView:
-        """The same for a folder of the server's, or an s3:// URL, where it allows them."""
+        """Add a dataset from a folder on the server or an s3:// URL, if the server allows it."""
         body = {"path": str(path), "name": name or _name_of(Path(path)), **options}
-        return self._imported(
+        return self._wait_for_import(
             self._call(DatasetView, "POST", "datasets", "folders", json=body).id, progress
         )
 
@@ -91,39 +96,46 @@ class Client:
         return self._call(DatasetView, "GET", "datasets", id)
 
     def datasets(self, **filters: Any) -> Iterator[DatasetView]:
-        return self._listed(DatasetView, "datasets", **filters)
+        return self._paginate(DatasetView, "datasets", **filters)
 
     def overlap(self, source: str, target: str) -> Overlap:
+        """Report the images that two datasets share, and the classes that only one has."""
         return self._call(Overlap, "GET", "datasets", source, "overlap", target)
 
     def delete_dataset(self, id: str, keep_derived: bool = False) -> None:
-        """Whatever shows or names its images goes too, so download a job's files first.
+        """Delete a dataset, and every job file that shows or names its images.
 
-        With `keep_derived`, its cached masks and features stay for a while, for the next upload.
+        Download any such files first. With `keep_derived`, the cached masks and features are kept
+        for a while, so that uploading the same images again does not recompute them.
         """
         self._transport.delete(_path("datasets", id), params={"keep_derived": keep_derived})
 
+    def tasks(self) -> Iterator[TaskView]:
+        """List the service's tasks, with their methods, metrics and settings."""
+        return self._paginate(TaskView, "tasks")
+
     def submit(self, kind: str, **spec: Any) -> JobView:
+        """Queue a job, and return without waiting for it."""
         return self._call(JobView, "POST", "jobs", json={"kind": kind, **spec})
 
     def validate(self, kind: str, **spec: Any) -> EstimateView:
-        """Refused as `submit` would be, and otherwise the time that it may take."""
+        """Check a job as `submit` would, and estimate its duration without queueing it."""
         return self._call(EstimateView, "POST", "jobs", "validate", json={"kind": kind, **spec})
 
     def job(self, id: str) -> JobView:
         return self._call(JobView, "GET", "jobs", id)
 
     def jobs(self, **filters: Any) -> Iterator[JobView]:
-        return self._listed(JobView, "jobs", **filters)
+        return self._paginate(JobView, "jobs", **filters)
 
     def logs(self, id: str) -> Iterator[LogView]:
-        return self._listed(LogView, "jobs", id, "logs")
+        return self._paginate(LogView, "jobs", id, "logs")
 
     def cancel(self, id: str) -> JobView:
         return self._call(JobView, "POST", "jobs", id, "cancel")
 
     def retry(self, id: str) -> JobView:
-        """Queue a failed or cancelled job again. One that is under way is left to go on."""
+        """Queue a failed or cancelled job again. A queued or running job is left as it is."""
         try:
             return self._call(JobView, "POST", "jobs", id, "retry")
         except ServiceError as error:
@@ -134,7 +146,10 @@ class Client:
     def wait(
         self, id: str, watch: Callable[[JobView], None] | None = None, progress: Progress = silent
     ) -> JobView:
-        """The job once it has succeeded; otherwise `JobFailed`. Outlasts a server's restart."""
+        """Wait for a job and return it, or raise `JobFailed` if it fails or is cancelled.
+
+        `watch` is called with the job after each poll. Waiting survives a restart of the server.
+        """
         for job in _polling(lambda: self.job(id)):
             if watch:
                 watch(job)
@@ -151,27 +166,27 @@ class Client:
         return self.wait(self.submit(kind, **spec).id, progress=progress)
 
     def metrics(self, **filters: Any) -> Iterator[MetricView]:
-        return self._listed(MetricView, "metrics", **filters)
+        return self._paginate(MetricView, "metrics", **filters)
 
     def workers(self) -> Iterator[WorkerView]:
-        return self._listed(WorkerView, "workers")
+        return self._paginate(WorkerView, "workers")
 
     def checkpoint(self, id: str) -> CheckpointView:
         return self._call(CheckpointView, "GET", "checkpoints", id)
 
     def lineage(self, id: str) -> list[CheckpointView]:
-        """Oldest first."""
-        return list(self._listed(CheckpointView, "checkpoints", id, "lineage"))
+        """Return a checkpoint and those that it was adapted from, oldest first."""
+        return list(self._paginate(CheckpointView, "checkpoints", id, "lineage"))
 
     def set_alias(self, name: str, checkpoint: str) -> AliasView:
         return self._call(AliasView, "PUT", "aliases", name, json={"checkpoint": checkpoint})
 
     def upload_checkpoint(
-        self, path: File, progress: Progress = silent, **how: Any
+        self, path: File, progress: Progress = silent, **options: Any
     ) -> CheckpointView:
-        """An l3 checkpoint; or with `arch` and the `import` job's fields, your own weights."""
+        """Upload an l3 checkpoint, or your own weights with the options of an `import` job."""
         upload = send(self._transport, Path(path), "Uploading", progress)
-        job = self.run("import", upload=upload, **how)
+        job = self.run("import", upload=upload, **options)
         self._transport.delete(_path("uploads", upload))
         return self.checkpoint(job.id)
 
@@ -190,7 +205,7 @@ class Client:
         explain: bool = False,
         label: str | None = None,
     ) -> list[Prediction]:
-        """For any number of image files, in their order."""
+        """Return a prediction for each image file, in order. Long lists are sent in batches."""
         query = {"do": [f"{name}={value}" for name, value in (do or {}).items()]}
         query |= {} if question is None else {"question": [question]}
         query |= {"explain": ["true"]} if explain else {}
@@ -200,7 +215,7 @@ class Client:
             rows += self._transport.json("POST", path, params=query, files=files)["predictions"]
         return [Prediction.model_validate(row) for row in rows]
 
-    def _imported(self, id: str, progress: Progress) -> DatasetView:
+    def _wait_for_import(self, id: str, progress: Progress) -> DatasetView:
         for dataset in _polling(lambda: self.dataset(id)):
             if dataset.progress:
                 progress(dataset.progress.stage, dataset.progress.done, dataset.progress.total)
@@ -213,7 +228,7 @@ class Client:
     def _call(self, view: type[View], method: str, *parts: str, **request: Any) -> View:
         return view.model_validate(self._transport.json(method, _path(*parts), **request))
 
-    def _listed(self, view: type[View], *parts: str, **filters: Any) -> Iterator[View]:
+    def _paginate(self, view: type[View], *parts: str, **filters: Any) -> Iterator[View]:
         after = ""
         while after is not None:
             page = self._transport.json("GET", _path(*parts), params={**filters, "after": after})
@@ -233,8 +248,8 @@ def _batches(images: Sequence[File]) -> Iterator[list[tuple[str, tuple[str, byte
     files: list[tuple[str, tuple[str, bytes]]] = []
     for image in map(Path, images):
         content = image.read_bytes()
-        size = len(content) + sum(len(held) for _, (_, held) in files)
-        if files and (len(files) == PREDICTED_IMAGES or size > PREDICTED_BYTES):
+        size = len(content) + sum(len(data) for _, (_, data) in files)
+        if files and (len(files) == MAX_BATCH_IMAGES or size > MAX_BATCH_BYTES):
             yield files
             files = []
         files.append(("images", (image.name, content)))

@@ -1,3 +1,5 @@
+"""The errors that the client raises."""
+
 from l3.client.views import JobView
 from l3.errors import L3Error
 
@@ -10,12 +12,13 @@ class ServiceError(L3Error):
         self.status, self.retry_after = status, retry_after
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed if it is sent again."""
         return self.status in (None, 429, 502, 503, 504)
 
 
 class JobFailed(L3Error):
-    """A job that failed or was cancelled. `job` holds whatever its steps did finish."""
+    """A job failed or was cancelled. `job` has the results of any steps that finished."""
 
     def __init__(self, job: JobView) -> None:
         super().__init__(job.error or f"Job {job.id} was cancelled.")

@@ -1,4 +1,4 @@
-"""Sends a file or a folder in parts, and goes on from wherever a broken connection left off."""
+"""Upload a file or a folder in parts, and resume after a broken connection."""
 
 import os
 import tarfile
@@ -18,7 +18,7 @@ PART_BYTES = 64 * 2**20
 
 
 def send(transport: Transport, path: Path, stage: str, progress: Progress) -> str:
-    """Gives the upload's id."""
+    """Upload a file, or a folder as a tar archive, and return the upload's id."""
     with _as_file(path, progress) as file:
         if not (size := os.fstat(file.fileno()).st_size):
             raise InvalidDataset(f"{path} is empty.")
@@ -37,12 +37,13 @@ def send(transport: Transport, path: Path, stage: str, progress: Progress) -> st
             try:
                 transport.json_once("PATCH", f"/v1/uploads/{id}", params={"offset": start}, **part)
             except ServiceError as error:
-                # The rest of a broken try was counted meanwhile.
+                # A 409 means that more bytes of an interrupted attempt arrived after the offset was
+                # read. Clearing the status makes the error transient, so the offset is read again.
                 error.status = None if error.status == 409 else error.status
                 raise
             return end
 
-        while transport.patiently(next_part) < size:
+        while transport.with_retries(next_part) < size:
             pass
     return id
 

@@ -1,4 +1,4 @@
-"""Requests, sent again while the service is away or busy. Each is safe to send twice."""
+"""HTTP requests that are retried while the service is unreachable or busy."""
 
 import time
 import uuid
@@ -14,10 +14,12 @@ from l3.core.atomic import staging_folder
 
 CHUNK_BYTES = 2**20
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
 class Transport:
+    """An HTTP connection to the service. Every request that it retries is safe to send twice."""
+
     def __init__(
         self, url: str, api_key: str | None, timeout: float, patience: float, use_proxies: bool
     ) -> None:
@@ -39,7 +41,7 @@ class Transport:
     def json(self, method: str, path: str, **request: Any) -> Any:
         if method == "POST":
             request["headers"] = {"Idempotency-Key": uuid.uuid4().hex}
-        return self.patiently(lambda: self.json_once(method, path, **request))
+        return self.with_retries(lambda: self.json_once(method, path, **request))
 
     def json_once(self, method: str, path: str, **request: Any) -> Any:
         with self._response(method, path, **request) as response:
@@ -47,7 +49,9 @@ class Transport:
         try:
             return None if response.status_code == 204 else response.json()
         except ValueError:
-            raise ServiceError(f"{self._address} did not answer as l3 does.", 500) from None
+            raise ServiceError(
+                f"{self._address} did not answer with JSON. Check that it is an l3 service.", 500
+            ) from None
 
     def delete(self, path: str, **request: Any) -> None:
         tries = 0
@@ -58,10 +62,10 @@ class Transport:
             try:
                 self.json_once("DELETE", path, **request)
             except ServiceError as error:
-                if error.status != 404 or tries == 1:  # Otherwise, the first try did it.
+                if error.status != 404 or tries == 1:  # An earlier try may have deleted it.
                     raise
 
-        self.patiently(send)
+        self.with_retries(send)
 
     def download(self, path: str, out: Path) -> Path:
         def fetch() -> None:
@@ -72,18 +76,21 @@ class Transport:
             ):
                 file.writelines(response.iter_bytes(CHUNK_BYTES))
 
-        self.patiently(fetch)
+        self.with_retries(fetch)
         return out
 
-    def patiently(self, send: Callable[[], Answer]) -> Answer:
-        """A service that has never answered is not waited for: its address may be wrong."""
+    def with_retries(self, send: Callable[[], Result]) -> Result:
+        """Call `send`, and retry transient errors with exponential backoff.
+
+        Nothing is retried until the service has answered once, since its address may be wrong.
+        """
         pause, deadline = 0.1, None
         while True:
             try:
                 return send()
             except ServiceError as error:
                 deadline = deadline or time.monotonic() + self._patience
-                if not (error.may_pass and self._has_answered and time.monotonic() < deadline):
+                if not (error.is_transient and self._has_answered and time.monotonic() < deadline):
                     raise
                 time.sleep(min(max(pause, error.retry_after), self._patience))
                 pause = min(2 * pause, 5)

@@ -1,4 +1,4 @@
-"""What the REST API answers with, and the client reads. Imports nothing of the server."""
+"""The REST API's response models. The server and the client both use them."""
 
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
@@ -10,7 +10,7 @@ from l3.core.outcomes import Check, DatasetReport, Verdict
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
-ENDED_IN_VAIN = ("failed", "cancelled")
+UNSUCCESSFUL = ("failed", "cancelled")
 
 
 class Page(BaseModel, Generic[Item]):
@@ -23,7 +23,9 @@ class ProgressView(BaseModel):
     done: int
     total: int
     step: "ProgressView | None" = Field(None, description="The running step's own progress.")
-    losses: dict[str, list[tuple[int, float]]] = Field({}, description="By stage: step and loss.")
+    losses: dict[str, list[tuple[int, float]]] = Field(
+        {}, description="(step, loss) for each stage."
+    )
 
 
 class DatasetView(BaseModel):
@@ -38,9 +40,13 @@ class DatasetView(BaseModel):
     columns: list[str] | None = None
     labelled: bool | None = None
     has_own_masks: bool | None = None
-    feature_width: int | None = Field(None, description="0 unless features stand for its images.")
+    feature_width: int | None = Field(
+        None, description="The width of its precomputed features, or 0 if it has images."
+    )
     questions: int | None = None
-    absent_questions: int | None = Field(None, description="About images that it lacks: left out.")
+    absent_questions: int | None = Field(
+        None, description="How many questions were left out because their images are missing."
+    )
     report: DatasetReport | None = None
 
 
@@ -51,7 +57,7 @@ class MetricView(BaseModel):
     domain: str
     name: str
     value: float | None
-    interval: tuple[float, float] | None = Field(description="At 95%.")
+    interval: tuple[float, float] | None = Field(description="The 95% confidence interval.")
     seed: int
     samples: int
     condition: dict[str, Any] | None
@@ -69,7 +75,7 @@ class CheckpointView(BaseModel):
     target: str | None
     size: int
     aliases: list[str]
-    explains: bool = Field(description="Whether it has Grad-CAM.")
+    explains: bool = Field(description="Whether it can compute Grad-CAM heat maps.")
     manifest: dict[str, Any]
     created_at: datetime
 
@@ -77,20 +83,28 @@ class CheckpointView(BaseModel):
 class JobView(BaseModel):
     id: str
     kind: str
-    title: str = Field(description="For a step, its part in the whole.")
+    title: str = Field(description="For a step of a larger job, this says what the step does.")
     status: Status
     spec: dict[str, Any]
     parent: str | None
     attempt: int
     progress: ProgressView | None
     error: str | None
-    checkpoint: str | None = Field(description="What a `train`, `adapt` or `import` job made.")
-    checkpoints: list[str] = Field(description="All that the job and its steps made.")
+    checkpoint: str | None = Field(
+        description="The checkpoint that a `train`, `adapt` or `import` job made."
+    )
+    checkpoints: list[str] = Field(description="Every checkpoint that the job and its steps made.")
     metrics: list[MetricView]
     report: dict[str, Any] | None = None
-    verdict: Verdict | None = Field(None, description="Of an `adapt` job on a classifier.")
-    check: Check | None = Field(None, description="Of an `adapt` job with a check set.")
-    files: list[str] = Field([], description="Each is at /v1/jobs/{id}/files/{name}.")
+    verdict: Verdict | None = Field(
+        None, description="Whether an `adapt` job helped, judged without labels, if its task can."
+    )
+    check: Check | None = Field(
+        None, description="The check set's score before and after an `adapt` job."
+    )
+    files: list[str] = Field(
+        [], description="The names of its output files, served at /v1/jobs/{id}/files/{name}."
+    )
     warnings: list[str] = []
     created_at: datetime
     started_at: datetime | None
@@ -107,14 +121,16 @@ class LogView(BaseModel):
 
 class EstimateView(BaseModel):
     steps: int
-    seconds: float = Field(description="Of one worker's time. Waiting is not counted.")
-    measured: bool = Field(description="Whether it follows this project's own like jobs.")
+    seconds: float = Field(description="The running time on one worker, without time in the queue.")
+    measured: bool = Field(
+        description="Whether the estimate comes from similar jobs in this project."
+    )
 
 
 class UploadView(BaseModel):
     id: str
     size: int
-    received: int = Field(description="The offset to go on from.")
+    received: int = Field(description="The number of bytes received, where the next part starts.")
 
 
 class AliasView(BaseModel):
@@ -129,7 +145,7 @@ class WorkerView(BaseModel):
     device: str
     description: str
     busy: bool
-    job: str | None = Field(description="What it is running, if that is this project's.")
+    job: str | None = Field(description="The job that it is running, if that is in this project.")
     created_at: datetime
 
 
@@ -138,7 +154,9 @@ class MethodView(BaseModel):
     trains_with_target: bool
     adapts_with_source: bool
     explains: bool
-    exports: list[str] = Field(description="The formats. ONNX needs settings that read no masks.")
+    exports: list[str] = Field(
+        description="The export formats. ONNX is only for settings that use no masks."
+    )
     cost: dict[str, float] = Field(description="Rough seconds on one CPU core.")
     settings: dict[str, Any] = Field(description="The JSON Schema of its settings.")
     adaptable: list[str] = Field(description="The settings that adapting may change.")
@@ -157,7 +175,9 @@ class OutputView(BaseModel):
     job: str = Field(description="The kind of job that writes them. Experiments write them all.")
     files: list[str]
     shows_images: bool = Field(description="If true, they are deleted with their dataset.")
-    methods: list[str] = Field(description="The methods that lead to them, if not all do.")
+    methods: list[str] = Field(
+        description="The methods that produce them. Empty means all methods."
+    )
 
 
 class TaskView(BaseModel):
@@ -173,8 +193,8 @@ class TaskView(BaseModel):
 
 class Decoded(BaseModel):
     image: str = Field(description="A PNG, in base64.")
-    means: list[float]
-    deviations: list[float] = Field(description="With `means`, of each latent on the source.")
+    means: list[float] = Field(description="Each latent's mean on the source.")
+    deviations: list[float] = Field(description="Each latent's standard deviation on the source.")
 
 
 class Problem(BaseModel):
@@ -185,7 +205,10 @@ class Problem(BaseModel):
 
 
 class Prediction(BaseModel, extra="allow"):
-    """The fields of other tasks are left out. `prediction["label"]` works too."""
+    """The prediction for one image. Only the fields of the checkpoint's task are set.
+
+    Fields can also be read by key, as in `prediction["label"]`.
+    """
 
     file_name: str
     label: str | None = None

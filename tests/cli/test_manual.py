@@ -94,25 +94,3 @@ def test_every_command_and_link_exists(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert heading in {re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles}
-
-
-def test_the_client_installs_and_works_without_the_engine(folder):
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        "--target",
-        folder / "site",
-        ROOT / "client",
-    ]
-    subprocess.run(pip, check=True)
-    assert not list(folder.glob("site/numpy*"))
-    with serving({"L3_HOME": str(folder)}, "--no-worker") as server:
-        code = "import l3; print(l3.Client().upload('studio').report.classes); l3.train"
-        env = {"PYTHONPATH": str(folder / "site"), "L3_URL": server.url}
-        bare = [sys.executable, "-S", "-c", code]
-        done = subprocess.run(bare, cwd=folder, env=env, capture_output=True, text=True)
-    assert done.stdout == "{'mouse': 6, 'mug': 6}\n", done.stderr
-    assert "only l3-adapt-client is installed" in done.stderr

@@ -3,7 +3,7 @@
 from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
-from l3.client.views import ENDED_IN_VAIN, UNFINISHED
+from l3.client.views import UNFINISHED, UNSUCCESSFUL
 from l3.service.access.idempotency import Mark
 from l3.service.backend import Backend
 from l3.service.db import lookup
@@ -80,7 +80,7 @@ def retry(backend: Backend, project: str, id: str) -> None:
         job = lookup.find(session, JobRow, project, id, lock=True)
         if job.parent_id is not None:
             raise Conflict(f"This is a step of job {job.parent_id}. Retry that one.")
-        if job.status not in ENDED_IN_VAIN:
+        if job.status not in UNSUCCESSFUL:
             raise Conflict(f"Only a failed or cancelled job is retried, and this is {job.status}.")
         reads = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == id)
         for dataset in sorted(session.scalars(reads)):
@@ -90,7 +90,7 @@ def retry(backend: Backend, project: str, id: str) -> None:
         session.add(LogRow(job_id=id, attempt=job.attempt, message="Queued again on request."))
         session.execute(
             update(JobRow)
-            .where(lookup.family(id), JobRow.status.in_(ENDED_IN_VAIN))
+            .where(lookup.family(id), JobRow.status.in_(UNSUCCESSFUL))
             .values(status="queued", crashes=0, deferrals=0, progress=None)
             .values(error=None, not_before=None, started_at=None, finished_at=None)
         )

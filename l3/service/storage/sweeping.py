@@ -10,7 +10,7 @@ from itertools import islice
 
 from sqlalchemy import delete, select
 
-from l3.client.views import ENDED_IN_VAIN, UNFINISHED
+from l3.client.views import UNFINISHED, UNSUCCESSFUL
 from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db.tables import DatasetRow, JobRow, UploadRow, WorkerRow, job_datasets, utc_now
@@ -93,7 +93,7 @@ def _is_waste(section: Section, job: JobRow | None, oldest: float) -> bool:
         return job.status == "succeeded" or ended_long_ago
     if not section.name.isdecimal():
         return False
-    ended_in_vain = job.status in ENDED_IN_VAIN
+    ended_in_vain = job.status in UNSUCCESSFUL
     return int(section.name) < job.attempt + ended_in_vain
 
 
