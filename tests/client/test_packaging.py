@@ -63,7 +63,7 @@ from l3.client import Client
 print(Client().upload({str(data)!r}).samples, "classify" in [t.name for t in Client().tasks()])
 from l3 import train
 """
-    with serving({"L3_HOME": str(tmp_path / "home")}, "--no-worker") as server:
+    with serving({"L3_HOME": str(tmp_path)}, "--no-worker") as server:
         done = python(code, site, L3_URL=server.url)
     assert done.stdout == "4 True\n", done.stderr
     assert "ImportError: l3.train needs the full package" in done.stderr
