@@ -5,10 +5,10 @@ from fastapi import FastAPI
 import l3
 from l3.service.backend import Backend
 from l3_api import page, problems, schema
-from l3_api.guard import Guard
+from l3_api.guard import GuardMiddleware
 from l3_api.importer import Importer
 from l3_api.inference import Inference
-from l3_api.observing import Meters, Observer
+from l3_api.observability import ObservabilityMiddleware, ServiceMetrics
 from l3_api.routes import (
     aliases,
     checkpoints,
@@ -39,9 +39,9 @@ def create_app(
     app.state.backend = backend
     app.state.importers = importers
     app.state.inference = inference
-    app.state.meters = meters = Meters(backend, inference)
-    app.add_middleware(Guard, backend=backend, on_loopback=on_loopback)
-    app.add_middleware(Observer, meters=meters)
+    app.state.service_metrics = service_metrics = ServiceMetrics(backend, inference)
+    app.add_middleware(GuardMiddleware, backend=backend, on_loopback=on_loopback)
+    app.add_middleware(ObservabilityMiddleware, service_metrics=service_metrics)
     problems.add_handlers(app)
     others = (
         (datasets, uploads, jobs, checkpoints, aliases, metrics, tasks, workers)

@@ -9,7 +9,7 @@ from sqlalchemy import Select
 from sqlalchemy.orm import Mapped, Session
 
 from l3.client.views import Item, Page
-from l3.service.access.idempotency import Once
+from l3.service.access.idempotency import Idempotency
 from l3.service.backend import Backend
 from l3.service.db.lookup import Row
 
@@ -26,11 +26,11 @@ async def _project(request: Request) -> str:
     return request.state.project
 
 
-async def _once(
+async def _idempotency(
     request: Request,
     idempotency_key: Annotated[str | None, Header(pattern=PRINTABLE, max_length=200)] = None,
-) -> Once:
-    return Once(request.app.state.backend, request.state.project, idempotency_key or None)
+) -> Idempotency:
+    return Idempotency(request.app.state.backend, request.state.project, idempotency_key or None)
 
 
 @dataclass
@@ -55,7 +55,7 @@ class _Paging:
         return Page(items=[view(row) for row, _ in rows[: self.limit]], next=last)
 
 
-TheBackend = Annotated[Backend, Depends(_backend)]
+BackendDep = Annotated[Backend, Depends(_backend)]
 Project = Annotated[str, Depends(_project)]
 Paging = Annotated[_Paging, Depends()]
-OnlyOnce = Annotated[Once, Depends(_once)]
+IdempotencyDep = Annotated[Idempotency, Depends(_idempotency)]

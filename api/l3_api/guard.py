@@ -33,7 +33,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class Guard:
+class GuardMiddleware:
     def __init__(self, app: ASGIApp, backend: Backend, on_loopback: bool) -> None:
         self._app, self._backend, self._on_loopback = app, backend, on_loopback
         self._settings = backend.settings
@@ -44,10 +44,10 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
-        limit, too_large = self._limit(scope["path"], scope["method"])
+        limit, too_large = self._body_limit(scope["path"], scope["method"])
         try:
             if scope["path"] not in OPEN_PATHS:
-                scope.setdefault("state", {})["project"] = await self._admit(scope, headers)
+                scope.setdefault("state", {})["project"] = await self._authenticate(scope, headers)
             if int(headers.get("content-length", 0)) > limit:
                 raise HTTPException(413, too_large)
         except HTTPException as refusal:
@@ -65,12 +65,12 @@ class Guard:
 
         await self._app(scope, receive_within_limit, send)
 
-    async def _admit(self, scope: Scope, headers: Headers) -> str:
+    async def _authenticate(self, scope: Scope, headers: Headers) -> str:
         """The caller's project."""
         scheme, _, given = headers.get("authorization", "").partition(" ")
         given = given.strip() if scheme.lower() == "bearer" else ""
-        own = self._settings.api_key
-        if own and secrets.compare_digest(given.encode(), own.encode()):
+        configured_key = self._settings.api_key
+        if configured_key and secrets.compare_digest(given.encode(), configured_key.encode()):
             project, caller = DEFAULT_PROJECT, "L3_API_KEY"
         else:
             try:
@@ -79,7 +79,7 @@ class Guard:
                 detail = "The database cannot be reached."
                 raise HTTPException(503, detail, {"Retry-After": "1"}) from None
         # Strangers are counted apart, so that they use up nobody's share.
-        self._count(caller or f"{project} from {(scope.get('client') or [''])[0]}")
+        self._check_rate_limit(caller or f"{project} from {(scope.get('client') or [''])[0]}")
         if not project:
             detail = "Send a valid key as `Authorization: Bearer KEY` (L3_API_KEY for `l3`)."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -90,19 +90,19 @@ class Guard:
         with self._backend.database.read() as session:
             if given and (key := keys.find(session, given)):
                 return key.project_id, key.id
-            locked = self._settings.api_key or not self._on_loopback or keys.any_made(session)
+            locked = self._settings.api_key or not self._on_loopback or keys.any_exist(session)
         if locked:
             return "", ""
         _check_is_local(scope)
         return DEFAULT_PROJECT, ""
 
-    def _count(self, caller: str) -> None:
+    def _check_rate_limit(self, caller: str) -> None:
         if not self._limiter.hit(self._rate, caller):
             wait = self._limiter.get_window_stats(self._rate, caller).reset_time - time.time()
             detail = f"Over {self._rate.amount:,} requests in a minute (L3_REQUESTS_PER_MINUTE)."
             raise HTTPException(429, detail, {"Retry-After": str(max(math.ceil(wait), 1))})
 
-    def _limit(self, path: str, method: str) -> tuple[int, str]:
+    def _body_limit(self, path: str, method: str) -> tuple[int, str]:
         if path in ("/v1/datasets", "/v1/checkpoints") or method == "PATCH":
             limit, fix = self._settings.max_upload_bytes, " Split it, or raise L3_MAX_UPLOAD_BYTES."
         elif path.endswith("/predict"):

@@ -24,10 +24,10 @@ class Importer(Supervisor):
             upload=store.upload(upload) if upload else [],
             bucket=Bucket.at(url, settings) if url else None,
             limits=Limits(settings.max_files, settings.max_unpacked_bytes),
-            reach=Allowlist.of(settings, job.project_id),
+            allowlist=Allowlist.of(settings, job.project_id),
             options=ReadOptions(**job.spec.get("options", {})),
         )
 
-    def attempted(self, job: JobRow) -> None:
+    def after_attempt(self, job: JobRow) -> None:
         if job.upload_id:
             uploads.discard(self.backend, job.project_id, job.upload_id)

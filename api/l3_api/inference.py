@@ -31,25 +31,25 @@ class Inference:
     def __init__(self, settings: ServiceSettings, device: Device | None) -> None:
         """With no device, it takes the first GPU, or else the CPU."""
         self._settings, self._device = settings, device
-        self.in_hand = 0
+        self.in_flight = 0
         self._waiting: deque[_Request] = deque()
         self._changed = threading.Condition()
         self._child: Child | None = None
         threading.Thread(target=self._serve, name="inference", daemon=True).start()
 
     @contextmanager
-    def place(self) -> Iterator[None]:
+    def slot(self) -> Iterator[None]:
         """A place in the queue. Taken before the body is read, it bounds memory too."""
-        if self.in_hand >= self._settings.inference_queue:
+        if self.in_flight >= self._settings.inference_queue:
             raise TooMany(
                 f"The inference queue is full ({self._settings.inference_queue} requests). "
                 "Try again, or submit a predict job."
             )
-        self.in_hand += 1
+        self.in_flight += 1
         try:
             yield
         finally:
-            self.in_hand -= 1
+            self.in_flight -= 1
 
     async def predict(
         self, checkpoint: Path, files: list[tuple[str, bytes]], options: dict[str, Any]

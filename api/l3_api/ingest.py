@@ -25,18 +25,18 @@ class Ingest:
     upload: list[StoredFile]
     bucket: Bucket | None
     limits: Limits
-    reach: Allowlist
+    allowlist: Allowlist
     options: ReadOptions
 
 
 def run(work: Ingest, progress: Progress) -> dict[str, Any]:
     if not work.files.in_place:
-        return _take_in(work, progress)
-    with confined(work.files.root, work.reach, progress) as found:
-        return _take_in(work, progress) | {"stamp": found.files}
+        return _ingest(work, progress)
+    with confined(work.files.root, work.allowlist, progress) as found:
+        return _ingest(work, progress) | {"stamp": found.files}
 
 
-def _take_in(work: Ingest, progress: Progress) -> dict[str, Any]:
+def _ingest(work: Ingest, progress: Progress) -> dict[str, Any]:
     output = work.files.output
     given = Path(work.files.in_place) if work.files.in_place else output / "upload"
     if work.bucket:
@@ -44,11 +44,11 @@ def _take_in(work: Ingest, progress: Progress) -> dict[str, Any]:
     elif len(work.upload) == 1 and not work.files.store.bucket:
         given.symlink_to(work.upload[0].path)
     elif work.upload:
-        uploads.joined(work.upload, given)
+        uploads.concatenate(work.upload, given)
     root, options = as_folder(given, output / "files", work.limits, progress, work.options)
     if root == output / "upload":
         root = root.rename(output / "files")
-    work.files.store.remove_here(output / "upload")
+    work.files.store.remove_local(output / "upload")
     dataset = read_dataset(root, options, progress)
     dataset.save_index(work.files.index)
     for number, row in enumerate(example_rows(dataset)):

@@ -20,7 +20,7 @@ from l3.service.errors import (
     TooLarge,
     TooMany,
     Unavailable,
-    is_passing,
+    is_transient,
 )
 
 _STATUSES = {
@@ -64,7 +64,7 @@ def add_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(OSError)
     def store_failed(request: Request, error: OSError) -> Response:
-        if not is_passing(error):
+        if not is_transient(error):
             raise error
         return refused(request, Unavailable("The store is full. Try again when it has room."))
 

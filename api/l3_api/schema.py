@@ -12,4 +12,4 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
     503: {"description": "A part of the service is away. Try again.", "content": _PROBLEM},
 }
 RAW_BODY: dict[str, Any] = {"requestBody": {"content": {"application/octet-stream": _BYTES}}}
-A_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": _BYTES}}}
+FILE_RESPONSE: dict[int | str, dict[str, Any]] = {200: {"content": {"*/*": _BYTES}}}

@@ -25,7 +25,7 @@ def listen(backend: Backend, host: str, port: int) -> socket.socket:
     """Port 0 takes any that is free."""
     if backend.settings.api_key is None and not is_loopback(host):
         with backend.database.read() as session:
-            if not keys.any_made(session):
+            if not keys.any_exist(session):
                 raise Misconfigured(
                     f"--host {host!r} would let anyone on the network use this machine. Make a key "
                     "first, with `l3 keys create` or L3_API_KEY, or keep to 127.0.0.1."

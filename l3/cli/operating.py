@@ -135,7 +135,7 @@ def list_keys(as_json: of.Json = False) -> None:
     from l3.service.access import keys
 
     with _backend() as backend:
-        rows = keys.listed(backend)
+        rows = keys.list_all(backend)
     _show("keys", rows, ("id", "project_id", "name", "created_at", "revoked_at"), as_json)
 
 

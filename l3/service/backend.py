@@ -29,7 +29,7 @@ def connect(
     settings: ServiceSettings, *, worker_here: bool = True, revision: str | None = "head"
 ) -> Iterator[Backend]:
     """Open the backend, with its database brought up to `revision`. None changes nothing."""
-    settings.close_home()
+    settings.secure_home()
     close_own(settings.store_folder, ("projects", "students", "cache"), ("projects",))
     database = Database(settings)
     try:

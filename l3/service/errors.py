@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from l3.errors import HubUnreachable, L3Error
 
-STORE_TRIES = 100
+STORE_RETRIES = 100
 """How often a job is put off: for about an hour and a half, and for a quarter of an hour. The
 hub gets less, since a machine that is simply offline looks the same."""
 
@@ -45,7 +45,7 @@ class Misconfigured(L3Error):
     """An `L3_…` variable or an option that the service cannot start with."""
 
 
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether the store is full, or it or the hub is out of reach: no fault of the work's."""
     if isinstance(error, StoreRefused):
         return False
@@ -62,7 +62,7 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def surviving(log: logging.Logger) -> Iterator[None]:
+def log_errors(log: logging.Logger) -> Iterator[None]:
     """For work in the background: whatever goes wrong, its next round must still come."""
     try:
         yield

@@ -7,12 +7,16 @@ from pythonjsonlogger.json import JsonFormatter
 
 from l3.service.settings import ServiceSettings
 
-_USUAL = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        fields = (f"{name}={value!r}" for name, value in vars(record).items() if name not in _USUAL)
+        fields = (
+            f"{name}={value!r}"
+            for name, value in vars(record).items()
+            if name not in _STANDARD_FIELDS
+        )
         return " ".join([super().formatMessage(record), *fields])
 
 

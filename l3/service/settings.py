@@ -87,10 +87,10 @@ class ServiceSettings(BaseSettings):
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")
             raise Misconfigured(f"Bad L3_{str(first['loc'][0]).upper()}: {reason}.") from None
-        settings.close_home()
+        settings.secure_home()
         return settings
 
-    def close_home(self) -> None:
+    def secure_home(self) -> None:
         """Make the home if it is missing, and keep what l3 has there from other users."""
         # A process may need no home. One that does names the fault when it first writes there.
         with suppress(OSError):
@@ -103,7 +103,7 @@ class ServiceSettings(BaseSettings):
 
     @field_validator("allowed_buckets", "allowed_models", mode="before")
     @classmethod
-    def _listed(cls, names: object) -> object:
+    def _split_list(cls, names: object) -> object:
         return names.replace(",", " ").split() if isinstance(names, str) else names
 
     @field_validator("allowed_buckets")

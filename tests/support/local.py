@@ -3,7 +3,7 @@
 from harness import write_shapes
 
 from l3.core.progress import silent
-from l3.service.datasets import records as datasets
+from l3.service.datasets import records
 from l3.service.db.tables import DatasetRow
 from l3.service.jobs.queue import Queue
 from l3.service.settings import ServiceSettings
@@ -25,12 +25,12 @@ def run_import(backend, progress=silent):
     result = ingest.run(work, progress)
     backend.store.publish(work.files.output)
     queue.succeed(job, result)
-    importer.attempted(job)
+    importer.after_attempt(job)
     return job.id
 
 
 def add_folder(backend, folder, progress=silent):
-    datasets.add(backend, "default", "photos", {}, folder=str(folder))
+    records.add(backend, "default", "photos", {}, folder=str(folder))
     return run_import(backend, progress)
 
 

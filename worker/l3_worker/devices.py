@@ -57,13 +57,13 @@ def _full_names(names: list[str]) -> list[str]:
 
 def _try_gpus(names: list[str]) -> list[str | Unusable]:
     """Each in a process of its own, all at once, since a bad driver can crash its caller."""
-    count = _answer(Child("l3_worker.probing:count_gpus", engine=True), "the GPUs")
+    count = _answer(Child("l3_worker.gpu_probe:count_gpus", engine=True), "the GPUs")
     if isinstance(count, Unusable):
         return [count]
     gpus = [f"cuda:{index}" for index in range(count)]
     # A GPU that was not named may be someone else's, and is left alone.
     children = {
-        name: Child("l3_worker.probing:describe_gpu", name, engine=True)
+        name: Child("l3_worker.gpu_probe:describe_gpu", name, engine=True)
         for name in gpus
         if name in names or not names
     }

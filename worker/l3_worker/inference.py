@@ -13,14 +13,14 @@ from l3.engine import Predictor
 from l3.errors import L3Error
 from l3.service.errors import describe
 from l3.workspace import Workspace
+from l3_worker.device_setup import use_device
 from l3_worker.devices import Device
-from l3_worker.placing import settle_on
 from l3_worker.prediction import Files, decoded, predict_files
 
 
 def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> None:
     """Receives (checkpoint, each request's files, options). Sends each one's answer or error."""
-    workspace = Workspace(device=settle_on(device)) if device else Workspace()
+    workspace = Workspace(device=use_device(device)) if device else Workspace()
 
     @functools.lru_cache(kept_checkpoints)
     def predictor(checkpoint: Path) -> Predictor:

@@ -4,16 +4,16 @@ from pathlib import Path
 
 from l3.core.manifest import read_manifest
 from l3.service.datasets.in_place import check_unchanged
-from l3.service.runner.attempt import Line
-from l3_worker import runs
+from l3.service.runner.attempt import ProgressReporter
+from l3_worker import handlers
 from l3_worker.work import Work
 
 
-def check_and_run(work: Work, line: Line) -> runs.Result:
+def check_and_run(work: Work, reporter: ProgressReporter) -> handlers.Result:
     spec = work.spec.model_dump()
     for id, files in work.datasets.items():
         if files.in_place and (id in spec.values() or not work.is_step):
-            check_unchanged(files, work.reach, work.cache, line)
+            check_unchanged(files, work.allowlist, work.cache, reporter)
     named = [spec.get("arch"), spec.get("settings", {}).get("segmenter_weights")]
     if "checkpoint" in spec:
         manifest = read_manifest(work.checkpoints[spec["checkpoint"]].fetch())
@@ -21,5 +21,5 @@ def check_and_run(work: Work, line: Line) -> runs.Result:
     for path in named:
         # An experiment keeps its settings as they were given. Its steps have the checked ones.
         if path and Path(path).is_absolute() and spec["kind"] != "experiment":
-            work.reach.check_model_files(Path(path))
-    return runs.run(work, line)
+            work.allowlist.check_model_files(Path(path))
+    return handlers.run(work, reporter)

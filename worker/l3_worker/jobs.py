@@ -13,7 +13,7 @@ from l3.core.permissions import private_folder
 from l3.service.access.allowlist import Allowlist
 from l3.service.backend import Backend
 from l3.service.db.tables import (
-    BEAT_SECONDS,
+    HEARTBEAT_SECONDS,
     Base,
     CheckpointRow,
     DatasetRow,
@@ -30,7 +30,7 @@ from l3.service.jobs.specs import (
     EvaluateSpec,
     ExperimentSpec,
     ImportSpec,
-    Role,
+    StepInfo,
     TrainSpec,
 )
 from l3.service.runner.supervisor import Supervisor
@@ -45,41 +45,41 @@ class EngineJobs(Supervisor):
 
     def __init__(self, backend: Backend, device: Device) -> None:
         super().__init__(backend, f"{socket.gethostname()}, {device.name}")
-        self._device, self._next_beat = device, 0.0
+        self._device, self._next_heartbeat = device, 0.0
 
-    def ticked(self) -> None:
-        if time.monotonic() > self._next_beat:
+    def on_tick(self) -> None:
+        if time.monotonic() > self._next_heartbeat:
             device, seen = self._device, self.backend.database.clock
             about = {"device": device.name, "description": device.description, "seen": seen}
             with self.backend.database.write() as session:
                 session.merge(WorkerRow(id=self.id, host=socket.gethostname(), **about))
-            self._next_beat = time.monotonic() + BEAT_SECONDS
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
 
-    def sign_off(self) -> None:
+    def deregister(self) -> None:
         with suppress(Unavailable), self.backend.database.write() as session:
             session.execute(delete(WorkerRow).where(WorkerRow.id == self.id))
 
     def work(self, session: Session, job: JobRow) -> Work:
-        store, role = self.backend.store, Role.model_validate(job.role)
+        store, info = self.backend.store, StepInfo.model_validate(job.role)
         datasets = session.scalars(
             select(DatasetRow)
             .join(job_datasets, job_datasets.c.dataset_id == DatasetRow.id)
             .where(job_datasets.c.job_id == (job.parent_id or job.id))
         ).all()
         spec = JOB_SPEC.validate_python(job.spec)
-        checkpoints = [id for pair in role.pictured.values() for id in pair]
+        checkpoints = [id for pair in info.pictured.values() for id in pair]
         if "checkpoint" in job.spec:
             checkpoints.append(job.spec["checkpoint"])
         upload = session.get_one(UploadRow, job.upload_id) if job.upload_id else None
         return Work(
             spec=spec,
-            role=role,
+            info=info,
             datasets={row.id: store.dataset(row) for row in datasets},
             checkpoints={
                 id: store.checkpoint(session.get_one(CheckpointRow, id)) for id in checkpoints
             },
             upload=store.upload(upload) if upload else [],
-            reach=Allowlist.of(self.backend.settings, job.project_id),
+            allowlist=Allowlist.of(self.backend.settings, job.project_id),
             store=store,
             project=job.project_id,
             device=self._device,
@@ -92,11 +92,11 @@ class EngineJobs(Supervisor):
         )
 
     def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Base]:
-        role = Role.model_validate(job.role)
+        info = StepInfo.model_validate(job.role)
         match spec := JOB_SPEC.validate_python(job.spec):
             case TrainSpec():
                 lineage = {"source_id": spec.dataset, "target_id": spec.target}
-                return [self._checkpoint(job, role.name or str(spec.method), **lineage)]
+                return [self._checkpoint(job, info.name or str(spec.method), **lineage)]
             case ImportSpec():
                 return [self._checkpoint(job, None)]
             case AdaptSpec():
@@ -113,12 +113,12 @@ class EngineJobs(Supervisor):
                         job_id=job.id,
                         checkpoint_id=checkpoint.id,
                         source_id=checkpoint.source_id,
-                        target_id=spec.dataset if role.domain == "target" else checkpoint.target_id,
+                        target_id=spec.dataset if info.domain == "target" else checkpoint.target_id,
                         task=checkpoint.manifest["task"],
                         method=checkpoint.method,
                         seed=checkpoint.manifest["seed"],
-                        domain=role.domain,
-                        condition={"split": score["split"]} if score["split"] else role.condition,
+                        domain=info.domain,
+                        condition={"split": score["split"]} if score["split"] else info.condition,
                         name=score["name"],
                         value=score["value"],
                         interval_low=score["interval"] and score["interval"][0],

@@ -20,7 +20,7 @@ def report(spec: ExperimentSpec, work: Work, workspace: Workspace) -> dict[str, 
     target = target.without(work.dataset(direction.check))
     pairs = {
         name: (engine.load(work.checkpoints[a].fetch()), engine.load(work.checkpoints[b].fetch()))
-        for name, (a, b) in work.role.pictured.items()
+        for name, (a, b) in work.info.pictured.items()
     }
     for name, draw in experiment_drawings(pairs, source, target, lines, workspace):
         try:

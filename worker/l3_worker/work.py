@@ -6,7 +6,7 @@ from pathlib import Path
 from l3.data.dataset import Dataset
 from l3.report.summary import Run
 from l3.service.access.allowlist import Allowlist
-from l3.service.jobs.specs import JobSpec, Role
+from l3.service.jobs.specs import JobSpec, StepInfo
 from l3.service.storage.store import DatasetFiles, Store, StoredFile
 from l3_worker.devices import Device
 
@@ -14,11 +14,11 @@ from l3_worker.devices import Device
 @dataclass(frozen=True)
 class Work:
     spec: JobSpec
-    role: Role
+    info: StepInfo
     datasets: dict[str, DatasetFiles]
     checkpoints: dict[str, StoredFile]
     upload: list[StoredFile]
-    reach: Allowlist
+    allowlist: Allowlist
     store: Store
     project: str
     device: Device

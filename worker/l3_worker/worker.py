@@ -20,13 +20,13 @@ def running_worker(backend: Backend, devices: list[Device]) -> Iterator[None]:
     Celery's threads end with the process, so a process enters this once.
     """
     preload_engine()
-    places = [EngineJobs(backend, device) for device in devices]
+    supervisors = [EngineJobs(backend, device) for device in devices]
     celery = backend.broker.celery
     celery.set_default()  # The pool's thread looks tasks up in the default app.
 
     @celery.task(name=WAKE, shared=False)
     def wake() -> None:
-        any(place.drain() for place in places)
+        any(supervisor.drain() for supervisor in supervisors)
 
     def wake_here() -> None:
         # A message may go to a busy worker, or wait for a broker that is away.
@@ -35,16 +35,16 @@ def running_worker(backend: Backend, devices: list[Device]) -> Iterator[None]:
     worker = celery.WorkController(
         hostname=anon_nodename(),
         pool_cls="threads",
-        concurrency=len(places),
+        concurrency=len(supervisors),
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,
     )
     threading.Thread(target=worker.start, name="celery", daemon=True).start()
     with ExitStack() as running:
-        for place in places:
-            running.callback(place.sign_off)
-            running.enter_context(place.ticking(wake_here))
-        for place in places:
-            running.callback(place.stop)  # All at once, so that none takes up another's job.
+        for supervisor in supervisors:
+            running.callback(supervisor.deregister)
+            running.enter_context(supervisor.ticking(wake_here))
+        for supervisor in supervisors:
+            running.callback(supervisor.stop)  # All at once, so that none takes up another's job.
         yield

@@ -9,7 +9,7 @@ from l3.service.db import lookup, tables
 from l3.service.db.tables import ID_PATTERN, AliasRow, utc_now
 from l3.service.errors import NotFound
 from l3.service.jobs.specs import Spec
-from l3_api.dependencies import Paging, Project, TheBackend
+from l3_api.dependencies import BackendDep, Paging, Project
 
 router = APIRouter(prefix="/v1/aliases", tags=["aliases"])
 
@@ -21,7 +21,7 @@ class Pointer(Spec):
 
 
 @router.put("/{name}")
-def set_alias(name: Name, pointer: Pointer, backend: TheBackend, project: Project) -> AliasView:
+def set_alias(name: Name, pointer: Pointer, backend: BackendDep, project: Project) -> AliasView:
     """Name a checkpoint, or move the name. A job keeps the one that it was submitted with."""
     if ID_PATTERN.fullmatch(name):
         raise InvalidSettings(f"{name!r} could be an id. Give the alias another name.")
@@ -34,14 +34,14 @@ def set_alias(name: Name, pointer: Pointer, backend: TheBackend, project: Projec
 
 
 @router.get("")
-def list_aliases(backend: TheBackend, project: Project, paging: Paging) -> Page[AliasView]:
+def list_aliases(backend: BackendDep, project: Project, paging: Paging) -> Page[AliasView]:
     with backend.database.read() as session:
         query = select(AliasRow).filter_by(project_id=project)
         return paging.page_by(session, AliasRow.name, query, _view)
 
 
 @router.delete("/{name}", status_code=204)
-def delete_alias(name: Name, backend: TheBackend, project: Project) -> None:
+def delete_alias(name: Name, backend: BackendDep, project: Project) -> None:
     with backend.database.write() as session:
         if (row := session.get(AliasRow, (project, name), with_for_update=True)) is None:
             raise NotFound(f"There is no alias {name!r}. GET /v1/aliases lists them.")

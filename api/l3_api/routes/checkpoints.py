@@ -9,13 +9,13 @@ from l3.catalog import imported
 from l3.client.views import CheckpointView, JobView, Page
 from l3.service.db import lookup
 from l3.service.db.tables import CheckpointRow
-from l3.service.jobs import submission as jobs
+from l3.service.jobs import submission
 from l3.service.jobs.specs import ImportSpec
-from l3_api.dependencies import Filter, OnlyOnce, Paging, Project, TheBackend
-from l3_api.presenting import checkpoint_view
-from l3_api.receiving import job_from_body
+from l3_api.dependencies import BackendDep, Filter, IdempotencyDep, Paging, Project
+from l3_api.request_bodies import job_from_body
 from l3_api.routes.jobs import get_job
-from l3_api.schema import A_FILE, RAW_BODY
+from l3_api.schema import FILE_RESPONSE, RAW_BODY
+from l3_api.serializers import checkpoint_view
 
 router = APIRouter(prefix="/v1/checkpoints", tags=["checkpoints"])
 
@@ -23,7 +23,7 @@ router = APIRouter(prefix="/v1/checkpoints", tags=["checkpoints"])
 @router.post("", status_code=202, openapi_extra=RAW_BODY)
 async def upload_checkpoint(
     request: Request,
-    once: OnlyOnce,
+    idempotency: IdempotencyDep,
     arch: Annotated[Filter, Query(min_length=1, description="For a classifier's weights.")] = None,
     classes: Annotated[list[str] | None, Query(description="With `arch`, in order.")] = None,
     class_order: imported.ClassOrder | None = None,
@@ -37,18 +37,18 @@ async def upload_checkpoint(
     choices = imported.Choices(class_order=class_order, activation=activation, ema=ema)
     chosen = choices.model_dump(exclude_none=True)
 
-    def add(upload: str, mark: Any) -> str:
+    def add(upload: str, key_columns: Any) -> str:
         spec = ImportSpec(upload=upload, arch=arch, classes=classes or [], **chosen)
-        return jobs.submit(once.backend, once.project, spec, mark)
+        return submission.submit(idempotency.backend, idempotency.project, spec, key_columns)
 
-    asked = ("checkpoint", arch, classes, *chosen.items())
-    id = await job_from_body(request, once, None, asked, add)
-    return await run_in_threadpool(get_job, id, once.backend, once.project)
+    parameters = ("checkpoint", arch, classes, *chosen.items())
+    id = await job_from_body(request, idempotency, None, parameters, add)
+    return await run_in_threadpool(get_job, id, idempotency.backend, idempotency.project)
 
 
 @router.get("")
 def list_checkpoints(
-    backend: TheBackend,
+    backend: BackendDep,
     project: Project,
     paging: Paging,
     method: Filter = None,
@@ -64,24 +64,24 @@ def list_checkpoints(
 
 
 @router.get("/{id}")
-def get_checkpoint(id: str, backend: TheBackend, project: Project) -> CheckpointView:
+def get_checkpoint(id: str, backend: BackendDep, project: Project) -> CheckpointView:
     """Here and wherever else a checkpoint is named, an alias may stand for its id."""
     with backend.database.read() as session:
         return checkpoint_view(session, lookup.checkpoint(session, project, id))
 
 
 @router.get("/{id}/lineage")
-def get_lineage(id: str, backend: TheBackend, project: Project) -> Page[CheckpointView]:
+def get_lineage(id: str, backend: BackendDep, project: Project) -> Page[CheckpointView]:
     """The checkpoints that it was adapted from, oldest first, and then itself."""
     with backend.database.read() as session:
-        line = [lookup.checkpoint(session, project, id)]
-        while line[-1].parent_id:
-            line.append(lookup.checkpoint(session, project, line[-1].parent_id))
-        return Page(items=[checkpoint_view(session, row) for row in line[::-1]], next=None)
+        lineage = [lookup.checkpoint(session, project, id)]
+        while lineage[-1].parent_id:
+            lineage.append(lookup.checkpoint(session, project, lineage[-1].parent_id))
+        return Page(items=[checkpoint_view(session, row) for row in lineage[::-1]], next=None)
 
 
-@router.get("/{id}/download", response_class=FileResponse, responses=A_FILE)
-def download_checkpoint(id: str, backend: TheBackend, project: Project) -> FileResponse:
+@router.get("/{id}/download", response_class=FileResponse, responses=FILE_RESPONSE)
+def download_checkpoint(id: str, backend: BackendDep, project: Project) -> FileResponse:
     with backend.database.read() as session:
         row = lookup.checkpoint(session, project, id)
     file, name = backend.store.checkpoint(row).fetch(), f"{row.id}.safetensors"

@@ -10,16 +10,16 @@ from l3.core.outcomes import Overlap
 from l3.data.options import ReadOptions
 from l3.data.report import overlap
 from l3.service.access.allowlist import Allowlist
-from l3.service.access.idempotency import Mark, Once
-from l3.service.datasets import records as datasets
+from l3.service.access.idempotency import Idempotency, IdempotencyColumns
+from l3.service.datasets import records
 from l3.service.db import lookup
 from l3.service.db.tables import DatasetRow
 from l3.service.errors import NotFound
 from l3.service.jobs.specs import Spec
-from l3_api.dependencies import PRINTABLE, Filter, OnlyOnce, Paging, Project, TheBackend
-from l3_api.presenting import dataset_view
-from l3_api.receiving import job_from_body
-from l3_api.schema import A_FILE, RAW_BODY
+from l3_api.dependencies import PRINTABLE, BackendDep, Filter, IdempotencyDep, Paging, Project
+from l3_api.request_bodies import job_from_body
+from l3_api.schema import FILE_RESPONSE, RAW_BODY
+from l3_api.serializers import dataset_view
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -57,41 +57,47 @@ def _read_options(
 @router.post("", status_code=202, openapi_extra=RAW_BODY)
 async def upload_dataset(
     request: Request,
-    once: OnlyOnce,
+    idempotency: IdempotencyDep,
     options: Annotated[ReadOptions, Depends(_read_options)],
     name: Annotated[str, Query(min_length=1, max_length=200, pattern=PRINTABLE)] = "dataset",
     upload: Annotated[Filter, Query(description="A complete upload, in place of a body.")] = None,
 ) -> DatasetView:
     """The body is a zip, tar, Parquet or NumPy file. It is checked in the background."""
-    options = Allowlist.of(once.backend.settings, once.project).tables(options)
+    options = Allowlist.of(idempotency.backend.settings, idempotency.project).read_options(options)
 
-    def add(upload: str, mark: Mark) -> str:
-        return datasets.add(once.backend, once.project, name, mark, options, upload=upload)
+    def add(upload: str, key_columns: IdempotencyColumns) -> str:
+        return records.add(
+            idempotency.backend, idempotency.project, name, key_columns, options, upload=upload
+        )
 
-    id = await job_from_body(request, once, upload, ("dataset", name, *options.given.items()), add)
-    return await run_in_threadpool(_added, request, once, id)
+    id = await job_from_body(
+        request, idempotency, upload, ("dataset", name, *options.given.items()), add
+    )
+    return await run_in_threadpool(_added, request, idempotency, id)
 
 
 @router.post("/folders", status_code=202)
-def add_folder(folder: Folder, request: Request, once: OnlyOnce) -> DatasetView:
+def add_folder(folder: Folder, request: Request, idempotency: IdempotencyDep) -> DatasetView:
     """A folder under `L3_ALLOWED_FOLDER` is read in place, and never changed or deleted. A prefix
     or an archive under `L3_ALLOWED_BUCKETS` is copied."""
-    reach = Allowlist.of(once.backend.settings, once.project)
-    options = reach.tables(folder)
+    allowlist = Allowlist.of(idempotency.backend.settings, idempotency.project)
+    options = allowlist.read_options(folder)
     if folder.path.startswith("s3://"):
-        place = {"url": reach.bucket(folder.path)}
+        origin = {"url": allowlist.bucket(folder.path)}
     else:
-        place = {"folder": str(reach.path("The folder", folder.path))}
+        origin = {"folder": str(allowlist.path("The folder", folder.path))}
 
-    def add(mark: Mark) -> str:
-        return datasets.add(once.backend, once.project, folder.name, mark, options, **place)
+    def add(key_columns: IdempotencyColumns) -> str:
+        return records.add(
+            idempotency.backend, idempotency.project, folder.name, key_columns, options, **origin
+        )
 
-    return _added(request, once, once.run(folder, add))
+    return _added(request, idempotency, idempotency.run(folder, add))
 
 
 @router.get("")
 def list_datasets(
-    backend: TheBackend, project: Project, paging: Paging, name: Filter = None
+    backend: BackendDep, project: Project, paging: Paging, name: Filter = None
 ) -> Page[DatasetView]:
     query = lookup.matching(DatasetRow, project, name=name)
     with backend.database.read() as session:
@@ -99,13 +105,13 @@ def list_datasets(
 
 
 @router.get("/{id}")
-def get_dataset(id: str, backend: TheBackend, project: Project) -> DatasetView:
+def get_dataset(id: str, backend: BackendDep, project: Project) -> DatasetView:
     with backend.database.read() as session:
         return dataset_view(lookup.find(session, DatasetRow, project, id))
 
 
-@router.get("/{id}/thumbnails/{number}", response_class=FileResponse, responses=A_FILE)
-def get_thumbnail(id: str, number: int, backend: TheBackend, project: Project) -> FileResponse:
+@router.get("/{id}/thumbnails/{number}", response_class=FileResponse, responses=FILE_RESPONSE)
+def get_thumbnail(id: str, number: int, backend: BackendDep, project: Project) -> FileResponse:
     """One of its report's `examples`, counted from 0."""
     with backend.database.read() as session:
         row = lookup.ready_dataset(session, project, id)
@@ -116,7 +122,7 @@ def get_thumbnail(id: str, number: int, backend: TheBackend, project: Project) -
 
 
 @router.get("/{id}/overlap/{target}")
-def get_overlap(id: str, target: str, backend: TheBackend, project: Project) -> Overlap:
+def get_overlap(id: str, target: str, backend: BackendDep, project: Project) -> Overlap:
     """The images that a source shares with a target, and the classes that only one has."""
     with backend.database.read() as session:
         rows = [lookup.ready_dataset(session, project, own) for own in (id, target)]
@@ -126,18 +132,18 @@ def get_overlap(id: str, target: str, backend: TheBackend, project: Project) -> 
 @router.delete("/{id}", status_code=204)
 def delete_dataset(
     id: str,
-    backend: TheBackend,
+    backend: BackendDep,
     project: Project,
     keep_derived: Annotated[
         bool, Query(description="Keep its cached masks and features for a while.")
     ] = False,
 ) -> None:
     """Refused while an unfinished job needs it. Checkpoints and metrics stay."""
-    datasets.delete(backend, project, id, keep_derived)
+    records.delete(backend, project, id, keep_derived)
 
 
-def _added(request: Request, once: Once, id: str) -> DatasetView:
-    view = get_dataset(id, once.backend, once.project)
+def _added(request: Request, idempotency: Idempotency, id: str) -> DatasetView:
+    view = get_dataset(id, idempotency.backend, idempotency.project)
     for importer in request.app.state.importers:
         importer.tick_now()
     return view

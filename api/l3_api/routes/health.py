@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from l3.service.db.tables import Project
 from l3.service.errors import StoreRefused, Unavailable
-from l3_api.dependencies import TheBackend
+from l3_api.dependencies import BackendDep
 
 router = APIRouter(tags=["health"])
 
@@ -16,7 +16,7 @@ async def alive() -> dict[str, str]:
 
 
 @router.get("/readyz")
-def ready(backend: TheBackend) -> dict[str, str]:
+def ready(backend: BackendDep) -> dict[str, str]:
     """Whether the database, the store and the broker can be used."""
     try:
         with backend.database.read() as session:
@@ -36,4 +36,4 @@ def ready(backend: TheBackend) -> dict[str, str]:
 @router.get("/metrics", response_class=PlainTextResponse)
 def prometheus(request: Request) -> bytes:
     """The service's own figures, for Prometheus. Scores are at /v1/metrics."""
-    return generate_latest(request.app.state.meters.registry)
+    return generate_latest(request.app.state.service_metrics.registry)

@@ -13,39 +13,41 @@ from l3.client.views import UNFINISHED, EstimateView, JobView, LogView, Page, St
 from l3.service.db import lookup
 from l3.service.db.tables import JobRow, LogRow
 from l3.service.errors import NotFound
-from l3.service.jobs import submission as jobs
+from l3.service.jobs import submission
 from l3.service.jobs.estimates import estimate
 from l3.service.jobs.planning import Plan
 from l3.service.jobs.specs import JobSpec
-from l3_api.dependencies import Filter, OnlyOnce, Paging, Project, TheBackend
-from l3_api.presenting import job_view, shown_as
-from l3_api.schema import A_FILE
+from l3_api.dependencies import BackendDep, Filter, IdempotencyDep, Paging, Project
+from l3_api.schema import FILE_RESPONSE
+from l3_api.serializers import has_status, job_view
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 _EVENT_SECONDS = 0.25
 
-Asked = Annotated[JobSpec, Body(discriminator="kind")]
+JobBody = Annotated[JobSpec, Body(discriminator="kind")]
 
 
 @router.post("", status_code=202)
-def submit_job(spec: Asked, once: OnlyOnce) -> JobView:
+def submit_job(spec: JobBody, idempotency: IdempotencyDep) -> JobView:
     """Check a job, and queue it."""
-    id = once.run(spec, partial(jobs.submit, once.backend, once.project, spec))
-    return get_job(id, once.backend, once.project)
+    id = idempotency.run(
+        spec, partial(submission.submit, idempotency.backend, idempotency.project, spec)
+    )
+    return get_job(id, idempotency.backend, idempotency.project)
 
 
 @router.post("/validate")
-def validate_job(spec: Asked, backend: TheBackend, project: Project) -> EstimateView:
+def validate_job(spec: JobBody, backend: BackendDep, project: Project) -> EstimateView:
     """Check a job as submitting it would, and say how long it may take. Nothing is stored."""
     plan = Plan(backend, project, spec)
     with backend.database.read() as session:
-        return estimate(session, project, [step.role for step in (*plan.steps, plan.job)])
+        return estimate(session, project, [step.info for step in (*plan.steps, plan.job)])
 
 
 @router.get("")
 def list_jobs(
-    backend: TheBackend,
+    backend: BackendDep,
     project: Project,
     paging: Paging,
     kind: Filter = None,
@@ -55,20 +57,20 @@ def list_jobs(
     """The jobs that were submitted or, with `parent`, the steps of one."""
     query = lookup.matching(JobRow, project, kind=kind).where(JobRow.parent_id == parent)
     if status:
-        query = query.where(shown_as(status))
+        query = query.where(has_status(status))
     with backend.database.read() as session:
         return paging.page(session, JobRow, query, partial(job_view, session))
 
 
 @router.get("/{id}")
-def get_job(id: str, backend: TheBackend, project: Project) -> JobView:
+def get_job(id: str, backend: BackendDep, project: Project) -> JobView:
     with backend.database.read() as session:
         return job_view(session, lookup.find(session, JobRow, project, id))
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse)
 async def follow_job(
-    job: Annotated[JobView, Depends(get_job)], backend: TheBackend, project: Project
+    job: Annotated[JobView, Depends(get_job)], backend: BackendDep, project: Project
 ) -> AsyncIterator[JobView]:
     """The job as it is now and after each change, until it has finished."""
     yield job
@@ -80,37 +82,37 @@ async def follow_job(
 
 
 @router.post("/{id}/cancel")
-def cancel_job(id: str, backend: TheBackend, project: Project) -> JobView:
+def cancel_job(id: str, backend: BackendDep, project: Project) -> JobView:
     """Stop a job and its steps. One that has finished stays as it is."""
-    jobs.cancel(backend, project, id)
+    submission.cancel(backend, project, id)
     return get_job(id, backend, project)
 
 
 @router.post("/{id}/retry", status_code=202)
-def retry_job(id: str, backend: TheBackend, project: Project) -> JobView:
+def retry_job(id: str, backend: BackendDep, project: Project) -> JobView:
     """Queue a failed or cancelled job again. Finished steps stay, and training goes on."""
-    jobs.retry(backend, project, id)
+    submission.retry(backend, project, id)
     return get_job(id, backend, project)
 
 
 @router.get("/{id}/logs")
-def get_log(id: str, backend: TheBackend, project: Project, paging: Paging) -> Page[LogView]:
+def get_log(id: str, backend: BackendDep, project: Project, paging: Paging) -> Page[LogView]:
     """What has happened to a job and its steps."""
 
     def view(row: LogRow) -> LogView:
-        said = {"attempt": row.attempt, "message": row.message, "created_at": row.created_at}
-        return LogView.model_validate({"id": row.id, "job": row.job_id, **said})
+        fields = {"attempt": row.attempt, "message": row.message, "created_at": row.created_at}
+        return LogView.model_validate({"id": row.id, "job": row.job_id, **fields})
 
     with backend.database.read() as session:
         family = select(JobRow.id).where(
-            lookup.family(lookup.find(session, JobRow, project, id).id)
+            lookup.job_and_steps(lookup.find(session, JobRow, project, id).id)
         )
         lines = select(LogRow).where(LogRow.job_id.in_(family))
         return paging.page_by(session, LogRow.id, lines, view)
 
 
-@router.get("/{id}/files/{name}", response_class=FileResponse, responses=A_FILE)
-def download_file(id: str, name: str, backend: TheBackend, project: Project) -> FileResponse:
+@router.get("/{id}/files/{name}", response_class=FileResponse, responses=FILE_RESPONSE)
+def download_file(id: str, name: str, backend: BackendDep, project: Project) -> FileResponse:
     with backend.database.read() as session:
         job = lookup.find(session, JobRow, project, id)
     files = (job.result or {}).get("files", [])

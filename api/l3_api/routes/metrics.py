@@ -6,15 +6,15 @@ from l3.client.views import MetricView, Page
 from l3.service.db import lookup
 from l3.service.db.tables import JobRow, MetricRow
 from l3.service.jobs.specs import MAX_SEED, Domain
-from l3_api.dependencies import Filter, Paging, Project, TheBackend
-from l3_api.presenting import metric_view
+from l3_api.dependencies import BackendDep, Filter, Paging, Project
+from l3_api.serializers import metric_view
 
 router = APIRouter(prefix="/v1/metrics", tags=["metrics"])
 
 
 @router.get("")
 def list_metrics(
-    backend: TheBackend,
+    backend: BackendDep,
     project: Project,
     paging: Paging,
     job: Filter = None,
@@ -42,7 +42,7 @@ def list_metrics(
         seed=seed,
     )
     if job is not None:
-        query = query.join(JobRow).where(lookup.family(job))
+        query = query.join(JobRow).where(lookup.job_and_steps(job))
     if headline is not None:
         plain = MetricRow.condition.is_(None)
         query = query.where(plain if headline else ~plain)

@@ -14,19 +14,19 @@ from l3.service.db.tables import CheckpointRow
 from l3.service.errors import Unavailable
 from l3.service.jobs.specs import Spec
 from l3.service.jsontext import to_json
-from l3_api.dependencies import Project, TheBackend
+from l3_api.dependencies import BackendDep, Project
 from l3_api.images import images_in
 from l3_api.inference import Inference
 from l3_api.schema import RAW_BODY
 
 router = APIRouter(prefix="/v1/checkpoints", tags=["predictions"])
 
-_PASSED_ON = ("authorization", "content-type", "content-length")
+_FORWARDED_HEADERS = ("authorization", "content-type", "content-length")
 
 
-def _asked(
+def _predict_options(
     id: str,
-    backend: TheBackend,
+    backend: BackendDep,
     project: Project,
     do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, to set a factor.")] = None,
     question: Annotated[str | None, Query(description="A question to ask of every image.")] = None,
@@ -47,16 +47,16 @@ def _asked(
 
 @router.post("/{id}/predict", response_model=Predictions, openapi_extra=RAW_BODY)
 async def predict(
-    asked: Annotated[tuple[Path | None, dict[str, Any]], Depends(_asked)],
+    prepared: Annotated[tuple[Path | None, dict[str, Any]], Depends(_predict_options)],
     request: Request,
     file_name: str = "image",
 ) -> Response:
     """The body is one image, a multipart form of images, or JSON with images in base64."""
-    (file, options), inference = asked, request.app.state.inference
+    (file, options), inference = prepared, request.app.state.inference
     assert isinstance(inference, Inference)
-    with inference.place():
+    with inference.slot():
         if file is None:
-            return await _pass_on(request)
+            return await _forward(request)
         rows = await inference.predict(file, await images_in(request, file_name), options)
     return Response(to_json({"predictions": rows}), media_type="application/json")
 
@@ -65,7 +65,7 @@ class Latents(Spec):
     latents: list[Annotated[float, Field(ge=-1000, le=1000)]] = Field(max_length=4096)
 
 
-def _file(id: str, backend: TheBackend, project: Project) -> Path | None:
+def _file(id: str, backend: BackendDep, project: Project) -> Path | None:
     with backend.database.read() as session:
         return _local_file(backend, lookup.checkpoint(session, project, id))
 
@@ -76,9 +76,9 @@ async def decode(
 ) -> Response:
     """Draw the picture that latents stand for, if the task has latents."""
     inference: Inference = request.app.state.inference
-    with inference.place():
+    with inference.slot():
         if file is None:
-            return await _pass_on(request)
+            return await _forward(request)
         (row,) = await inference.predict(file, [], {"latents": given.latents})
     return Response(to_json(row), media_type="application/json")
 
@@ -88,21 +88,25 @@ def _local_file(backend: Backend, row: CheckpointRow) -> Path | None:
     return None if backend.settings.inference_url else backend.store.checkpoint(row).fetch()
 
 
-async def _pass_on(request: Request) -> Response:
+async def _forward(request: Request) -> Response:
     """To `l3 inference`, which checks the caller's key for itself."""
     state = request.app.state
-    if not hasattr(state, "to_inference"):
+    if not hasattr(state, "inference_client"):
         settings = state.backend.settings
-        state.to_inference = httpx.AsyncClient(
+        state.inference_client = httpx.AsyncClient(
             base_url=settings.inference_url,
             timeout=httpx.Timeout(settings.inference_seconds + 10, connect=5),
             transport=httpx.AsyncHTTPTransport(limits=httpx.Limits(keepalive_expiry=2)),
         )
     try:
-        answer = await state.to_inference.post(
+        answer = await state.inference_client.post(
             request.url.path,
             params=request.query_params.multi_items(),
-            headers={name: request.headers[name] for name in _PASSED_ON if name in request.headers},
+            headers={
+                name: request.headers[name]
+                for name in _FORWARDED_HEADERS
+                if name in request.headers
+            },
             content=request.stream(),
         )
     except httpx.TransportError:

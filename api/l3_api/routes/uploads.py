@@ -9,8 +9,8 @@ from l3.service.db.tables import UploadRow
 from l3.service.errors import Conflict
 from l3.service.jobs.specs import Spec
 from l3.service.storage import uploads
-from l3_api.dependencies import Project, TheBackend
-from l3_api.receiving import find_upload, receive_part
+from l3_api.dependencies import BackendDep, Project
+from l3_api.request_bodies import find_upload, receive_part
 from l3_api.schema import RAW_BODY
 
 router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
@@ -21,7 +21,7 @@ class NewUpload(Spec):
 
 
 @router.post("", status_code=201)
-def begin_upload(new: NewUpload, backend: TheBackend, project: Project) -> UploadView:
+def begin_upload(new: NewUpload, backend: BackendDep, project: Project) -> UploadView:
     return _view(uploads.begin(backend, project, new.size))
 
 
@@ -30,7 +30,7 @@ async def send_part(
     id: str,
     offset: Annotated[int, Query(ge=0)],
     request: Request,
-    backend: TheBackend,
+    backend: BackendDep,
     project: Project,
 ) -> UploadView:
     """The body is the file from `offset` on, or some of that. `offset` must be its `received`."""
@@ -39,12 +39,12 @@ async def send_part(
 
 
 @router.get("/{id}")
-def get_upload(id: str, backend: TheBackend, project: Project) -> UploadView:
+def get_upload(id: str, backend: BackendDep, project: Project) -> UploadView:
     return _view(find_upload(backend, project, id))
 
 
 @router.delete("/{id}", status_code=204)
-def delete_upload(id: str, backend: TheBackend, project: Project) -> None:
+def delete_upload(id: str, backend: BackendDep, project: Project) -> None:
     if not uploads.discard(backend, project, find_upload(backend, project, id).id):
         raise Conflict("An unfinished job needs this upload. Wait for it, or cancel it.")
 

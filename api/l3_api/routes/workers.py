@@ -4,13 +4,13 @@ from sqlalchemy import select
 from l3.client.views import Page, WorkerView
 from l3.service.db import lookup
 from l3.service.db.tables import JobRow, WorkerRow
-from l3_api.dependencies import Paging, Project, TheBackend
+from l3_api.dependencies import BackendDep, Paging, Project
 
 router = APIRouter(prefix="/v1/workers", tags=["workers"])
 
 
 @router.get("")
-def list_workers(backend: TheBackend, project: Project, paging: Paging) -> Page[WorkerView]:
+def list_workers(backend: BackendDep, project: Project, paging: Paging) -> Page[WorkerView]:
     """One for each device that has a live worker. They serve every project."""
 
     def view(row: WorkerRow) -> WorkerView:

@@ -49,7 +49,7 @@ class Allowlist:
         return cls(Path("/"), ("*",))
 
     @property
-    def confines(self) -> bool:
+    def is_restricted(self) -> bool:
         """Whether any part of the machine is closed, which for a local command it is not."""
         return self.folder != Path("/")
 
@@ -87,7 +87,7 @@ class Allowlist:
 
     def check_model_files(self, named: Path) -> None:
         """Check every link that loading a model may follow. A config has others read beside it."""
-        if not self.confines:
+        if not self.is_restricted:
             return
         self.check_link(named, named)
         if named.is_dir():
@@ -100,7 +100,7 @@ class Allowlist:
         self.check_model_files(path := self.path(what, given))
         return path
 
-    def tables(self, options: ReadOptions) -> ReadOptions:
+    def read_options(self, options: ReadOptions) -> ReadOptions:
         """Checked. A label table outside its dataset is a path on the server like any other."""
         labels = [str(self.path("labels", n)) if n.startswith("/") else n for n in options.labels]
         return options.model_copy(update={"labels": labels})

@@ -11,31 +11,31 @@ from l3.service.backend import Backend
 from l3.service.db.tables import JobRow
 from l3.service.errors import Conflict
 
-Mark = dict[str, str | None]
+IdempotencyColumns = dict[str, str | None]
 """The columns that the new job takes."""
 
 
 @dataclass(frozen=True)
-class Once:
+class Idempotency:
     backend: Backend
     project: str
     key: str | None
 
-    def run(self, request: object, make: Callable[[Mark], str]) -> str:
+    def run(self, request: object, create_job: Callable[[IdempotencyColumns], str]) -> str:
         """The id of the job that this request made: now, or when it first came."""
         if self.key is None:
-            return make({})
+            return create_job({})
         digest = hashlib.sha256(ascii(request).encode()).hexdigest()
         try:
-            return self._earlier(digest) or make(
+            return self._existing_job(digest) or create_job(
                 {"idempotency_key": self.key, "request_digest": digest}
             )
         except IntegrityError:
-            if earlier := self._earlier(digest):  # It came twice at once.
-                return earlier
+            if existing := self._existing_job(digest):  # It came twice at once.
+                return existing
             raise
 
-    def _earlier(self, digest: str) -> str | None:
+    def _existing_job(self, digest: str) -> str | None:
         query = select(JobRow).filter_by(project_id=self.project, idempotency_key=self.key)
         with self.backend.database.read() as session:
             job = session.scalar(query)

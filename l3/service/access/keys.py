@@ -31,7 +31,7 @@ def create(backend: Backend, project: str, name: str) -> tuple[KeyRow, str]:
     return row, key
 
 
-def listed(backend: Backend) -> Sequence[KeyRow]:
+def list_all(backend: Backend) -> Sequence[KeyRow]:
     with backend.database.read() as session:
         return session.scalars(select(KeyRow).order_by(KeyRow.id)).all()
 
@@ -47,7 +47,7 @@ def find(session: Session, key: str) -> KeyRow | None:
     return session.scalar(select(KeyRow).filter_by(digest=_digest(key), revoked_at=None))
 
 
-def any_made(session: Session) -> bool:
+def any_exist(session: Session) -> bool:
     """Revoked ones count: revoking the last key must not open the door."""
     return session.scalar(select(KeyRow.id).limit(1)) is not None
 

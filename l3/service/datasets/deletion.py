@@ -15,14 +15,14 @@ from l3.service.backend import Backend
 from l3.service.db import lookup
 from l3.service.db.tables import DatasetRow, JobRow, LogRow, job_datasets, utc_now
 from l3.service.storage import uploads
-from l3.service.storage.store import CHECKPOINT_FILE, FORGOTTEN, MASKS, STATE
+from l3.service.storage.store import CHECKPOINT_FILE, DELETED_DIGESTS, MASKS, STATE
 
 ERASED = {"erased": True}
 """The result of a deleted dataset's import, once no row names any of its files."""
 ERASED_CAUSE = "The cause was deleted with the job's dataset, since it may name its files."
 
 
-def deleted() -> Select[DatasetRow]:
+def deleted_datasets() -> Select[DatasetRow]:
     return select(DatasetRow).where(DatasetRow.deleted_at.is_not(None))
 
 
@@ -44,15 +44,15 @@ def remove(backend: Backend, row: DatasetRow) -> None:
 def unfinished(backend: Backend) -> list[DatasetRow]:
     """The deleted datasets that jobs may still show or name."""
     with backend.database.read() as session:
-        return [row for row in session.scalars(deleted()) if row.job.result != ERASED]
+        return [row for row in session.scalars(deleted_datasets()) if row.job.result != ERASED]
 
 
 def clear_caches(backend: Backend) -> None:
     """Catch this machine's cache up with others' deletions, and drop what was kept long enough."""
     with backend.database.read() as session:
-        rows = session.scalars(deleted()).all()
+        rows = session.scalars(deleted_datasets()).all()
     for row in rows:
-        if row.job.status != "succeeded" or (cleared := _mark_of(backend, row)).exists():
+        if row.job.status != "succeeded" or (cleared := _cleared_marker(backend, row)).exists():
             continue
         if backend.store.bucket and not (mirrored := cleared.with_suffix(".mirror")).exists():
             _clear_mirror(backend, row)
@@ -63,7 +63,7 @@ def clear_caches(backend: Backend) -> None:
 
 def digests_file(backend: Backend, row: DatasetRow) -> Path:
     """Where the hashes of a deleted dataset's images are listed, for every machine's cache."""
-    return backend.store.folder(row) / FORGOTTEN / "digests"
+    return backend.store.folder(row) / DELETED_DIGESTS / "digests"
 
 
 def _is_kept(backend: Backend, row: DatasetRow) -> bool:
@@ -99,50 +99,50 @@ def _clear_cache(backend: Backend, row: DatasetRow) -> None:
         digests = _listed_digests(backend, row)
         with backend.database.read() as session:
             others = session.scalars(lookup.visible(DatasetRow, row.project_id)).all()
-            gone = session.scalars(deleted().filter_by(project_id=row.project_id)).all()
+            deleted = session.scalars(deleted_datasets().filter_by(project_id=row.project_id)).all()
         for other in others:
             if digests and other.status == "ready":
                 digests -= _digests(backend, other)
-        for other in () if row.forgotten else gone:
+        for other in () if row.forgotten else deleted:
             if digests and _is_kept(backend, other):  # A later run has asked to keep them too.
                 digests -= _listed_digests(backend, other)
         for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
             ContentCache(folder).forget(digest.hex() for digest in digests)
-        write_atomically(_mark_of(backend, row), b"")
+        write_atomically(_cleared_marker(backend, row), b"")
 
 
 def _clear_mirror(backend: Backend, row: DatasetRow) -> None:
     store, kept = backend.store, {*imageless_files(), CHECKPOINT_FILE}
     for path in (store.output(row.job), store.folder(row) / MASKS):
-        store.remove_here(path)
-    for job in _readers(backend, row):
+        store.remove_local(path)
+    for job in _jobs_using(backend, row):
         for file in store.output(job).glob("*"):
             if file.name not in kept:
-                store.remove_here(file)
+                store.remove_local(file)
 
 
-def _reader_ids(row: DatasetRow) -> Select[str]:
+def _ids_of_jobs_using(row: DatasetRow) -> Select[str]:
     """The jobs that read a dataset, and their steps."""
-    whole = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == row.id)
-    return select(JobRow.id).where(or_(JobRow.id.in_(whole), JobRow.parent_id.in_(whole)))
+    parents = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == row.id)
+    return select(JobRow.id).where(or_(JobRow.id.in_(parents), JobRow.parent_id.in_(parents)))
 
 
-def _readers(backend: Backend, row: DatasetRow) -> Sequence[JobRow]:
+def _jobs_using(backend: Backend, row: DatasetRow) -> Sequence[JobRow]:
     with backend.database.read() as session:
-        return session.scalars(select(JobRow).where(JobRow.id.in_(_reader_ids(row)))).all()
+        return session.scalars(select(JobRow).where(JobRow.id.in_(_ids_of_jobs_using(row)))).all()
 
 
 def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
     """Files go first, since the rows are what lists them. Any free text may name a file."""
-    store, readers, kept = backend.store, _reader_ids(row), imageless_files()
-    for job in _readers(backend, row):
+    store, job_ids, kept = backend.store, _ids_of_jobs_using(row), imageless_files()
+    for job in _jobs_using(backend, row):
         for name in set((job.result or {}).get("files", [])) - kept:
             store.remove(store.output(job) / name)
         if job.attempt and job.status != "succeeded":  # It can never be retried.
             store.remove(store.folder(job) / STATE)
     with backend.database.write() as session:
         # In order, so that two deletions which share a job do not deadlock.
-        query = select(JobRow).where(JobRow.id.in_(readers)).order_by(JobRow.id)
+        query = select(JobRow).where(JobRow.id.in_(job_ids)).order_by(JobRow.id)
         for job in session.scalars(query.with_for_update(key_share=True)).all():
             job.error = job.error and ERASED_CAUSE
             if job.result:
@@ -150,7 +150,7 @@ def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
                 job.result = job.result | {"files": files, "warnings": []}
         for start in ("Failed: ", "Put off: "):
             causes = update(LogRow).where(
-                LogRow.job_id.in_(readers), LogRow.message.like(f"{start}%")
+                LogRow.job_id.in_(job_ids), LogRow.message.like(f"{start}%")
             )
             session.execute(causes.values(message=start + ERASED_CAUSE))
         session.execute(delete(LogRow).where(LogRow.job_id == row.id))
@@ -160,5 +160,5 @@ def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
     row.job.result = ERASED
 
 
-def _mark_of(backend: Backend, row: DatasetRow) -> Path:
-    return backend.settings.cache_of(row.project_id) / FORGOTTEN / row.id
+def _cleared_marker(backend: Backend, row: DatasetRow) -> Path:
+    return backend.settings.cache_of(row.project_id) / DELETED_DIGESTS / row.id

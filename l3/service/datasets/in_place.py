@@ -29,12 +29,12 @@ _REPORTED_EVERY = 10_000
 
 
 @dataclass(frozen=True)
-class Survey:
+class Fingerprint:
     """What the file system says of a folder, with no file read."""
 
     files: str
     """A digest of each file's name, size and times."""
-    shape: str
+    structure: str
     """The same for its folders and links, whose times change when a link is swapped in."""
     newest: float
     """When any of them last changed. Unlike a file's modification time, this cannot be set."""
@@ -45,28 +45,31 @@ def read_dataset(root: Path, options: ReadOptions, progress: Progress) -> Datase
 
 
 @contextmanager
-def confined(root: Path, reach: Allowlist, progress: Progress) -> Iterator[Survey]:
+def confined(root: Path, allowlist: Allowlist, progress: Progress) -> Iterator[Fingerprint]:
     """Refuse a folder with a link that leads out of reach, before the block or during it."""
-    before = survey(root, reach, progress)
+    before = fingerprint(root, allowlist, progress)
     try:
         yield before
     finally:
         # After a failure too, since its message may quote what a link led to.
-        if reach.confines and survey(root, reach, progress).shape != before.shape:
+        if (
+            allowlist.is_restricted
+            and fingerprint(root, allowlist, progress).structure != before.structure
+        ):
             raise InvalidDataset(
                 "Files were added or removed while the folder was read. Add it again once it is "
                 "complete."
             )
 
 
-def survey(root: Path, reach: Allowlist, progress: Progress) -> Survey:
-    files, shape, times = hashlib.sha256(), hashlib.sha256(), [0.0]
+def fingerprint(root: Path, allowlist: Allowlist, progress: Progress) -> Fingerprint:
+    files, structure, times = hashlib.sha256(), hashlib.sha256(), [0.0]
 
     def enter(path: Path) -> None:
-        reach.check_link(root, path)
+        allowlist.check_link(root, path)
         with suppress(OSError):  # Reading it will name the fault.
             for stat in (path.lstat(), path.stat()) if path.is_dir() else [path.lstat()]:
-                shape.update(b"%d %d;" % (stat.st_ino, stat.st_ctime_ns))
+                structure.update(b"%d %d;" % (stat.st_ino, stat.st_ctime_ns))
                 times[0] = max(times[0], stat.st_ctime)
 
     enter(root)
@@ -78,21 +81,25 @@ def survey(root: Path, reach: Allowlist, progress: Progress) -> Survey:
             times[0] = max(times[0], stat.st_ctime)
         if not done % _REPORTED_EVERY:
             progress("Checking files", done, len(names))
-    return Survey(files.hexdigest(), shape.hexdigest(), times[0])
+    return Fingerprint(files.hexdigest(), structure.hexdigest(), times[0])
 
 
-def check_unchanged(files: DatasetFiles, reach: Allowlist, cache: Path, progress: Progress) -> None:
+def check_unchanged(
+    files: DatasetFiles, allowlist: Allowlist, cache: Path, progress: Progress
+) -> None:
     """Refuse a folder that would not be read as it was. One that was only touched is let in."""
-    found = survey(files.root, reach, progress)
+    found = fingerprint(files.root, allowlist, progress)
     checked = cache / "checked" / files.output.parent.name
     if found.files == files.stamp or (checked.exists() and checked.read_text() == found.files):
         return
     if files.stamp is None and 0 < found.newest < files.read_at:  # Format 1 has no stamp.
         return
     try:
-        with confined(files.root, reach, progress):
+        with confined(files.root, allowlist, progress):
             stored = files.without_images()
-            change = _change(stored, read_dataset(files.root, stored.index.options, progress))
+            change = _describe_change(
+                stored, read_dataset(files.root, stored.index.options, progress)
+            )
     except InvalidDataset as error:
         change = str(error)
     if change:
@@ -103,7 +110,7 @@ def check_unchanged(files: DatasetFiles, reach: Allowlist, cache: Path, progress
     write_atomically(checked, found.files.encode())
 
 
-def _change(stored: Dataset, now: Dataset) -> str | None:
+def _describe_change(stored: Dataset, now: Dataset) -> str | None:
     before, after = ({s.file_name: s.digest for s in dataset.samples} for dataset in (stored, now))
     if before != after:
         name, _ = min(before.items() ^ after.items())

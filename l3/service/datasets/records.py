@@ -6,7 +6,7 @@ from sqlalchemy import select, update
 
 from l3.client.views import UNFINISHED
 from l3.data.options import NO_OPTIONS, ReadOptions
-from l3.service.access.idempotency import Mark
+from l3.service.access.idempotency import IdempotencyColumns
 from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db import lookup
@@ -20,7 +20,7 @@ from l3.service.db.tables import (
     utc_now,
 )
 from l3.service.errors import Conflict, Unavailable
-from l3.service.jobs import submission as jobs
+from l3.service.jobs import submission
 from l3.service.storage import uploads
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def add(
     backend: Backend,
     project: str,
     name: str,
-    mark: Mark,
+    key_columns: IdempotencyColumns,
     options: ReadOptions = NO_OPTIONS,
     *,
     upload: str | None = None,
@@ -38,12 +38,14 @@ def add(
     url: str | None = None,
 ) -> str:
     """From one of an upload, a folder that is read in place, and a bucket."""
-    spec = {name: own for name, own in (("url", url), ("options", options.given)) if own}
-    job = JobRow(id=new_id(), project_id=project, kind=INGEST, spec=spec, upload_id=upload, **mark)
+    spec = {name: value for name, value in (("url", url), ("options", options.given)) if value}
+    job = JobRow(
+        id=new_id(), project_id=project, kind=INGEST, spec=spec, upload_id=upload, **key_columns
+    )
     with backend.database.write() as session:
-        jobs.check_room(backend, session, project, 1)
+        submission.check_queue_limit(backend, session, project, 1)
         if upload is not None:
-            uploads.complete(session, project, upload, lock=True)
+            uploads.find_complete(session, project, upload, lock=True)
         session.add(DatasetRow(id=job.id, project_id=project, name=name, folder=folder, job=job))
     return job.id
 
@@ -54,18 +56,18 @@ def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) 
     `keep_derived` keeps its cached masks and features, until they expire or it is deleted again.
     """
     with backend.database.write() as session:
-        kept = deletion.deleted().filter_by(project_id=project, id=id, forgotten=False)
+        kept = deletion.deleted_datasets().filter_by(project_id=project, id=id, forgotten=False)
         row = session.scalar(kept) if ID_PATTERN.fullmatch(id) and not keep_derived else None
         row = row or lookup.find(session, DatasetRow, project, id, lock=True)
-        user = session.scalar(
+        using_job = session.scalar(
             select(JobRow)
             .join(job_datasets, job_datasets.c.job_id == JobRow.id)
             .where(job_datasets.c.dataset_id == id, JobRow.status.in_(UNFINISHED))
         )
-        if user is not None:
+        if using_job is not None:
             raise Conflict(
-                f"Dataset {row.name!r} is needed by {user.kind} job {user.id}. Wait for that "
-                "job, or cancel it."
+                f"Dataset {row.name!r} is needed by {using_job.kind} job {using_job.id}. "
+                "Wait for that job, or cancel it."
             )
         row.deleted_at, row.forgotten = row.deleted_at or utc_now(), not keep_derived
         session.execute(

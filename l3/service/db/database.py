@@ -33,7 +33,7 @@ _CLOCKS = {
 _POOL = {"pool_size": 10, "max_overflow": 40}
 # Without these, a connection to a machine that has vanished is waited on for hours.
 _POSTGRES = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-FROZEN_SECONDS = 10
+IDLE_TRANSACTION_SECONDS = 10
 """After this, the server ends the transaction of a frozen process, and so frees its locks."""
 
 
@@ -57,14 +57,14 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        with self._reachable(), Session(self._engine) as session:
+        with self._translate_outages(), Session(self._engine) as session:
             yield session
 
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits as the block ends, so before any response that reports it."""
         session = Session(self._writer, expire_on_commit=False)
-        with self._reachable(), session, session.begin():
+        with self._translate_outages(), session, session.begin():
             yield session
 
     @contextmanager
@@ -80,7 +80,7 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _reachable(self) -> Iterator[None]:
+    def _translate_outages(self) -> Iterator[None]:
         try:
             yield
         except DBAPIError as error:
@@ -119,7 +119,7 @@ def _url(settings: ServiceSettings) -> URL:
 
 
 def _prepare_postgres(connection: Any, record: Any) -> None:
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
     connection.commit()
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from l3.service.db.database import Database
 from l3.service.db.tables import (
-    BEAT_SECONDS,
+    HEARTBEAT_SECONDS,
     ID_PATTERN,
     INGEST,
     AliasRow,
@@ -62,13 +62,13 @@ def checkpoint(session: Session, project: str, id_or_alias: str) -> CheckpointRo
     return find(session, CheckpointRow, project, alias.checkpoint_id if alias else id_or_alias)
 
 
-def family(job: str) -> ColumnElement[bool]:
+def job_and_steps(job: str) -> ColumnElement[bool]:
     """A job and its steps."""
     return or_(JobRow.id == job, JobRow.parent_id == job)
 
 
 def live_workers(database: Database) -> Select[WorkerRow]:
-    return select(WorkerRow).where(WorkerRow.seen > database.clock - 4 * BEAT_SECONDS)
+    return select(WorkerRow).where(WorkerRow.seen > database.clock - 4 * HEARTBEAT_SECONDS)
 
 
 def ready_dataset(session: Session, project: str, id: str, *, lock: bool = False) -> DatasetRow:

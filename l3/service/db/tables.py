@@ -27,7 +27,7 @@ from l3.client.views import UNFINISHED, Status
 
 INGEST = "ingest"
 """The kind of job that unpacks and checks a dataset. Callers see it as the dataset's status."""
-BEAT_SECONDS = 5
+HEARTBEAT_SECONDS = 5
 """How often a worker says that it is there."""
 ID_PATTERN = re.compile(r"[0-9a-f]{24}")
 

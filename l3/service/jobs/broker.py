@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 class Broker:
     def __init__(self, url: str, *, worker_here: bool) -> None:
         # Messages in memory reach no other process: there, the worker's ticker does it all.
-        self._heard = worker_here or url != MEMORY_BROKER
+        self._has_consumer = worker_here or url != MEMORY_BROKER
         address = f"{url}localhost" if url == MEMORY_BROKER else url  # With no host, kombu warns.
         address, tls = _split_tls(address)
         self.celery = Celery("l3", broker=address, set_as_current=False)
@@ -42,7 +42,7 @@ class Broker:
 
     def wake(self) -> None:
         """Tell a worker to look at the queue. If this fails, a ticker does it later."""
-        if not self._heard:
+        if not self._has_consumer:
             return
         try:
             with self.celery.connection_for_write() as connection:

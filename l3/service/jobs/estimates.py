@@ -11,7 +11,7 @@ from l3 import catalog
 from l3.client.views import EstimateView
 from l3.core.settings import Settings
 from l3.service.db.tables import JobRow
-from l3.service.jobs.specs import AdaptSpec, ExtractSpec, JobSpec, Role, TrainSpec
+from l3.service.jobs.specs import AdaptSpec, ExtractSpec, JobSpec, StepInfo, TrainSpec
 
 # Seconds on one core of a server's CPU.
 START = 1.0
@@ -21,15 +21,15 @@ SAM_IMAGES = 600
 """Beyond this, a student takes over."""
 FINE_TUNED_SAMPLE = 0.3
 """For each sample of a training step in which the backbone learns too."""
-REMEMBERED_JOBS = 500
+HISTORY_JOBS = 500
 
 
-def on_one_core(
-    spec: JobSpec, role: Role, model: tuple[str, str, Settings] | None, images: int
+def single_core_cost(
+    spec: JobSpec, info: StepInfo, model: tuple[str, str, Settings] | None, images: int
 ) -> tuple[str, float]:
     """The kind of work, and its seconds. `model` is its task, method and settings."""
     if isinstance(spec, ExtractSpec):
-        parts = role.part[1] if role.part else 1
+        parts = info.part[1] if info.part else 1
         return spec.kind, START + _masks(min(images, spec.sample or images)) / parts
     if model is None:
         return spec.kind, 5 * START
@@ -47,17 +47,17 @@ def on_one_core(
     return f"{spec.kind} {task} {method}", seconds
 
 
-def estimate(session: Session, project: str, roles: Sequence[Role]) -> EstimateView:
+def estimate(session: Session, project: str, steps: Sequence[StepInfo]) -> EstimateView:
     done = select(JobRow.role, JobRow.served).filter_by(project_id=project, status="succeeded")
     ratios = defaultdict(list)
-    for role, served in session.execute(done.order_by(JobRow.id.desc()).limit(REMEMBERED_JOBS)):
+    for info, served in session.execute(done.order_by(JobRow.id.desc()).limit(HISTORY_JOBS)):
         # An experiment's own time includes its steps'.
-        if role.get("estimate") and role["work"] != "experiment":
-            ratios[role["work"]].append(served / role["estimate"])
+        if info.get("estimate") and info["work"] != "experiment":
+            ratios[info["work"]].append(served / info["estimate"])
     return EstimateView(
-        steps=len(roles),
-        seconds=sum(role.estimate * median(ratios.get(role.work, [1])) for role in roles),
-        measured=all(role.work in ratios for role in roles if role.work != "experiment"),
+        steps=len(steps),
+        seconds=sum(info.estimate * median(ratios.get(info.work, [1])) for info in steps),
+        measured=all(info.work in ratios for info in steps if info.work != "experiment"),
     )
 
 

@@ -32,7 +32,7 @@ from l3.service.jobs.specs import (
     ImportSpec,
     JobSpec,
     PredictSpec,
-    Role,
+    StepInfo,
     TrainSpec,
     Variant,
 )
@@ -45,7 +45,7 @@ MAX_STEPS = 10_000
 @dataclass(frozen=True)
 class Step:
     spec: JobSpec
-    role: Role
+    info: StepInfo
     needs: tuple[str, ...] = ()
     id: str = field(default_factory=new_id)
 
@@ -56,7 +56,7 @@ class Plan:
     def __init__(self, backend: Backend, project: str, spec: JobSpec) -> None:
         self._backend = backend
         self._project = project
-        self._reach = Allowlist.of(backend.settings, project)
+        self._allowlist = Allowlist.of(backend.settings, project)
         self._manifests: dict[str, Manifest] = {}
         self._names: dict[str, str] = {}
         self._trained: dict[tuple[str, str | None, str | None, str, int], str] = {}
@@ -67,7 +67,7 @@ class Plan:
         self.steps: list[Step] = []
         self._models: dict[str, tuple[str, str, Settings]] = {}
         """Of each checkpoint that is named or will be made: its task, method and settings."""
-        role = Role(title=spec.kind)
+        info = StepInfo(title=spec.kind)
         if isinstance(spec, AdaptSpec | EvaluateSpec | PredictSpec):
             spec = spec.model_copy(update={"checkpoint": self._resolved(spec.checkpoint)})
         match spec:
@@ -78,8 +78,8 @@ class Plan:
             case AdaptSpec():
                 spec = self._adapt(spec)
             case EvaluateSpec():
-                role.domain = self._evaluate(spec)
-                role.condition = {"noise": spec.noise} if spec.noise else None
+                info.domain = self._evaluate(spec)
+                info.condition = {"noise": spec.noise} if spec.noise else None
             case PredictSpec():
                 request = PredictRequest(self._manifests[spec.checkpoint], spec.do, spec.question)
                 with self._checking(spec.dataset) as dataset:
@@ -87,12 +87,12 @@ class Plan:
             case ImportSpec():
                 spec = self._import(spec)
             case ExperimentSpec():
-                role.pictured = self._experiment(spec)
-        self.job = self._step(spec, role, tuple(step.id for step in self.steps))
+                info.pictured = self._experiment(spec)
+        self.job = self._step(spec, info, tuple(step.id for step in self.steps))
 
     def _extract(self, spec: ExtractSpec) -> ExtractSpec:
         settings = MaskSettings.parse(spec.settings)
-        spec = spec.model_copy(update={"settings": self._reach.settings(spec.settings)})
+        spec = spec.model_copy(update={"settings": self._allowlist.settings(spec.settings)})
         with self._checking(spec.dataset) as dataset:
             datasets.check_input(0, dataset.index.feature_width)
             check_masks(settings, dataset)
@@ -117,12 +117,12 @@ class Plan:
             # Machines that share only a bucket have no lock, and would each teach a student.
             one_first = self._backend.settings.in_bucket and key[1].preset in ("auto", "distilled")
             for n in range(parts):
-                role = Role(title=f"masks, part {n + 1} of {parts}", part=(n, parts))
-                made.append(self._add(spec, role, *made[:one_first]))
+                info = StepInfo(title=f"masks, part {n + 1} of {parts}", part=(n, parts))
+                made.append(self._add(spec, info, *made[:one_first]))
         return self._extracted[key]
 
     def _train(self, spec: TrainSpec) -> TrainSpec:
-        allowed = self._reach.settings(spec.all_settings)
+        allowed = self._allowlist.settings(spec.all_settings)
         request = TrainRequest(
             spec.task,
             spec.method,
@@ -139,7 +139,7 @@ class Plan:
         )
 
     def _adapt(self, spec: AdaptSpec) -> AdaptSpec:
-        allowed = self._reach.settings(spec.settings)
+        allowed = self._allowlist.settings(spec.settings)
         request = AdaptRequest(
             self._manifests[spec.checkpoint],
             spec.method,
@@ -157,7 +157,7 @@ class Plan:
 
     def _import(self, spec: ImportSpec) -> ImportSpec:
         with self._backend.database.read() as session:
-            uploads.complete(session, self._project, spec.upload)
+            uploads.find_complete(session, self._project, spec.upload)
         if spec.arch is None:
             if spec.classes or spec.preprocessing:
                 raise InvalidSettings("`classes` and `preprocessing` go with `arch`. Give it too.")
@@ -168,7 +168,9 @@ class Plan:
             return spec
         imported.Preprocessing.parse(spec.preprocessing)
         arch = (
-            str(self._reach.model_path("arch", spec.arch)) if spec.arch[0] in "/~." else spec.arch
+            str(self._allowlist.model_path("arch", spec.arch))
+            if spec.arch[0] in "/~."
+            else spec.arch
         )
         if spec.classes:  # Their order may depend on the file, which only the worker reads.
             imported.checked_classes(imported.output_names(spec.classes, order="outputs")[0])
@@ -188,7 +190,7 @@ class Plan:
 
     def _experiment(self, spec: ExperimentSpec) -> dict[str, tuple[str, str]]:
         variants = [
-            variant.model_copy(update={"settings": self._reach.settings(variant.settings)})
+            variant.model_copy(update={"settings": self._allowlist.settings(variant.settings)})
             for variant in checks.experiment_variants(spec)
         ]
         seeds = list(dict.fromkeys(spec.seeds))
@@ -249,8 +251,8 @@ class Plan:
         source, target = self.datasets[direction.source], self.datasets[direction.target]
         settings = train_settings(task, variant.method, variant.settings)
 
-        def score(checkpoint: str, dataset: str, role: Role, *after: str) -> None:
-            on_target = role.domain == "target"
+        def score(checkpoint: str, dataset: str, info: StepInfo, *after: str) -> None:
+            on_target = info.domain == "target"
             spec = EvaluateSpec(
                 checkpoint=checkpoint,
                 dataset=dataset,
@@ -258,7 +260,7 @@ class Plan:
                 noise=noise if on_target else 0,
                 without=direction.check if on_target else None,
             )
-            self._add(spec, role, checkpoint, *after)
+            self._add(spec, info, checkpoint, *after)
 
         # Directions that start from one source share its training.
         method = catalog.find_method(task, variant.method)
@@ -266,26 +268,26 @@ class Plan:
         key = (direction.source, train.target, train.check, variant.name, seed)
         if key not in self._trained:
             masks = self._share_extraction(direction.source, settings)
-            role = Role(title=f"{title}: train", name=variant.name)
-            self._trained[key] = self._add(train, role, *masks)
+            info = StepInfo(title=f"{title}: train", name=variant.name)
+            self._trained[key] = self._add(train, info, *masks)
             # Pairs alone are enough to train on.
             if (direction.source, direction.source) in self._scored:
-                role = Role(title=f"{title}: score source", domain="source")
-                score(self._trained[key], direction.source, role)
+                info = StepInfo(title=f"{title}: score source", domain="source")
+                score(self._trained[key], direction.source, info)
         trained = final = self._trained[key]
         title += f", noise {noise}" if noise else ""
         if method.adapts:
             adapt = _adaptation(method, direction, seed, trained, noise=noise)
             masks = [] if direction.check else self._share_extraction(direction.target, settings)
-            final = self._add(adapt, Role(title=f"{title}: adapt"), trained, *masks)
+            final = self._add(adapt, StepInfo(title=f"{title}: adapt"), trained, *masks)
         if (direction.source, direction.target) in self._scored:
             condition = {"noise": noise} if noise else None
-            role = Role(title=f"{title}: score target", domain="target", condition=condition)
-            score(final, direction.target, role)
+            info = StepInfo(title=f"{title}: score target", domain="target", condition=condition)
+            score(final, direction.target, info)
             lacks_masks = takes_own_masks(settings, source) and not target.has_own_masks
             if final != trained and not (lacks_masks or noise):
                 # After adaptation, which has cached the target's masks.
-                unadapted = Role(
+                unadapted = StepInfo(
                     title=f"{title}: score unadapted",
                     domain="target",
                     condition={"stage": "unadapted"},
@@ -293,9 +295,9 @@ class Plan:
                 )
                 score(trained, direction.target, unadapted, final)
         if direction.check is not None and not noise:
-            role = Role(title=f"{title}: score check set", domain="target", splits=[None])
-            role.condition = {"split": "check"}
-            self._add(EvaluateSpec(checkpoint=final, dataset=direction.check), role, final)
+            info = StepInfo(title=f"{title}: score check set", domain="target", splits=[None])
+            info.condition = {"split": "check"}
+            self._add(EvaluateSpec(checkpoint=final, dataset=direction.check), info, final)
         return trained, final
 
     def _run_held_out(
@@ -310,29 +312,29 @@ class Plan:
         title = f"{variant.name}, seed {seed}, held-out"
         if method.trains_with_target:
             train = _training(task, direction, seed, variant, hold_out=True)
-            final = self._add(train, Role(title=f"{title}: train", name=variant.name))
+            final = self._add(train, StepInfo(title=f"{title}: train", name=variant.name))
         else:
             adapt = _adaptation(method, direction, seed, trained, hold_out=True)
-            final = self._add(adapt, Role(title=f"{title}: adapt"), trained, self.steps[-1].id)
-        role = Role(title=f"{title}: score target", domain="target", splits=[HELD_OUT])
+            final = self._add(adapt, StepInfo(title=f"{title}: adapt"), trained, self.steps[-1].id)
+        info = StepInfo(title=f"{title}: score target", domain="target", splits=[HELD_OUT])
         spec = EvaluateSpec(checkpoint=final, dataset=direction.target, without=direction.check)
-        self._add(spec, role, final)
+        self._add(spec, info, final)
 
-    def _add(self, spec: JobSpec, role: Role, *needs: str) -> str:
+    def _add(self, spec: JobSpec, info: StepInfo, *needs: str) -> str:
         if len(self.steps) == MAX_STEPS:
             raise InvalidSettings(f"The job has over {MAX_STEPS:,} steps. Split it.")
-        self.steps.append(self._step(spec, role, needs))
+        self.steps.append(self._step(spec, info, needs))
         return self.steps[-1].id
 
-    def _step(self, spec: JobSpec, role: Role, needs: tuple[str, ...]) -> Step:
-        step, model = Step(spec, role, needs), None
+    def _step(self, spec: JobSpec, info: StepInfo, needs: tuple[str, ...]) -> Step:
+        step, model = Step(spec, info, needs), None
         if isinstance(spec, TrainSpec) and spec.method:
             settings = train_settings(spec.task, spec.method, spec.all_settings)
             model = self._models[step.id] = spec.task, spec.method, settings
         elif isinstance(spec, AdaptSpec | EvaluateSpec | PredictSpec):
             model = self._models[step.id] = self._models[spec.checkpoint]
         images = len(self.datasets[spec.dataset]) if hasattr(spec, "dataset") else 0
-        role.work, role.estimate = estimates.on_one_core(spec, role, model, images)
+        info.work, info.estimate = estimates.single_core_cost(spec, info, model, images)
         return step
 
     def _resolved(self, id_or_alias: str) -> str:

@@ -11,10 +11,10 @@ from l3.service.backend import Backend
 from l3.service.db.database import changes_a_row
 from l3.service.db.tables import INGEST, Base, JobRow, LogRow, UtcDateTime, job_needs, utc_now
 
-LEVELS = 6
+PRIORITY_LEVELS = 6
 """A job drops a level with each fourfold of the time that it has had. Higher levels go first."""
-LONGEST_DEFERRAL = 60
-PAUSING = ("extract", "train", "adapt")
+MAX_BACKOFF_SECONDS = 60
+PREEMPTIBLE_KINDS = ("extract", "train", "adapt")
 """The kinds that can make way at any time. The others can only while they fill the cache."""
 
 
@@ -32,8 +32,10 @@ class Queue:
         parent = aliased(JobRow)
         of_parent = select(parent.served).where(parent.id == JobRow.parent_id).scalar_subquery()
         self._served = func.coalesce(of_parent, JobRow.served)
-        bounds = [backend.settings.slice_seconds * 4**level for level in range(LEVELS)]
-        self._level = case(*((self._served < end, n) for n, end in enumerate(bounds)), else_=LEVELS)
+        bounds = [backend.settings.slice_seconds * 4**level for level in range(PRIORITY_LEVELS)]
+        self._level = case(
+            *((self._served < end, n) for n, end in enumerate(bounds)), else_=PRIORITY_LEVELS
+        )
 
     def has_work(self) -> bool:
         with self._database.read() as session:
@@ -60,13 +62,13 @@ class Queue:
                 )
             )
             job = session.get_one(JobRow, id)
-        self._tell_parent(job, started_at=_first_start())
+        self._update_parent(job, started_at=_first_start())
         return job
 
-    def should_make_way(self, job: JobRow) -> bool:
+    def should_preempt(self, job: JobRow) -> bool:
         """Whether a job of a higher level waits, and this is the running one that has had most."""
-        rivals = or_(JobRow.id == job.id, JobRow.kind.in_(PAUSING))
-        running = select(JobRow.id, self._level).where(rivals, JobRow.status == "running")
+        candidates = or_(JobRow.id == job.id, JobRow.kind.in_(PREEMPTIBLE_KINDS))
+        running = select(JobRow.id, self._level).where(candidates, JobRow.status == "running")
         with self._database.read() as session:
             longest = session.execute(running.order_by(self._served.desc(), JobRow.id)).first()
             if longest is None or longest[0] != job.id:
@@ -75,7 +77,7 @@ class Queue:
                 session.scalar(self._ready().where(self._level < longest[1]).limit(1)) is not None
             )
 
-    def unmet_need(self, job: JobRow) -> JobRow | None:
+    def failed_dependency(self, job: JobRow) -> JobRow | None:
         """The first job that this one waited for in vain."""
         with self._database.read() as session:
             return session.scalar(
@@ -86,22 +88,24 @@ class Queue:
                 .limit(1)
             )
 
-    def renew(self, job: JobRow, seconds: float = 0, said: Sequence[str] = (), **news: Any) -> bool:
+    def renew(
+        self, job: JobRow, seconds: float = 0, log_lines: Sequence[str] = (), **values: Any
+    ) -> bool:
         """`seconds` is the work since the last renewal, and `said` its lines for the log."""
-        news |= {"lease_until": self._lease(), "served": JobRow.served + seconds}
-        if renewed := self._change(job, said, **news):
-            self._tell_parent(job, served=JobRow.served + seconds)
+        values |= {"lease_until": self._lease(), "served": JobRow.served + seconds}
+        if renewed := self._change(job, log_lines, **values):
+            self._update_parent(job, served=JobRow.served + seconds)
         return renewed
 
     def succeed(self, job: JobRow, result: dict[str, Any], rows: Sequence[Base] = ()) -> bool:
         """Record the job's end and all that it made, in one transaction."""
         with self._database.write() as session:
-            if not _fenced(session, job, **_ended("succeeded"), result=result):
+            if not _update_if_current(session, job, **_ended("succeeded"), result=result):
                 return False
-            session.add_all([*rows, _line(job, "Succeeded.")])
+            session.add_all([*rows, _log_row(job, "Succeeded.")])
         return True
 
-    def counted(self, job: JobRow) -> bool:
+    def attempt_succeeded(self, job: JobRow) -> bool:
         """Whether this attempt is the one that succeeded. A commit's answer can be lost."""
         with self._database.read() as session:
             now = session.get_one(JobRow, job.id)
@@ -125,7 +129,7 @@ class Queue:
             lease_until=None,
             error=cause,
             deferrals=job.deferrals + 1,
-            not_before=self._database.clock + min(2**job.deferrals, LONGEST_DEFERRAL),
+            not_before=self._database.clock + min(2**job.deferrals, MAX_BACKOFF_SECONDS),
         )
 
     def crash(self, job: JobRow, cause: str, *conditions: ColumnElement[bool]) -> bool:
@@ -147,14 +151,14 @@ class Queue:
             self.crash(job, "The job's worker stopped answering.", expired)
 
     def _change(
-        self, job: JobRow, said: Sequence[str], *conditions: ColumnElement[bool], **values: Any
+        self, job: JobRow, log_lines: Sequence[str], *conditions: ColumnElement[bool], **values: Any
     ) -> bool:
         with self._database.write() as session:
-            if changed := _fenced(session, job, *conditions, **values):
-                session.add_all(_line(job, message) for message in said)
+            if changed := _update_if_current(session, job, *conditions, **values):
+                session.add_all(_log_row(job, message) for message in log_lines)
         return changed
 
-    def _tell_parent(self, job: JobRow, **values: Any) -> None:
+    def _update_parent(self, job: JobRow, **values: Any) -> None:
         """Apart from the step's own change: holding both rows could deadlock with a cancel."""
         if job.parent_id is not None:
             with self._database.write() as session:
@@ -174,12 +178,14 @@ class Queue:
         return self._database.clock + self._backend.settings.lease_seconds
 
 
-def _fenced(session: Session, job: JobRow, *conditions: ColumnElement[bool], **values: Any) -> bool:
+def _update_if_current(
+    session: Session, job: JobRow, *conditions: ColumnElement[bool], **values: Any
+) -> bool:
     current = (JobRow.id == job.id, JobRow.attempt == job.attempt, JobRow.status == "running")
     return changes_a_row(session, update(JobRow).where(*current, *conditions).values(values))
 
 
-def _line(job: JobRow, message: str) -> LogRow:
+def _log_row(job: JobRow, message: str) -> LogRow:
     return LogRow(job_id=job.id, attempt=job.attempt, message=message)
 
 

@@ -156,7 +156,7 @@ JobSpec = Annotated[
 JOB_SPEC: TypeAdapter[JobSpec] = TypeAdapter(JobSpec)
 
 
-class Role(BaseModel):
+class StepInfo(BaseModel):
     """A job's place in the plan that it is part of. Callers cannot set this."""
 
     title: str = ""

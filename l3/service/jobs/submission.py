@@ -4,7 +4,7 @@ from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
 from l3.client.views import UNFINISHED, UNSUCCESSFUL
-from l3.service.access.idempotency import Mark
+from l3.service.access.idempotency import IdempotencyColumns
 from l3.service.backend import Backend
 from l3.service.db import lookup
 from l3.service.db.tables import JobRow, LogRow, job_datasets, job_needs, utc_now
@@ -14,7 +14,7 @@ from l3.service.jobs.specs import ImportSpec, JobSpec
 from l3.service.storage import uploads
 
 
-def submit(backend: Backend, project: str, spec: JobSpec, mark: Mark) -> str:
+def submit(backend: Backend, project: str, spec: JobSpec, key_columns: IdempotencyColumns) -> str:
     """Queue a job with all its steps, or refuse it and store nothing."""
     plan = Plan(backend, project, spec)
     upload = spec.upload if isinstance(spec, ImportSpec) else None
@@ -25,18 +25,18 @@ def submit(backend: Backend, project: str, spec: JobSpec, mark: Mark) -> str:
             project_id=project,
             kind=step.spec.kind,
             spec=step.spec.model_dump(mode="json"),
-            role=step.role.model_dump(mode="json"),
+            role=step.info.model_dump(mode="json"),
             **columns,
         )
 
     with backend.database.write() as session:
-        check_room(backend, session, project, 1 + len(plan.steps))
+        check_queue_limit(backend, session, project, 1 + len(plan.steps))
         # Planning held no lock. With these, a dataset is either gone already or seen to be in use.
         for dataset in sorted(plan.datasets):
             lookup.ready_dataset(session, project, dataset, lock=True)
         if upload is not None:
-            uploads.complete(session, project, upload, lock=True)
-        session.add(row(plan.job, upload_id=upload, **mark))
+            uploads.find_complete(session, project, upload, lock=True)
+        session.add(row(plan.job, upload_id=upload, **key_columns))
         session.flush()
         session.add_all(row(step, parent_id=plan.job.id) for step in plan.steps)
         session.flush()
@@ -49,7 +49,7 @@ def submit(backend: Backend, project: str, spec: JobSpec, mark: Mark) -> str:
     return plan.job.id
 
 
-def check_room(backend: Backend, session: Session, project: str, more: int) -> None:
+def check_queue_limit(backend: Backend, session: Session, project: str, more: int) -> None:
     # Counted by status alone, which has the index that stays small.
     counts = select(JobRow.project_id, func.count()).where(JobRow.status.in_(UNFINISHED))
     waiting = dict(session.execute(counts.group_by(JobRow.project_id)).all()).get(project, 0)
@@ -68,7 +68,7 @@ def cancel(backend: Backend, project: str, id: str) -> None:
             session.add(LogRow(job_id=id, attempt=job.attempt, message="Cancelled."))
         session.execute(
             update(JobRow)
-            .where(lookup.family(id), JobRow.status.in_(UNFINISHED))
+            .where(lookup.job_and_steps(id), JobRow.status.in_(UNFINISHED))
             .values(status="cancelled", finished_at=utc_now(), lease_until=None, error=None)
         )
     backend.broker.wake()
@@ -86,11 +86,11 @@ def retry(backend: Backend, project: str, id: str) -> None:
         for dataset in sorted(session.scalars(reads)):
             lookup.ready_dataset(session, project, dataset, lock=True)
         if job.upload_id is not None:
-            uploads.complete(session, project, job.upload_id, lock=True)
+            uploads.find_complete(session, project, job.upload_id, lock=True)
         session.add(LogRow(job_id=id, attempt=job.attempt, message="Queued again on request."))
         session.execute(
             update(JobRow)
-            .where(lookup.family(id), JobRow.status.in_(UNSUCCESSFUL))
+            .where(lookup.job_and_steps(id), JobRow.status.in_(UNSUCCESSFUL))
             .values(status="queued", crashes=0, deferrals=0, progress=None)
             .values(error=None, not_before=None, started_at=None, finished_at=None)
         )

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from l3.errors import HubUnreachable, InvalidDataset, L3Error, Paused
-from l3.service.errors import describe, is_passing
+from l3.service.errors import describe, is_transient
 from l3.service.storage.store import Store
 
 _REPORT_SECONDS = 0.2
@@ -61,7 +61,7 @@ class HandedBack:
 Outcome = Succeeded | Failed | Deferred | HandedBack
 
 
-class Line:
+class ProgressReporter:
     """The work's end of the pipe. It is a `Progress`."""
 
     def __init__(self, pipe: Connection) -> None:
@@ -97,8 +97,10 @@ def run(pipe: Connection, function: str, work: object, store: Store, out: Path) 
     outcome: Outcome
     try:
         out.mkdir(parents=True, exist_ok=True)
-        outcome = Succeeded(pkgutil.resolve_name(function)(work, line := Line(pipe)))
-        store.publish(out, line)
+        outcome = Succeeded(
+            pkgutil.resolve_name(function)(work, reporter := ProgressReporter(pipe))
+        )
+        store.publish(out, reporter)
     except Paused:
         outcome = HandedBack()
     except Exception as error:
@@ -107,7 +109,7 @@ def run(pipe: Connection, function: str, work: object, store: Store, out: Path) 
 
 
 def outcome_of(error: Exception) -> Deferred | Failed:
-    if is_passing(error):
+    if is_transient(error):
         return Deferred(describe(error), isinstance(error, HubUnreachable))
     is_expected = isinstance(error, L3Error | OSError)
     trace = None if is_expected else "".join(traceback.format_exception(error))

@@ -26,9 +26,9 @@ class Child:
         if engine:
             preload_engine()
         self.pipe: Connection
-        self.pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_main, args=(function, far_end, *arguments))
-        with far_end, _deaf_to_interrupts():
+        self.pipe, child_end = context.Pipe()
+        self._process = context.Process(target=_main, args=(function, child_end, *arguments))
+        with child_end, _block_stop_signals():
             self._process.start()
 
     @property
@@ -57,7 +57,7 @@ def preload_engine() -> None:
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     forkserver.set_forkserver_preload(["l3_worker.preload"])
-    with _deaf_to_interrupts():
+    with _block_stop_signals():
         forkserver.ensure_running()
 
 
@@ -69,7 +69,7 @@ def wait_for_engine() -> None:
 
 
 @contextmanager
-def _deaf_to_interrupts() -> Iterator[None]:
+def _block_stop_signals() -> Iterator[None]:
     """Ctrl-C reaches the whole process group, and so do SIGHUP and systemd's SIGTERM.
     Children inherit this mask, and leave them to us."""
     resource_tracker.ensure_running()  # Starting it later would lift the mask.

@@ -13,12 +13,12 @@ from sqlalchemy.orm import Session
 
 from l3.service.backend import Backend
 from l3.service.db.tables import Base, JobRow, new_id
-from l3.service.errors import STORE_TRIES, Unavailable, describe, surviving
+from l3.service.errors import STORE_RETRIES, Unavailable, describe, log_errors
 from l3.service.jobs.queue import Queue
-from l3.service.jobs.specs import Role
+from l3.service.jobs.specs import StepInfo
 from l3.service.runner.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded, outcome_of
+from l3.service.runner.monitor import AttemptMonitor
 from l3.service.runner.processes import Child, wait_for_engine
-from l3.service.runner.watch import Watch
 from l3.service.storage.store import STATE
 
 _TICK_SECONDS = 1.0
@@ -33,8 +33,8 @@ class Supervisor(ABC):
     """`module:function` that the child calls with the work and an `attempt.Line`."""
     INGEST: ClassVar[bool] = False
 
-    def __init__(self, backend: Backend, place: str = "the API") -> None:
-        self.id, self._place = new_id(), place
+    def __init__(self, backend: Backend, location: str = "the API") -> None:
+        self.id, self._location = new_id(), location
         self.backend = backend
         self.queue = Queue(backend, ingest=self.INGEST)
         self._stopping = threading.Event()
@@ -49,10 +49,10 @@ class Supervisor(ABC):
         """The rows that a job's result adds."""
         return []
 
-    def ticked(self) -> None:  # noqa: B027
+    def on_tick(self) -> None:  # noqa: B027
         """Called about once a second."""
 
-    def attempted(self, job: JobRow) -> None:  # noqa: B027
+    def after_attempt(self, job: JobRow) -> None:  # noqa: B027
         """Called after every attempt, however it ended."""
 
     def drain(self) -> bool:
@@ -60,7 +60,7 @@ class Supervisor(ABC):
         if not self._busy.acquire(blocking=False):
             return False
         try:
-            with surviving(log):
+            with log_errors(log):
                 if not self.INGEST:
                     wait_for_engine()  # Before any claim: no lease is renewed while a child starts.
                 while not self._stopping.is_set() and (job := self.queue.claim(self.id)):
@@ -85,8 +85,8 @@ class Supervisor(ABC):
         def tick() -> None:
             while not self._stopping.is_set():
                 self._tick_due.clear()
-                with surviving(log):
-                    self.ticked()
+                with log_errors(log):
+                    self.on_tick()
                     self.queue.reclaim_expired()
                     if not self._busy.locked() and self.queue.has_work():
                         wake()
@@ -101,46 +101,59 @@ class Supervisor(ABC):
                 pass
 
     def _attempt(self, job: JobRow) -> None:
-        about = {"job": job.id, "kind": job.kind, "project": job.project_id, "attempt": job.attempt}
-        log.info("Attempt began", extra=about)
+        log_fields = {
+            "job": job.id,
+            "kind": job.kind,
+            "project": job.project_id,
+            "attempt": job.attempt,
+        }
+        log.info("Attempt began", extra=log_fields)
         outcome: Outcome | str
         try:
-            need = self.queue.unmet_need(job)
-            outcome = Failed(cause_from(need), names_files=True) if need else self._run(job)
+            dependency = self.queue.failed_dependency(job)
+            outcome = (
+                Failed(failure_message(dependency), names_files=True)
+                if dependency
+                else self._run(job)
+            )
         except Exception as error:
-            log.exception("The job could not be run", extra=about)
+            log.exception("The job could not be run", extra=log_fields)
             outcome = outcome_of(error)
         ending = "Crashed" if isinstance(outcome, str) else type(outcome).__name__
         details = {name: getattr(outcome, name, None) for name in ("cause", "trace")}
         if isinstance(outcome, Failed) and outcome.names_files:
             details["cause"] = "See the job's `error`."
-        log.info("Attempt ended", extra=about | {"outcome": ending} | details)
+        log.info("Attempt ended", extra=log_fields | {"outcome": ending} | details)
         try:
-            self._patiently(partial(self._record, job, outcome))
+            self._retry_during_outage(partial(self._record, job, outcome))
         except Unavailable:
             raise  # The lease runs out, and the job is taken up again.
         except Exception as error:
-            log.exception("The job's result could not be recorded", extra=about)
+            log.exception("The job's result could not be recorded", extra=log_fields)
             self.queue.fail(job, describe(error))
-        with surviving(log):
+        with log_errors(log):
             store = self.backend.store
             store.remove(
-                store.folder(job) / STATE if self.queue.counted(job) else store.output(job)
+                store.folder(job) / STATE
+                if self.queue.attempt_succeeded(job)
+                else store.output(job)
             )
-            self.attempted(job)
+            self.after_attempt(job)
 
     def _run(self, job: JobRow) -> Outcome | str:
         """A string is the cause of a crash."""
         store = self.backend.store
         with self.backend.database.read() as session:
             work = self.work(session, job)
-        watch = Watch(job, self.queue, self.backend.settings, f"Began on {self._place}.")
+        monitor = AttemptMonitor(
+            job, self.queue, self.backend.settings, f"Began on {self._location}."
+        )
         arguments = self.FUNCTION, work, store, store.output(job)
         child = Child("l3.service.runner.attempt:run", *arguments, engine=not self.INGEST)
         try:
-            return watch.until_done(child, self._stopping, shares=not self.INGEST)
+            return monitor.until_done(child, self._stopping, preemptible=not self.INGEST)
         except (EOFError, ConnectionError):
-            watch.renew()
+            monitor.renew()
             cause = f"The job's process {child.cause_of_death()}."
             return HandedBack() if self._stopping.is_set() else cause
         finally:
@@ -156,7 +169,7 @@ class Supervisor(ABC):
             case Failed(cause):
                 self.queue.fail(job, cause)
             case Deferred(cause, by_hub):
-                tries = self.backend.settings.hub_tries if by_hub else STORE_TRIES
+                tries = self.backend.settings.hub_tries if by_hub else STORE_RETRIES
                 self.queue.defer(job, cause, tries)
             case HandedBack():
                 why = "its worker stops" if self._stopping.is_set() else "a shorter job waits"
@@ -164,7 +177,7 @@ class Supervisor(ABC):
             case str(cause):
                 self.queue.crash(job, cause)
 
-    def _patiently(self, write: Callable[[], None]) -> None:
+    def _retry_during_outage(self, write: Callable[[], None]) -> None:
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
@@ -174,9 +187,9 @@ class Supervisor(ABC):
                     raise
 
 
-def cause_from(need: JobRow) -> str:
+def failure_message(dependency: JobRow) -> str:
     """Why a step did not succeed, as the jobs that wait for it report it."""
-    title = Role.model_validate(need.role).title
-    if need.status == "cancelled":
+    title = StepInfo.model_validate(dependency.role).title
+    if dependency.status == "cancelled":
         return f"Step {title!r} was cancelled."
-    return f"Step {title!r} failed: {need.error}"
+    return f"Step {title!r} failed: {dependency.error}"

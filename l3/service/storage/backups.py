@@ -35,7 +35,7 @@ from l3_migrations import revision_of
 FORMAT = 1
 _ROUNDS = 20
 
-Wanted = dict[Path, bool]
+NeededFiles = dict[Path, bool]
 """Files and datasets' folders in the store, and whether a backup is useless without each."""
 
 
@@ -52,8 +52,8 @@ def back_up(backend: Backend, out: Path, progress: Progress) -> None:
             with backend.database.snapshot() as session:
                 header = {"format": FORMAT, "revision": revision_of(session.connection())}
                 _write_tables(session, scratch / "tables")
-                wanted = _wanted(backend, session)
-            new = [path for path in wanted if path not in copied]
+                needed = _needed_files(backend, session)
+            new = [path for path in needed if path not in copied]
             lost = _copy_all(backend, new, scratch, progress)
             copied.update(new)
             if not lost:
@@ -63,8 +63,8 @@ def back_up(backend: Backend, out: Path, progress: Progress) -> None:
                 "Files were deleted faster than they could be copied, so no backup was made. Try "
                 "again when the service is less busy."
             )
-        for path in copied - wanted.keys():
-            store.remove_here(scratch / path.relative_to(store.root))
+        for path in copied - needed.keys():
+            store.remove_local(scratch / path.relative_to(store.root))
         (scratch / "backup.json").write_text(json.dumps(header))
         for path in scratch.rglob("*"):
             make_private(path)
@@ -80,27 +80,27 @@ def _write_tables(session: Session, folder: Path) -> None:
             file.writelines(to_json(dict(row)) + b"\n" for row in rows)
 
 
-def _wanted(backend: Backend, session: Session) -> Wanted:
-    store, gone = backend.store, session.scalars(deletion.deleted()).all()
+def _needed_files(backend: Backend, session: Session) -> NeededFiles:
+    store, deleted = backend.store, session.scalars(deletion.deleted_datasets()).all()
     # Uploads come first, since a dataset that is being imported will soon be done with its own.
     uploads = session.scalars(select(UploadRow))
-    wanted = {part.path: False for row in uploads for part in store.upload(row)}
-    wanted |= {deletion.digests_file(backend, row): False for row in gone}
-    gone_ids = deletion.deleted().with_only_columns(DatasetRow.id)
-    readers = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id.in_(gone_ids))
+    needed = {part.path: False for row in uploads for part in store.upload(row)}
+    needed |= {deletion.digests_file(backend, row): False for row in deleted}
+    deleted_ids = deletion.deleted_datasets().with_only_columns(DatasetRow.id)
+    readers = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id.in_(deleted_ids))
     erased = set(session.scalars(readers))
     checkpoints, imageless = set(session.scalars(select(CheckpointRow.id))), imageless_files()
-    done = select(JobRow).where(JobRow.status == "succeeded", JobRow.id.not_in(gone_ids))
+    done = select(JobRow).where(JobRow.status == "succeeded", JobRow.id.not_in(deleted_ids))
     for job in session.scalars(done):
         if job.kind == INGEST:
-            wanted[store.output(job)] = True
+            needed[store.output(job)] = True
             continue
         if job.id in checkpoints:
-            wanted[store.output(job) / CHECKPOINT_FILE] = True
+            needed[store.output(job) / CHECKPOINT_FILE] = True
         for name in (job.result or {}).get("files", []):
             if name in imageless or not erased & {job.id, job.parent_id}:
-                wanted[store.output(job) / name] = False
-    return wanted
+                needed[store.output(job) / name] = False
+    return needed
 
 
 def _copy_all(backend: Backend, paths: list[Path], scratch: Path, progress: Progress) -> bool:
@@ -113,18 +113,18 @@ def _copy_all(backend: Backend, paths: list[Path], scratch: Path, progress: Prog
             failures[path] = error
         progress("Copying", done, len(paths))
     with backend.database.snapshot() as session:
-        wanted = _wanted(backend, session)
-    for path in failures.keys() & wanted.keys():
+        needed = _needed_files(backend, session)
+    for path in failures.keys() & needed.keys():
         if not isinstance(failures[path], FileNotFoundError):
             raise failures[path]
-        if wanted[path]:
+        if needed[path]:
             raise Misconfigured(
                 f"The store lacks the files of job {path.relative_to(store.root).parts[2]}, so no "
                 "backup was made. Are L3_HOME and L3_STORE_URL those of the service?"
             )
-    lost = set(paths) - wanted.keys()
+    lost = set(paths) - needed.keys()
     for path in lost if store.bucket else ():
-        store.remove_here(path)  # Copying it may have brought it back into the mirror.
+        store.remove_local(path)  # Copying it may have brought it back into the mirror.
     return bool(lost)
 
 

@@ -14,8 +14,10 @@ from l3.core.atomic import staging_folder
 from l3.service.errors import Misconfigured, StoreRefused, Unavailable
 from l3.service.settings import ServiceSettings
 
-_DELETED_AT_ONCE = 1000
-_MAY_PASS = re.compile("Timeout|Quota|Full|SlowDown|Throttl|Aborted|Incomplete|BadDigest|Upload$")
+_DELETE_BATCH = 1000
+_TRANSIENT_CODES = re.compile(
+    "Timeout|Quota|Full|SlowDown|Throttl|Aborted|Incomplete|BadDigest|Upload$"
+)
 """Among the codes that stores send with a status below 500."""
 
 
@@ -67,9 +69,9 @@ class Bucket:
 
     def delete(self, keys: list[str]) -> None:
         with self.client() as client:
-            for start in range(0, len(keys), _DELETED_AT_ONCE):
-                some = [{"Key": self.prefix + key} for key in keys[start:][:_DELETED_AT_ONCE]]
-                answer = client.delete_objects(Bucket=self.name, Delete={"Objects": some})
+            for start in range(0, len(keys), _DELETE_BATCH):
+                batch = [{"Key": self.prefix + key} for key in keys[start:][:_DELETE_BATCH]]
+                answer = client.delete_objects(Bucket=self.name, Delete={"Objects": batch})
                 for failure in answer.get("Errors", []):
                     raise Unavailable(f"The store cannot delete: {failure.get('Code')}.")
 
@@ -102,7 +104,7 @@ def _translated(error: Any) -> Exception:
     if code in ("404", "NoSuchKey"):
         return FileNotFoundError("A file is missing from the store's bucket.")
     status = answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 503)
-    if (status >= 500 and status != 501) or status in (408, 429) or _MAY_PASS.search(code):
+    if (status >= 500 and status != 501) or status in (408, 429) or _TRANSIENT_CODES.search(code):
         return Unavailable(f"The store cannot be used: {code}.")
     return StoreRefused(
         f"The store refused {error.operation_name}: {code}. Check the bucket's name and policy, "

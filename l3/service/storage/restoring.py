@@ -23,7 +23,7 @@ from l3.service.storage.backups import FORMAT
 from l3.service.storage.store import DatasetFiles, Store
 from l3_migrations import upgrade
 
-_ROWS_AT_ONCE = 1000
+_INSERT_BATCH = 1000
 _LACKS_FILES = "The backup that it was restored from lacks its files. Add the dataset again."
 
 
@@ -51,8 +51,8 @@ def restore(settings: ServiceSettings, backup: Path, progress: Progress) -> list
             session.execute(delete(tables.tables["projects"]))
             for table in tables.sorted_tables:
                 rows = _rows(backup / "tables" / f"{table.name}.jsonl", table)
-                while some := list(islice(rows, _ROWS_AT_ONCE)):
-                    session.execute(insert(table), some)
+                while batch := list(islice(rows, _INSERT_BATCH)):
+                    session.execute(insert(table), batch)
             upgrade(session.connection())
             running = update(JobRow).where(JobRow.status == "running")
             session.execute(running.values(status="queued", lease_until=null()))
@@ -93,14 +93,14 @@ def _fail_incomplete_datasets(backend: Backend) -> list[str]:
     with backend.database.read() as session:
         rows = session.scalars(select(DatasetRow).filter_by(deleted_at=None)).all()
     ready = (row for row in rows if row.status == "ready")
-    incomplete = [row for row in ready if not _is_whole(backend.store.dataset(row))]
+    incomplete = [row for row in ready if not _is_complete(backend.store.dataset(row))]
     with backend.database.write() as session:
         jobs = update(JobRow).where(JobRow.id.in_([row.id for row in incomplete]))
         session.execute(jobs.values(status="failed", error=_LACKS_FILES))
     return [row.name for row in incomplete]
 
 
-def _is_whole(files: DatasetFiles) -> bool:
+def _is_complete(files: DatasetFiles) -> bool:
     try:
         dataset = files.without_images()
     except (FileNotFoundError, InvalidDataset):

@@ -28,7 +28,7 @@ from l3.service.settings import ServiceSettings
 from l3.service.storage.bucket import Bucket
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
-STATE, PARTS, MASKS, FORGOTTEN = "state", "parts", "masks", "forgotten"
+STATE, PARTS, MASKS, DELETED_DIGESTS = "state", "parts", "masks", "forgotten"
 
 
 @dataclass(frozen=True)
@@ -109,34 +109,34 @@ class Store:
                         packed.unlink()
         return folder
 
-    def fetch_all(self, folder: Path, anew: bool = False) -> Path:
+    def fetch_all(self, folder: Path, refresh: bool = False) -> Path:
         for entry in self.bucket.entries(f"{self._key(folder)}/") if self.bucket else ():
             path = self.root / entry.key
-            if anew:
+            if refresh:
                 path.unlink(missing_ok=True)
             self.fetch_tree(path.with_suffix("")) if path.suffix == ".tar" else self.fetch(path)
         return folder
 
     def remove(self, path: Path) -> None:
-        self.remove_here(path)
+        self.remove_local(path)
         if self.bucket:
             key = self._key(path)
             found = (entry.key for entry in self.bucket.entries(key))
             self.bucket.delete([k for k in found if k == key or k.startswith(f"{key}/")])
 
-    def remove_here(self, path: Path) -> None:
+    def remove_local(self, path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
     def sections(self) -> Iterator[Section]:
         """All that the store holds. With a bucket, one comes once for each of its files."""
         if not self.bucket:
-            yield from self.sections_here()
+            yield from self.local_sections()
             return
         for entry in self.bucket.entries("projects/"):
             if len(parts := entry.key.split("/")) > 4 and ID_PATTERN.fullmatch(parts[2]):
                 yield Section(parts[1], parts[2], parts[3], entry.modified)
 
-    def sections_here(self) -> Iterator[Section]:
+    def local_sections(self) -> Iterator[Section]:
         for path in self.root.glob("projects/*/*/*"):
             with suppress(FileNotFoundError):
                 if ID_PATTERN.fullmatch(path.parts[-2]):  # Anything else is the user's own.

@@ -14,12 +14,12 @@ from l3.client.views import UNFINISHED, UNSUCCESSFUL
 from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db.tables import DatasetRow, JobRow, UploadRow, WorkerRow, job_datasets, utc_now
-from l3.service.errors import surviving
+from l3.service.errors import log_errors
 from l3.service.storage import uploads
-from l3.service.storage.store import FORGOTTEN, PARTS, STATE, Section
+from l3.service.storage.store import DELETED_DIGESTS, PARTS, STATE, Section
 
 CACHE_SECONDS, STORE_SECONDS, DAY = 10, 3600, 86_400
-_AT_ONCE = 500
+_QUERY_BATCH = 500
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
     def keep_sweeping() -> None:
         due = 0.0
         while not stopping.wait(CACHE_SECONDS):
-            with surviving(log):
+            with log_errors(log):
                 deletion.clear_caches(backend)
-            with surviving(log):
+            with log_errors(log):
                 if time.monotonic() > due:
                     due = time.monotonic() + STORE_SECONDS
                     sweep(backend) if store else trim_mirror(backend)
@@ -54,13 +54,13 @@ def sweep(backend: Backend) -> int:
         stale = session.scalars(select(UploadRow).where(UploadRow.touched_at < oldest)).all()
     removed = sum(uploads.discard(backend, row.project_id, row.id) for row in stale)
     for row in deletion.unfinished(backend):
-        with surviving(log):
+        with log_errors(log):
             deletion.remove(backend, row)
     for section, job, dataset, is_upload in _with_owners(backend, store.sections()):
-        with surviving(log):  # One folder must not keep the rest from their turn.
-            if dataset is not None and dataset.deleted_at and section.name != FORGOTTEN:
+        with log_errors(log):  # One folder must not keep the rest from their turn.
+            if dataset is not None and dataset.deleted_at and section.name != DELETED_DIGESTS:
                 deletion.remove(backend, dataset)
-            elif is_upload or not _is_waste(section, job, oldest.timestamp()):
+            elif is_upload or not _is_garbage(section, job, oldest.timestamp()):
                 continue
             store.remove(path := store.path_of(section))
             with suppress(OSError):
@@ -79,12 +79,12 @@ def trim_mirror(backend: Backend) -> None:
     with backend.database.read() as session:
         read = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id.in_(unfinished))
         needed = {*session.scalars(unfinished), *session.scalars(read)}
-    for section in list(backend.store.sections_here()):
+    for section in list(backend.store.local_sections()):
         if section.modified < time.time() - DAY and section.owner not in needed:
-            backend.store.remove_here(backend.store.path_of(section))
+            backend.store.remove_local(backend.store.path_of(section))
 
 
-def _is_waste(section: Section, job: JobRow | None, oldest: float) -> bool:
+def _is_garbage(section: Section, job: JobRow | None, oldest: float) -> bool:
     if job is None:
         # Jobs' rows are never deleted, so anything else is another database's, and stays.
         return section.name == PARTS and section.modified < min(oldest, time.time() - DAY)
@@ -93,16 +93,16 @@ def _is_waste(section: Section, job: JobRow | None, oldest: float) -> bool:
         return job.status == "succeeded" or ended_long_ago
     if not section.name.isdecimal():
         return False
-    ended_in_vain = job.status in UNSUCCESSFUL
-    return int(section.name) < job.attempt + ended_in_vain
+    unsuccessful = job.status in UNSUCCESSFUL
+    return int(section.name) < job.attempt + unsuccessful
 
 
 def _with_owners(
     backend: Backend, sections: Iterable[Section]
 ) -> Iterator[tuple[Section, JobRow | None, DatasetRow | None, bool]]:
     remaining = iter(sections)
-    while some := list(islice(remaining, _AT_ONCE)):
-        ids = {section.owner for section in some}
+    while batch := list(islice(remaining, _QUERY_BATCH)):
+        ids = {section.owner for section in batch}
         with backend.database.read() as session:
             jobs = {
                 row.id: row for row in session.scalars(select(JobRow).where(JobRow.id.in_(ids)))
@@ -110,6 +110,6 @@ def _with_owners(
             found = session.scalars(select(DatasetRow).where(DatasetRow.id.in_(ids)))
             datasets = {row.id: row for row in found}
             uploaded = set(session.scalars(select(UploadRow.id).where(UploadRow.id.in_(ids))))
-        for section in {(s.owner, s.name): s for s in some}.values():
+        for section in {(s.owner, s.name): s for s in batch}.values():
             owner = section.owner
             yield section, jobs.get(owner), datasets.get(owner), owner in uploaded

@@ -29,7 +29,7 @@ def begin(backend: Backend, project: str, size: int) -> UploadRow:
 def new_part(backend: Backend, row: UploadRow, offset: int = 0) -> Path:
     """Where to write the bytes that follow `offset`."""
     if offset != row.received or len(row.parts) >= MAX_PARTS:
-        raise _out_of_step(row, offset)
+        raise _part_conflict(row, offset)
     path = backend.store.folder(row) / PARTS / new_id()
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
@@ -57,11 +57,11 @@ def append(backend: Backend, row: UploadRow, part: Path) -> UploadRow:
         now = lookup.find(session, UploadRow, row.project_id, row.id)
     if not changed:
         backend.store.remove(part)
-        raise _out_of_step(now, row.received)
+        raise _part_conflict(now, row.received)
     return now
 
 
-def complete(session: Session, project: str, id: str, *, lock: bool = False) -> UploadRow:
+def find_complete(session: Session, project: str, id: str, *, lock: bool = False) -> UploadRow:
     row = lookup.find(session, UploadRow, project, id, lock=lock)
     if row.received < row.size:
         raise Conflict(f"The upload has {row.received:,} of its {row.size:,} bytes. Send the rest.")
@@ -81,7 +81,7 @@ def discard(backend: Backend, project: str, id: str) -> bool:
     return True
 
 
-def joined(parts: Sequence[StoredFile], out: Path) -> Path:
+def concatenate(parts: Sequence[StoredFile], out: Path) -> Path:
     """The whole file, at `out`."""
     with out.open("wb") as whole:
         for part in parts:
@@ -92,7 +92,7 @@ def joined(parts: Sequence[StoredFile], out: Path) -> Path:
     return out
 
 
-def _out_of_step(row: UploadRow, offset: int) -> Conflict:
+def _part_conflict(row: UploadRow, offset: int) -> Conflict:
     if len(row.parts) >= MAX_PARTS:
         return Conflict(f"The upload has {MAX_PARTS:,} parts. Begin again, with larger ones.")
     return Conflict(f"The upload has {row.received} bytes. Go on from there, not from {offset}.")

@@ -187,12 +187,14 @@ def test_the_services_own_files_are_out_of_reach_even_in_an_allowed_place(tmp_pa
         "store_url": "s3://all/l3",
         "allowed_buckets": "s3://all",
     }
-    reach = Allowlist.of(ServiceSettings(**given, allowed_folder=tmp_path / "{project}"), "ours")
-    assert reach.path("It", str(tmp_path / "ours" / "photos"))
-    assert reach.bucket("s3://all/l3-inbox")
+    allowlist = Allowlist.of(
+        ServiceSettings(**given, allowed_folder=tmp_path / "{project}"), "ours"
+    )
+    assert allowlist.path("It", str(tmp_path / "ours" / "photos"))
+    assert allowlist.bucket("s3://all/l3-inbox")
     for path in ("ours", "ours/l3/mirror/projects", "theirs"):
         with pytest.raises(Forbidden):
-            reach.path("It", str(tmp_path / path))
+            allowlist.path("It", str(tmp_path / path))
     for url in ("s3://all", "s3://all/l3/projects/theirs", "s3://all//l3", "s3://all-too"):
         with pytest.raises(Forbidden):
-            reach.bucket(url)
+            allowlist.bucket(url)

@@ -10,8 +10,7 @@ from sqlalchemy import insert, select, update
 
 from l3.core.cache import ContentCache
 from l3.data.dataset import Dataset
-from l3.service.datasets import deletion
-from l3.service.datasets import records as datasets
+from l3.service.datasets import deletion, records
 from l3.service.db.tables import Base, DatasetRow, JobRow, LogRow, job_datasets, utc_now
 from l3.service.errors import NotFound
 from l3.service.storage import sweeping
@@ -56,7 +55,7 @@ def test_no_picture_and_no_file_name_stays(backend, tmp_path, how):
         backend.store.remove(backend.store.folder(dataset_row(backend, id)))
         sweeping.sweep(backend)
     else:
-        datasets.delete(backend, "default", id, keep_derived=how == "keep_derived")
+        records.delete(backend, "default", id, keep_derived=how == "keep_derived")
     assert NAME not in all_rows(backend)
     assert [file.name for file in backend.store.output(job).iterdir()] == ["table.csv"]
     with backend.database.read() as session:
@@ -72,18 +71,18 @@ def test_what_was_kept_goes_on_request_or_in_time(backend, tmp_path, expires):
     cache = ContentCache(backend.settings.cache_of("default") / "features" / "model")
     cache.update((sample.digest, b"x") for sample in Dataset.scan(folder).samples)
     for id in (first, second):
-        datasets.delete(backend, "default", id, keep_derived=True)
+        records.delete(backend, "default", id, keep_derived=True)
     with backend.database.write() as session:
         session.get_one(DatasetRow, first).deleted_at = utc_now().replace(year=2000, day=1)
     deletion.clear_caches(backend)
     assert len(cache.digests()) == 4
     with pytest.raises(NotFound):
-        datasets.delete(backend, "another", second)
+        records.delete(backend, "another", second)
     if expires:
         settings = backend.settings.model_copy(update={"keep_seconds": 0})
         deletion.clear_caches(replace(backend, settings=settings))
     else:
-        datasets.delete(backend, "default", second)
+        records.delete(backend, "default", second)
     assert not cache.digests()
 
 

@@ -29,8 +29,11 @@ def new_backend():
 
 def check(backend, id, **changes):
     files = replace(backend.store.dataset(dataset_row(backend, id)), **changes)
-    reach, cache = Allowlist.of(backend.settings, "default"), backend.settings.cache_of("default")
-    in_place.check_unchanged(files, reach, cache, silent)
+    allowlist, cache = (
+        Allowlist.of(backend.settings, "default"),
+        backend.settings.cache_of("default"),
+    )
+    in_place.check_unchanged(files, allowlist, cache, silent)
 
 
 def link(path, target):
@@ -137,23 +140,25 @@ def test_links_within_the_project_are_followed_and_local_commands_follow_any(bac
 def test_no_link_leads_out_of_a_models_folder(backend, tmp_path):
     (model := tmp_path / "data" / "default" / "model").mkdir(parents=True)
     (model / "config.json").write_text("{}")
-    reach = Allowlist.of(backend.settings, "default")
-    assert reach.settings({"segmenter_weights": str(model)})
+    allowlist = Allowlist.of(backend.settings, "default")
+    assert allowlist.settings({"segmenter_weights": str(model)})
     for name in ("model.safetensors", "preprocessor_config.json"):
         link(model / name, tmp_path / "data" / "theirs" / name)
     with pytest.raises(Forbidden, match=r"model\.safetensors"):
-        reach.settings({"segmenter_weights": str(model)})
+        allowlist.settings({"segmenter_weights": str(model)})
     with pytest.raises(Forbidden, match="preprocessor_config"):
-        reach.model_path("arch", str(model / "config.json"))
+        allowlist.model_path("arch", str(model / "config.json"))
 
 
 def test_weights_that_become_a_link_after_submission_are_not_read(backend, tmp_path):
     (weights := own_folder(tmp_path) / "sam.pth").touch()
-    reach = Allowlist.of(backend.settings, "default")
-    spec = ExtractSpec(dataset="d", settings=reach.settings({"segmenter_weights": str(weights)}))
+    allowlist = Allowlist.of(backend.settings, "default")
+    spec = ExtractSpec(
+        dataset="d", settings=allowlist.settings({"segmenter_weights": str(weights)})
+    )
     link(weights, tmp_path / "data" / "theirs" / "sam.pth")
     with pytest.raises(Forbidden, match=r"sam\.pth"):
-        check_and_run(SimpleNamespace(spec=spec, reach=reach, datasets={}), silent)
+        check_and_run(SimpleNamespace(spec=spec, allowlist=allowlist, datasets={}), silent)
 
 
 def test_no_kind_of_job_answers_for_a_folder_that_has_changed(tmp_path):

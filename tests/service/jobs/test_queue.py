@@ -16,18 +16,16 @@ from l3.core.cache import holding
 from l3.core.progress import silent
 from l3.errors import HubUnreachable
 from l3.service.backend import connect
-from l3.service.datasets import deletion
-from l3.service.datasets import records as datasets
+from l3.service.datasets import deletion, records
 from l3.service.db.tables import Base, DatasetRow, JobRow, Project, job_needs
 from l3.service.errors import Misconfigured, NotFound, Unavailable
-from l3.service.jobs import planning
-from l3.service.jobs import submission as jobs
+from l3.service.jobs import planning, submission
 from l3.service.jobs.queue import Queue
 from l3.service.jobs.specs import JOB_SPEC, ExperimentSpec
 from l3.service.runner.supervisor import Supervisor
 from l3.service.storage import backups
 from l3_api.importer import Importer
-from l3_api.presenting import dataset_view, job_view
+from l3_api.serializers import dataset_view, job_view
 
 
 @pytest.fixture
@@ -119,15 +117,15 @@ def test_a_cancelled_job_cannot_succeed(backend):
     queue, id = Queue(backend), add_job(backend)
     job = queue.claim()
     with pytest.raises(NotFound):
-        jobs.cancel(backend, "another project", id)
-    jobs.cancel(backend, "default", id)
+        submission.cancel(backend, "another project", id)
+    submission.cancel(backend, "default", id)
     assert not queue.succeed(job, {})
 
 
 @pytest.fixture
 def large(backend, tmp_path, monkeypatch):
     folder = write_shapes(tmp_path / "d", 30, seed=1, masks=False)
-    id = datasets.add(backend, "default", "d", {}, folder=str(folder))
+    id = records.add(backend, "default", "d", {}, folder=str(folder))
     Importer(backend).drain()
     monkeypatch.setattr(planning, "worthwhile_parts", lambda images: 2)
     return id
@@ -145,7 +143,7 @@ def test_an_experiment_shares_each_extraction_once(backend, large):
     steps = planning.Plan(backend, "default", spec).steps
     parts = {step.id for step in steps if step.spec.kind == "extract"}
     assert [step.spec.settings["max_masks"] for step in steps if step.id in parts] == [5, 5]
-    assert [step.role.title for step in steps if parts <= set(step.needs)] == [
+    assert [step.info.title for step in steps if parts <= set(step.needs)] == [
         f"l3, seed {seed}: {stage}" for seed in (1, 2) for stage in ("train", "adapt")
     ]
 
@@ -154,7 +152,7 @@ def test_an_experiment_shares_each_extraction_once(backend, large):
     "spec", [{"kind": "extract"}, {"kind": "train", "task": "disentangle", "method": "l3"}]
 )
 def test_a_large_extraction_is_shared_and_then_gathered(backend, large, spec):
-    whole = jobs.submit(
+    whole = submission.submit(
         backend, "default", JOB_SPEC.validate_python({**spec, "dataset": large}), {}
     )
     queue = Queue(backend)
@@ -170,7 +168,7 @@ def test_a_large_extraction_is_shared_and_then_gathered(backend, large, spec):
 def test_a_damaged_index_holds_up_no_deletion_and_no_backup_passes_without_files(
     backend, large, tmp_path
 ):
-    other = datasets.add(
+    other = records.add(
         backend, "default", "e", {}, folder=str(write_shapes(tmp_path / "e", 3, seed=0))
     )
     Importer(backend).drain()
@@ -180,10 +178,10 @@ def test_a_damaged_index_holds_up_no_deletion_and_no_backup_passes_without_files
         backups.back_up(backend, tmp_path / "backup", silent)
     mark = backend.settings.cache_of("default") / "forgotten" / large
     with holding(backend.settings.cache_of("default")):
-        datasets.delete(backend, "default", large)
+        records.delete(backend, "default", large)
     assert not folders[0].exists()
     assert not mark.exists()
-    datasets.delete(backend, "default", other)
+    records.delete(backend, "default", other)
     deletion.clear_caches(backend)
     assert mark.exists()
 
@@ -271,7 +269,7 @@ def test_a_hub_outage_puts_a_job_off_with_its_cause_but_not_for_ever(backend):
 
 
 def test_an_import_that_waits_for_the_store_shows_why(backend, tmp_path):
-    id = datasets.add(backend, "default", "d", {}, folder=str(tmp_path))
+    id = records.add(backend, "default", "d", {}, folder=str(tmp_path))
     queue = Queue(backend, ingest=True)
     queue.defer(queue.claim(), "The store is away.", tries=1)
     with backend.database.read() as session:
@@ -303,7 +301,7 @@ def test_a_long_job_that_cannot_pause_shields_none_that_can(backend):
     queue.renew(longest, 9 * backend.settings.slice_seconds)
     queue.renew(training, 2 * backend.settings.slice_seconds)
     add_job(backend)
-    assert queue.should_make_way(training)
+    assert queue.should_preempt(training)
 
 
 def test_time_that_steps_have_had_counts_against_their_whole_job(backend):
@@ -312,8 +310,8 @@ def test_time_that_steps_have_had_counts_against_their_whole_job(backend):
     with backend.database.write() as session:
         session.execute(insert(job_needs), [{"job_id": whole, "needs_id": id} for id in steps])
     first, short = queue.claim(), add_job(backend)
-    assert not queue.should_make_way(first)
+    assert not queue.should_preempt(first)
     queue.renew(first, backend.settings.slice_seconds + 1)
-    assert queue.should_make_way(first)
+    assert queue.should_preempt(first)
     assert [job.id for job in iter(queue.claim, None)] == [short, steps[1]]
-    assert not queue.should_make_way(first)
+    assert not queue.should_preempt(first)

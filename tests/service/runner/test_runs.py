@@ -1,7 +1,7 @@
 import l3
 from l3.data.dataset import Dataset
 from l3.service.access.allowlist import Allowlist
-from l3.service.jobs.specs import ExperimentSpec, Role
+from l3.service.jobs.specs import ExperimentSpec, StepInfo
 from l3.service.settings import ServiceSettings
 from l3.service.storage.store import DatasetFiles, Store, StoredFile
 from l3_worker.devices import Device
@@ -17,11 +17,11 @@ def test_a_picture_that_cannot_be_drawn_is_a_warning_and_no_failure(shape_sets, 
     (tmp_path / "results.png").mkdir()
     work = Work(
         spec=ExperimentSpec(task="disentangle", source="d", target="d"),
-        role=Role(pictured={"l3": ("c", "c")}),
+        info=StepInfo(pictured={"l3": ("c", "c")}),
         datasets={"d": files},
         checkpoints={"c": StoredFile(store, tmp_path / "c")},
         upload=[],
-        reach=Allowlist.everything(),
+        allowlist=Allowlist.everything(),
         store=store,
         project="default",
         device=Device("cpu", ""),

@@ -12,7 +12,7 @@ from local import dataset_row, own_folder, run_import
 from l3.core.progress import silent
 from l3.errors import L3Error
 from l3.service.backend import connect
-from l3.service.datasets import records as datasets
+from l3.service.datasets import records
 from l3.service.errors import Conflict
 from l3.service.settings import ServiceSettings
 from l3.service.storage import backups, restoring, uploads
@@ -24,7 +24,7 @@ def queue_upload(backend, folder):
     row = uploads.begin(backend, "default", packed.tell())
     (part := uploads.new_part(backend, row)).write_bytes(packed.getvalue())
     uploads.append(backend, row, part)
-    return datasets.add(backend, "default", folder.name, {}, upload=row.id)
+    return records.add(backend, "default", folder.name, {}, upload=row.id)
 
 
 @pytest.fixture
@@ -66,8 +66,8 @@ def test_a_dataset_that_is_deleted_during_a_backup_is_restored_as_deleted(
     gone, kept = two
     if half_done:
         image = backend.store.dataset(dataset_row(backend, gone)).root / "images" / "000.png"
-        monkeypatch.setattr(datasets.deletion, "remove", lambda *given: image.unlink())
-    back_up_while(backend, tmp_path / "backup", lambda: datasets.delete(backend, "default", gone))
+        monkeypatch.setattr(records.deletion, "remove", lambda *given: image.unlink())
+    back_up_while(backend, tmp_path / "backup", lambda: records.delete(backend, "default", gone))
     monkeypatch.undo()
     assert not list((tmp_path / "backup").rglob(f"{gone}/**/*.png"))
     with restored(tmp_path) as there:

@@ -21,12 +21,12 @@ from l3.core.manifest import Manifest
 from l3.errors import InvalidSettings
 from l3.service.db import lookup
 from l3.service.db.tables import AliasRow, CheckpointRow, DatasetRow, JobRow, MetricRow
-from l3.service.runner.supervisor import cause_from
+from l3.service.runner.supervisor import failure_message
 
 _WAITS_FOR_STEPS = (JobRow.attempt == 0) & JobRow.started_at.is_not(None)
 
 
-def shown_as(status: Status) -> ColumnElement[bool]:
+def has_status(status: Status) -> ColumnElement[bool]:
     """A job that waits for its own steps is running, as far as its caller is concerned."""
     if status not in UNFINISHED:
         return JobRow.status == status
@@ -109,13 +109,13 @@ def job_view(session: Session, job: JobRow) -> JobView:
     if report := result.get("report"):
         computed = sum(row.result["report"]["computed"] for row in (job, *steps) if row.result)
         report = {**report, "computed": computed}
-    said = (row.result.get("warnings", []) for row in (*steps, job) if row.result)
-    warnings = list(dict.fromkeys(chain.from_iterable(said)))
+    reported = (row.result.get("warnings", []) for row in (*steps, job) if row.result)
+    warnings = list(dict.fromkeys(chain.from_iterable(reported)))
     if job.status in UNFINISHED:
         # The other steps go on, perhaps for hours: the caller may prefer to cancel.
-        warnings += [cause_from(step) for step in steps if step.status == "failed"][:1]
-        put_off = (row.error for row in (job, *steps) if row.status == "queued" and row.error)
-        warnings += [_waiting(error) for error in put_off][:1]
+        warnings += [failure_message(step) for step in steps if step.status == "failed"][:1]
+        deferred = (row.error for row in (job, *steps) if row.status == "queued" and row.error)
+        warnings += [_waiting(error) for error in deferred][:1]
     waits_for_steps = job.status == "queued" and job.attempt == 0 and job.started_at is not None
     return JobView(
         id=job.id,

@@ -21,7 +21,7 @@ from l3_api.inference import Inference
 log = logging.getLogger(__name__)
 
 
-class Meters(Collector):
+class ServiceMetrics(Collector):
     """No figure names a project, or anything in one."""
 
     def __init__(self, backend: Backend, inference: Inference) -> None:
@@ -34,14 +34,14 @@ class Meters(Collector):
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield GaugeMetricFamily("l3_inference_requests", "In hand.", self._inference.in_hand)
+        yield GaugeMetricFamily("l3_inference_requests", "In hand.", self._inference.in_flight)
         found = []
         with suppress(Unavailable):
-            found = self._of_the_database()
+            found = self._database_gauges()
         yield GaugeMetricFamily("l3_database_up", "Whether it answered.", bool(found))
         yield from found
 
-    def _of_the_database(self) -> list[GaugeMetricFamily]:
+    def _database_gauges(self) -> list[GaugeMetricFamily]:
         jobs = GaugeMetricFamily("l3_jobs", "Jobs and steps.", labels=["status"])
         counts = select(JobRow.status, func.count()).group_by(JobRow.status)
         with self._backend.database.read() as session:
@@ -58,9 +58,9 @@ class Meters(Collector):
         ]
 
 
-class Observer:
-    def __init__(self, app: ASGIApp, meters: Meters) -> None:
-        self._app, self._meters = app, meters
+class ObservabilityMiddleware:
+    def __init__(self, app: ASGIApp, service_metrics: ServiceMetrics) -> None:
+        self._app, self._metrics = app, service_metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -81,10 +81,10 @@ class Observer:
         finally:
             seconds, route = time.perf_counter() - began, getattr(scope.get("route"), "path", "")
             method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-            self._meters.requests.labels(method, route, status).inc()
-            self._meters.seconds.labels(method, route).observe(seconds)
-            about = {"request": id, "method": method, "path": scope["path"], "status": status}
-            about |= {"seconds": round(seconds, 4), "project": state.get("project")}
+            self._metrics.requests.labels(method, route, status).inc()
+            self._metrics.seconds.labels(method, route).observe(seconds)
+            log_fields = {"request": id, "method": method, "path": scope["path"], "status": status}
+            log_fields |= {"seconds": round(seconds, 4), "project": state.get("project")}
             # Polling would drown all else.
             level = logging.DEBUG if method == "GET" and status < 400 else logging.INFO
-            log.log(level, "Request", extra=about)
+            log.log(level, "Request", extra=log_fields)

@@ -24,27 +24,27 @@ from l3.service.jobs.specs import (
     TrainSpec,
 )
 from l3.service.jsontext import json_ready, to_json
-from l3.service.runner.attempt import Line
+from l3.service.runner.attempt import ProgressReporter
 from l3.service.storage import uploads
 from l3.service.storage.store import CHECKPOINT_FILE
 from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
-from l3_worker.placing import settle_on
+from l3_worker.device_setup import use_device
+from l3_worker.mask_sync import shared_masks
 from l3_worker.reporting import report
-from l3_worker.sharing import shared_masks
 from l3_worker.work import Work
 
 Result = dict[str, Any]
 
 
-def run(work: Work, line: Line) -> Result:
+def run(work: Work, reporter: ProgressReporter) -> Result:
     def saved(file: Path) -> None:
         work.store.publish(file)
-        line.saved()
+        reporter.saved()
 
-    state = work.store.fetch_all(work.state, anew=True)
-    resume = Resumption(state, work.save_seconds, line.should_pause, saved, kept=True)
-    workspace = Workspace(work.cache, settle_on(work.device), line, line.loss, resume)
+    state = work.store.fetch_all(work.state, refresh=True)
+    resume = Resumption(state, work.save_seconds, reporter.should_pause, saved, kept=True)
+    workspace = Workspace(work.cache, use_device(work.device), reporter, reporter.loss, resume)
     named = work.spec.model_dump().values()
     read = [files for id, files in work.datasets.items() if id in named or not work.is_step]
     with shared_masks(work.store, work.project, work.cache, read):
@@ -71,8 +71,8 @@ def _run(work: Work, workspace: Workspace) -> Result:
 
 def _extract(spec: ExtractSpec, work: Work, workspace: Workspace) -> Result:
     dataset, settings = work.datasets[spec.dataset].open(), MaskSettings.parse(spec.settings)
-    if work.role.part:
-        made = extract(dataset, settings, workspace, work.role.part)
+    if work.info.part:
+        made = extract(dataset, settings, workspace, work.info.part)
         return {"report": made.model_dump(mode="json")}
     made = write_masks(dataset, settings, workspace, work.out, spec.sample)
     return {"report": made.model_dump(mode="json"), "files": ["masks.jsonl", "preview.png"]}
@@ -119,7 +119,7 @@ def _adapt(spec: AdaptSpec, work: Work, workspace: Workspace) -> Result:
 def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
     checkpoint, splits = (
         engine.load(work.checkpoints[spec.checkpoint].fetch()),
-        work.role.splits,
+        work.info.splits,
     )
     dataset = work.datasets[spec.dataset].open().without(work.dataset(spec.without))
     if work.is_step and spec.without and not can_score(checkpoint.manifest, dataset):
@@ -149,9 +149,9 @@ def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
 
 def _import(spec: ImportSpec, work: Work) -> Result:
     """Whatever the upload holds, it is read only as safetensors."""
-    file = uploads.joined(work.upload, work.out / "upload.safetensors")
+    file = uploads.concatenate(work.upload, work.out / "upload.safetensors")
     if spec.arch is None:
-        work.reach.check_checkpoint(read_manifest(file), bundles.names_in(file))
+        work.allowlist.check_checkpoint(read_manifest(file), bundles.names_in(file))
         checkpoint = engine.load(file)
     else:
         checkpoint = imported.import_weights(
@@ -163,7 +163,7 @@ def _import(spec: ImportSpec, work: Work) -> Result:
             activation=spec.activation,
             class_order=spec.class_order,
             files=Path(spec.arch).is_absolute(),
-            hub=work.reach.has_model(spec.arch),
+            hub=work.allowlist.has_model(spec.arch),
         )
     checkpoint.save(work.out / CHECKPOINT_FILE)
     file.unlink()

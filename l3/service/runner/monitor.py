@@ -15,7 +15,7 @@ from l3.service.settings import ServiceSettings
 
 RENEW_SECONDS = 0.5
 """Progress is written, and a cancellation noticed, this often."""
-WAY_SECONDS = 2.0
+PREEMPT_CHECK_SECONDS = 2.0
 """How long a shorter job waits before this one makes way: an idle worker would have taken it."""
 SAVING_SECONDS = 20
 """How long a worker that is told to stop gives training to save its state."""
@@ -23,18 +23,18 @@ SAVING_SECONDS = 20
 log = logging.getLogger(__name__)
 
 
-class Watch:
+class AttemptMonitor:
     def __init__(
-        self, job: JobRow, queue: Queue, settings: ServiceSettings, first_line: str
+        self, job: JobRow, queue: Queue, settings: ServiceSettings, first_log_line: str
     ) -> None:
         self._job, self._queue, self._settings = job, queue, settings
-        self._said, self._stages = [first_line], set[str]()
+        self._log_lines, self._stages = [first_log_line], set[str]()
         self._progress: dict[str, Any] | None = None
         self._losses: dict[str, list[tuple[int, float]]] = {}
-        self._heard = self._renewed = self._asked = time.monotonic()
-        self._was_in_the_way = self._has_saved = self._is_training = False
+        self._last_message = self._last_renewal = self._last_preempt_check = time.monotonic()
+        self._preempt_wanted = self._has_saved = self._is_training = False
 
-    def until_done(self, child: Child, stopping: threading.Event, shares: bool) -> Outcome:
+    def until_done(self, child: Child, stopping: threading.Event, preemptible: bool) -> Outcome:
         """`shares` is whether a long job makes way for short ones."""
         stop_by, pausing = None, False
         while self._renew_if_due():
@@ -43,16 +43,16 @@ class Watch:
                 stop_by = stop_by or now + SAVING_SECONDS * self._is_training
                 if now >= stop_by:
                     break
-            if not pausing and (stopping.is_set() or (shares and self._is_in_the_way())):
+            if not pausing and (stopping.is_set() or (preemptible and self._should_preempt())):
                 pausing = True
                 log.info("The job should make way", extra={"job": self._job.id})
                 with suppress(ConnectionError):  # Its last message may still be in the pipe.
                     child.pipe.send("pause")
             if child.pipe.poll(RENEW_SECONDS / 4):
-                if outcome := self._hear(child.pipe.recv()):
+                if outcome := self._handle(child.pipe.recv()):
                     self.renew()
                     return outcome
-            elif time.monotonic() - self._heard > self._settings.stall_seconds:
+            elif time.monotonic() - self._last_message > self._settings.stall_seconds:
                 return Failed(
                     f"The job made no progress for {self._settings.stall_seconds:g} seconds, and "
                     "was stopped. If a step needs longer, raise L3_STALL_SECONDS."
@@ -61,32 +61,32 @@ class Watch:
 
     def renew(self) -> bool:
         """False if the job was cancelled or taken over."""
-        now, news = time.monotonic(), {"progress": self._progress}
+        now, values = time.monotonic(), {"progress": self._progress}
         try:
-            forgiven = {"crashes": 0, "deferrals": 0} if self._has_saved else {}
+            reset_counters = {"crashes": 0, "deferrals": 0} if self._has_saved else {}
             current = self._queue.renew(
-                self._job, now - self._renewed, self._said, **news, **forgiven
+                self._job, now - self._last_renewal, self._log_lines, **values, **reset_counters
             )
-            self._said = []
+            self._log_lines = []
         except Unavailable as error:
             # Work goes on through an outage. If the job changed hands, the fence tells us later.
             log.warning("%s", error)
             current = True
-        self._renewed = time.monotonic()
+        self._last_renewal = time.monotonic()
         return current
 
     def _renew_if_due(self) -> bool:
-        return time.monotonic() - self._renewed < RENEW_SECONDS or self.renew()
+        return time.monotonic() - self._last_renewal < RENEW_SECONDS or self.renew()
 
-    def _hear(self, message: Outcome | Progressed | Saved) -> Outcome | None:
-        self._heard = time.monotonic()
+    def _handle(self, message: Outcome | Progressed | Saved) -> Outcome | None:
+        self._last_message = time.monotonic()
         if isinstance(message, Saved):
             self._has_saved, self._job.crashes, self._job.deferrals = True, 0, 0
         elif isinstance(message, Progressed):
             stage, self._is_training = message.stage, message.training
             if stage not in self._stages:
                 self._stages.add(stage)
-                self._said.append(f"{stage}: from {message.done} of {message.total}.")
+                self._log_lines.append(f"{stage}: from {message.done} of {message.total}.")
             if message.loss is not None:
                 earlier = [
                     point for point in self._losses.get(stage, []) if point[0] < message.done
@@ -98,10 +98,14 @@ class Watch:
             return message
         return None
 
-    def _is_in_the_way(self) -> bool:
-        if time.monotonic() - self._asked < WAY_SECONDS:
+    def _should_preempt(self) -> bool:
+        if time.monotonic() - self._last_preempt_check < PREEMPT_CHECK_SECONDS:
             return False
-        was, self._was_in_the_way, self._asked = self._was_in_the_way, False, time.monotonic()
+        was, self._preempt_wanted, self._last_preempt_check = (
+            self._preempt_wanted,
+            False,
+            time.monotonic(),
+        )
         with suppress(Unavailable):
-            self._was_in_the_way = self._queue.should_make_way(self._job)
-        return was and self._was_in_the_way
+            self._preempt_wanted = self._queue.should_preempt(self._job)
+        return was and self._preempt_wanted

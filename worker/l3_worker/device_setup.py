@@ -7,7 +7,7 @@ import torch
 from l3_worker.devices import Device
 
 
-def settle_on(device: Device) -> torch.device:
+def use_device(device: Device) -> torch.device:
     if device.threads:
         torch.set_num_threads(min(device.threads, torch.get_num_threads()))
     if (chosen := torch.device(device.name)).type == "cuda":

@@ -11,14 +11,14 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from l3.errors import InvalidDataset
-from l3.service.access.idempotency import Mark, Once
+from l3.service.access.idempotency import Idempotency, IdempotencyColumns
 from l3.service.backend import Backend
 from l3.service.db import lookup
 from l3.service.db.tables import UploadRow, new_id
 from l3.service.errors import TooLarge, Unavailable
 from l3.service.storage import uploads
 
-_WRITTEN_AT_ONCE = 2**20
+_BUFFER_BYTES = 2**20
 
 
 async def receive_part(
@@ -39,35 +39,41 @@ async def receive_part(
 
 
 async def job_from_body(
-    request: Request, once: Once, upload: str | None, asked: object, add: Callable[[str, Mark], str]
+    request: Request,
+    idempotency: Idempotency,
+    upload: str | None,
+    parameters: object,
+    add: Callable[[str, IdempotencyColumns], str],
 ) -> str:
     """Calls `add` with the upload that is named, or else with one that is made of the body."""
-    backend = once.backend
+    backend = idempotency.backend
     if upload is not None:
-        return await run_in_threadpool(once.run, (asked, upload), lambda mark: add(upload, mark))
+        return await run_in_threadpool(
+            idempotency.run, (parameters, upload), lambda key_columns: add(upload, key_columns)
+        )
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise InvalidDataset(
             "Send the file itself as the body, not a form: `curl --data-binary @FILE`."
         )
-    row = UploadRow(id=new_id(), project_id=once.project, received=0, parts=[])
+    row = UploadRow(id=new_id(), project_id=idempotency.project, received=0, parts=[])
 
-    def keep_and_add(mark: Mark) -> str:
+    def keep_and_add(key_columns: IdempotencyColumns) -> str:
         row.parts, row.size = [part.name], uploads.keep_part(backend, part)
         row.received = row.size
         with backend.database.write() as session:
             session.add(row)
-        return add(row.id, mark)
+        return add(row.id, key_columns)
 
     try:
         part = await run_in_threadpool(uploads.new_part, backend, row)
         digest = await _write(request, part, backend.settings.max_upload_bytes)
         if not part.stat().st_size:
             raise InvalidDataset("The body is empty. Send a file, or name an `upload`.")
-        return await run_in_threadpool(once.run, (asked, digest), keep_and_add)
+        return await run_in_threadpool(idempotency.run, (parameters, digest), keep_and_add)
     finally:
         # It stays if a job has it, which only the database can say: a commit's answer can be lost.
         with anyio.CancelScope(shield=True), suppress(Unavailable):
-            await run_in_threadpool(uploads.discard, backend, once.project, row.id)
+            await run_in_threadpool(uploads.discard, backend, idempotency.project, row.id)
 
 
 def find_upload(backend: Backend, project: str, id: str) -> UploadRow:
@@ -75,22 +81,24 @@ def find_upload(backend: Backend, project: str, id: str) -> UploadRow:
         return lookup.find(session, UploadRow, project, id)
 
 
-async def _write(request: Request, path: Path, room: int) -> str:
+async def _write(request: Request, path: Path, max_bytes: int) -> str:
     """Gives the body's SHA-256."""
-    digest, waiting = hashlib.sha256(), bytearray()
+    digest, buffer = hashlib.sha256(), bytearray()
     with path.open("wb") as file:
 
         def flush() -> None:
-            digest.update(waiting)
-            file.write(waiting)
-            waiting.clear()
+            digest.update(buffer)
+            file.write(buffer)
+            buffer.clear()
 
         try:
             async for chunk in request.stream():
-                waiting += chunk
-                if file.tell() + len(waiting) > room:
-                    raise TooLarge(f"The body is longer than the {room:,} bytes that it may have.")
-                if len(waiting) >= _WRITTEN_AT_ONCE:
+                buffer += chunk
+                if file.tell() + len(buffer) > max_bytes:
+                    raise TooLarge(
+                        f"The body is longer than the {max_bytes:,} bytes that it may have."
+                    )
+                if len(buffer) >= _BUFFER_BYTES:
                     await run_in_threadpool(flush)
         finally:
             flush()

@@ -18,7 +18,7 @@ from l3.errors import Paused
 from l3.service.db.tables import new_id
 from l3.service.storage.store import MASKS, DatasetFiles, Store
 
-PACKED = 5000
+MASKS_PER_PACK = 5000
 
 
 @contextmanager
@@ -31,26 +31,26 @@ def shared_masks(
         return
     students = store.fetch_all(store.root / "students" / project)
     for file in students.glob("*/*.safetensors"):
-        if not (own := cache / "students" / file.relative_to(students)).exists():
-            write_atomically(own, file.read_bytes())
-    packed = {files: _take(store, files, cache) for files in datasets}
+        if not (cached := cache / "students" / file.relative_to(students)).exists():
+            write_atomically(cached, file.read_bytes())
+    packed = {files: _download_masks(store, files, cache) for files in datasets}
 
-    def give() -> None:
-        for own in cache.glob("students/*/*.safetensors"):
-            if not (file := students / own.relative_to(cache / "students")).exists():
-                store.put(file, own.read_bytes())
+    def upload_new() -> None:
+        for cached in cache.glob("students/*/*.safetensors"):
+            if not (file := students / cached.relative_to(cache / "students")).exists():
+                store.put(file, cached.read_bytes())
         for files, known in packed.items():
-            _give(store, files, cache, known)
+            _upload_masks(store, files, cache, known)
 
     try:
         yield
     except Paused:
-        give()
+        upload_new()
         raise
-    give()
+    upload_new()
 
 
-def _take(store: Store, files: DatasetFiles, cache: Path) -> set[tuple[str, str]]:
+def _download_masks(store: Store, files: DatasetFiles, cache: Path) -> set[tuple[str, str]]:
     """Gives the segmenter and the image of each record that is in a pack."""
     known = set()
     for file in store.fetch_all(files.output.parent / MASKS).glob("[!.]*/[!.]*"):
@@ -62,13 +62,15 @@ def _take(store: Store, files: DatasetFiles, cache: Path) -> set[tuple[str, str]
     return known
 
 
-def _give(store: Store, files: DatasetFiles, cache: Path, known: set[tuple[str, str]]) -> None:
+def _upload_masks(
+    store: Store, files: DatasetFiles, cache: Path, known: set[tuple[str, str]]
+) -> None:
     images = {digest.tobytes().hex() for digest in files.without_images().index.digests}
     for folder in cache.glob(f"{MASKS}/*"):
         masks = ContentCache(folder)
         new = sorted(d for d in masks.digests() & images if (folder.name, d) not in known)
-        for start in range(0, len(new), PACKED):
-            digests = new[start : start + PACKED]
+        for start in range(0, len(new), MASKS_PER_PACK):
+            digests = new[start : start + MASKS_PER_PACK]
             records = [masks[digest] for digest in digests]
             pack = {
                 "digests": np.frombuffer(bytes.fromhex("".join(digests)), np.uint8).reshape(-1, 32),
