@@ -15,7 +15,7 @@ from l3.service.db.tables import JobRow, LogRow
 from l3.service.errors import NotFound
 from l3.service.jobs import submission
 from l3.service.jobs.estimates import estimate
-from l3.service.jobs.planning import Plan
+from l3.service.jobs.planning import plan_job
 from l3.service.jobs.specs import JobSpec
 from l3_api.dependencies import BackendDep, Filter, IdempotencyDep, Paging, Project
 from l3_api.schema import FILE_RESPONSE
@@ -40,7 +40,7 @@ def submit_job(spec: JobBody, idempotency: IdempotencyDep) -> JobView:
 @router.post("/validate")
 def validate_job(spec: JobBody, backend: BackendDep, project: Project) -> EstimateView:
     """Check a job as submitting it would, and say how long it may take. Nothing is stored."""
-    plan = Plan(backend, project, spec)
+    plan = plan_job(backend, project, spec)
     with backend.database.read() as session:
         return estimate(session, project, [step.info for step in (*plan.steps, plan.job)])
 

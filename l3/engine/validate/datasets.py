@@ -1,5 +1,7 @@
 """These functions give what a task may use of a dataset, or raise `InvalidDataset`."""
 
+from dataclasses import dataclass
+
 from l3.catalog import find_task
 from l3.core.manifest import Manifest
 from l3.core.settings import MaskSettings, Settings
@@ -9,6 +11,43 @@ from l3.engine.validate.settings import stored_settings
 from l3.errors import InvalidDataset
 from l3.masks.own import check_masks
 from l3.tasks.entry import Levels
+
+_OWN_MASKS = MaskSettings(preset="own")
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    """What is known of a model's source dataset, which its other datasets are checked against.
+
+    It comes from a checkpoint's manifest or, before an experiment trains, from the source itself.
+    """
+
+    task: str
+    feature_width: int
+    images_digest: str | None
+    levels: Levels
+
+    def as_target(self, dataset: Dataset) -> Dataset:
+        """Return the dataset with a target's split, if the model can read it."""
+        check_input(self.feature_width, dataset.index.feature_width)
+        return find_task(self.task).as_target(dataset, self.images_digest)
+
+    def check_set_labels(self, check: Dataset, settings: Settings, own_masks: bool) -> Labels:
+        """Return a check set's labels. `own_masks` says that the model reads a dataset's masks."""
+        check_input(self.feature_width, check.index.feature_width)
+        try:
+            labels = scoring_labels(self.task, check, self.levels, settings)
+            find_task(self.task).check_check_set(labels, self.levels)
+        except InvalidDataset as error:
+            raise InvalidDataset(f"The check set cannot be scored. {error}") from None
+        if own_masks:
+            check_masks(_OWN_MASKS, check)
+        return labels
+
+
+def reads_own_masks(manifest: Manifest) -> bool:
+    """Say whether the checkpoint needs each dataset to bring its masks."""
+    return manifest.segmenter is not None and manifest.segmenter.preset == "own"
 
 
 def check_input(trained_on: int, given: int) -> None:
@@ -21,8 +60,8 @@ def check_input(trained_on: int, given: int) -> None:
 def check_readable(manifest: Manifest, dataset: Dataset) -> None:
     """Refuse a dataset that lacks what the checkpoint predicts from."""
     check_input(manifest.feature_width, dataset.index.feature_width)
-    if manifest.segmenter and manifest.segmenter.preset == "own":
-        check_masks(MaskSettings(preset="own"), dataset)
+    if reads_own_masks(manifest):
+        check_masks(_OWN_MASKS, dataset)
 
 
 def training_labels(task: str, dataset: Dataset, settings: Settings | None = None) -> Labels:
@@ -46,13 +85,13 @@ def checkpoint_labels(manifest: Manifest, dataset: Dataset) -> Labels:
     return scoring_labels(manifest.task, dataset, manifest.labels, stored_settings(manifest))
 
 
-def check_set_labels(task: str, check: Dataset, source: Levels, settings: Settings) -> Labels:
-    try:
-        labels = scoring_labels(task, check, source, settings)
-        find_task(task).check_check_set(labels, source)
-    except InvalidDataset as error:
-        raise InvalidDataset(f"The check set cannot be scored. {error}") from None
-    return labels
+def check_has_held_out_labels(
+    task: str, dataset: Dataset, source: Levels, settings: Settings
+) -> None:
+    """Refuse a source on which nothing would be left to score after training."""
+    labels = scoring_labels(task, dataset, source, settings)
+    if not dataset.by_content(labels.rows, held_out=True):
+        raise InvalidDataset("None of its labelled images is held out for scoring. Give more.")
 
 
 def can_score(manifest: Manifest, dataset: Dataset) -> bool:
@@ -79,6 +118,15 @@ def is_scored(
 def adapts_on_all(task: str, dataset: Dataset) -> bool:
     """Say whether adaptation takes this target's held-out images too, unless told not to."""
     return find_task(task).scores_adapted_images and not dataset.index.has_own_split
+
+
+def can_hold_out(task: str, target: Dataset) -> bool:
+    """Say whether `hold_out` changes what is adapted on, and leaves labelled images to score."""
+    if not adapts_on_all(task, target):
+        return False
+    labelled = find_task(task).read_labels(target, training=False).rows
+    kept = target.by_content(range(len(target)), held_out=False)
+    return len(kept) >= 2 and bool(target.by_content(labelled, held_out=True))
 
 
 def adaptation_rows(task: str, dataset: Dataset, hold_out: bool = False) -> list[int]:

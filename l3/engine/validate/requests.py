@@ -4,12 +4,12 @@ Making it refuses what is wrong whatever the data, before any dataset is scanned
 check each dataset, and return what the engine needs of it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from l3.catalog import find_method, find_task, working_tasks
 from l3.core.manifest import IMPORTED, Manifest
-from l3.core.settings import MAX_NOISE, unknown
+from l3.core.settings import MAX_NOISE, MaskSettings, unknown
 from l3.data.dataset import Dataset
 from l3.data.labels import LABEL, Labels
 from l3.data.wording import check_question
@@ -21,8 +21,17 @@ from l3.engine.validate.settings import (
     train_settings,
 )
 from l3.errors import InvalidSettings
-from l3.masks.own import check_masks
-from l3.tasks.entry import Option, Value
+from l3.masks.own import check_masks, takes_own_masks
+from l3.tasks.entry import Levels, Option, Value
+
+
+class ExtractRequest:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.settings = MaskSettings.parse(settings)
+
+    def check(self, dataset: Dataset) -> None:
+        datasets.check_input(0, dataset.index.feature_width)
+        check_masks(self.settings, dataset)
 
 
 class TrainRequest:
@@ -42,9 +51,13 @@ class TrainRequest:
 
     def source_labels(self, source: Dataset) -> Labels:
         labels = datasets.training_labels(self.task, source, self.settings)
-        self.settings.expected_shares(labels.levels)
-        check_masks(self.settings, source)
+        self.check_source(source, labels.levels)
         return labels
+
+    def check_source(self, source: Dataset, levels: Levels) -> None:
+        """Refuse settings that do not suit the source, whose labels have these levels."""
+        self.settings.expected_shares(levels)
+        check_masks(self.settings, source)
 
     def target_rows(self, target: Dataset) -> list[int]:
         return datasets.adaptation_rows(self.task, target, self._hold_out)
@@ -68,11 +81,13 @@ class AdaptRequest:
         wanted = find_method(self.task, self.method).adapts_with_source
         _check_given(self.method, "source", "adapts", wanted, with_source)
         check_noise(self.task, noise)
+        self._trained_on = datasets.TrainedOn(
+            self.task, manifest.feature_width, manifest.source_digest, manifest.labels
+        )
 
     def target(self, dataset: Dataset) -> tuple[Dataset, list[int]]:
         """Return the dataset with a target's split, and the images to adapt on."""
-        datasets.check_input(self._manifest.feature_width, dataset.index.feature_width)
-        target = find_task(self.task).as_target(dataset, self._manifest.source_digest)
+        target = self._trained_on.as_target(dataset)
         rows = datasets.adaptation_rows(self.task, target, self._hold_out)
         check_masks(self.settings, target)
         return target, rows
@@ -81,12 +96,8 @@ class AdaptRequest:
         return datasets.adaptation_rows(self.task, source)
 
     def check_set_labels(self, check: Dataset) -> Labels:
-        manifest = self._manifest
-        datasets.check_input(manifest.feature_width, check.index.feature_width)
-        settings = stored_settings(manifest)
-        labels = datasets.check_set_labels(self.task, check, manifest.labels, settings)
-        datasets.check_readable(manifest, check)
-        return labels
+        own_masks = datasets.reads_own_masks(self._manifest)
+        return self._trained_on.check_set_labels(check, stored_settings(self._manifest), own_masks)
 
 
 class EvaluateRequest:
@@ -118,6 +129,60 @@ class PredictRequest:
 
     def check(self, dataset: Dataset) -> None:
         datasets.check_readable(self._manifest, dataset)
+
+
+class ExperimentRequest:
+    """Checks the datasets of every training, adaptation and scoring that an experiment will do.
+
+    `variants` has the method and the settings of each model that it compares.
+    """
+
+    def __init__(self, task: str, variants: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
+        self.task, methods = task, [find_method(task, name) for name, _ in variants]
+        self._reads_target = any(method.adapts or method.trains_with_target for method in methods)
+        self._trainings = [
+            TrainRequest(task, name, settings, with_target=method.trains_with_target)
+            for (name, settings), method in zip(variants, methods, strict=True)
+        ]
+        self._settings = [training.settings for training in self._trainings]
+        # Few settings change which labels are read, so each choice of labels is read only once.
+        self._label_settings = list(
+            {str(s.label_options(None)): s for s in self._settings}.values()
+        )
+
+    def source(self, source: Dataset) -> tuple[datasets.TrainedOn, bool]:
+        """Check a source. Return what models learn of it, and whether its labels score them."""
+        is_scored = False
+        for settings in self._label_settings:
+            levels = datasets.training_labels(self.task, source, settings).levels
+            if datasets.is_scored(self.task, source, levels, settings):
+                datasets.check_has_held_out_labels(self.task, source, levels, settings)
+                is_scored = True
+        for training in self._trainings:
+            training.check_source(source, levels)
+        width = source.index.feature_width
+        return datasets.TrainedOn(self.task, width, source.images_digest, levels), is_scored
+
+    def target(self, dataset: Dataset, trained_on: datasets.TrainedOn) -> tuple[Dataset, bool]:
+        """Check a target. Return it with a target's split, and whether its labels score models."""
+        target = trained_on.as_target(dataset)
+        is_scored = all(
+            datasets.is_scored(self.task, target, trained_on.levels, settings)
+            for settings in self._label_settings
+        )
+        if self._reads_target:
+            datasets.adaptation_rows(self.task, target)
+        for settings in self._settings:
+            check_masks(settings, target)
+        return target, is_scored
+
+    def check_set(
+        self, check: Dataset, trained_on: datasets.TrainedOn, source: Dataset, target: Dataset
+    ) -> None:
+        """Refuse a check set on which one of the models could not be scored."""
+        for settings in self._settings:
+            own_masks = takes_own_masks(settings, source) or takes_own_masks(settings, target)
+            trained_on.check_set_labels(check, settings, own_masks)
 
 
 def read_interventions(pairs: list[str]) -> dict[str, str]:

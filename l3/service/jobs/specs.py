@@ -149,6 +149,8 @@ class ExperimentSpec(TrainingSpec):
         return self
 
 
+CheckpointSpec = AdaptSpec | EvaluateSpec | PredictSpec
+"""The kinds of job that start from a checkpoint."""
 JobSpec = Annotated[
     ExtractSpec | TrainSpec | AdaptSpec | EvaluateSpec | PredictSpec | ImportSpec | ExperimentSpec,
     Field(discriminator="kind"),

@@ -9,14 +9,15 @@ from l3.service.backend import Backend
 from l3.service.db import lookup
 from l3.service.db.tables import JobRow, LogRow, job_datasets, job_needs, utc_now
 from l3.service.errors import Conflict, TooMany
-from l3.service.jobs.planning import Plan, Step
+from l3.service.jobs.plan import Step
+from l3.service.jobs.planning import plan_job
 from l3.service.jobs.specs import ImportSpec, JobSpec
 from l3.service.storage import uploads
 
 
 def submit(backend: Backend, project: str, spec: JobSpec, key_columns: IdempotencyColumns) -> str:
     """Queue a job with all its steps, or refuse it and store nothing."""
-    plan = Plan(backend, project, spec)
+    plan = plan_job(backend, project, spec)
     upload = spec.upload if isinstance(spec, ImportSpec) else None
 
     def row(step: Step, **columns: str | None) -> JobRow:

@@ -19,7 +19,7 @@ from l3.service.backend import connect
 from l3.service.datasets import deletion, records
 from l3.service.db.tables import Base, DatasetRow, JobRow, Project, job_needs
 from l3.service.errors import Misconfigured, NotFound, Unavailable
-from l3.service.jobs import planning, submission
+from l3.service.jobs import plan, planning, submission
 from l3.service.jobs.queue import Queue
 from l3.service.jobs.specs import JOB_SPEC, ExperimentSpec
 from l3.service.runner.supervisor import Supervisor
@@ -127,7 +127,7 @@ def large(backend, tmp_path, monkeypatch):
     folder = write_shapes(tmp_path / "d", 30, seed=1, masks=False)
     id = records.add(backend, "default", "d", {}, folder=str(folder))
     Importer(backend).drain()
-    monkeypatch.setattr(planning, "worthwhile_parts", lambda images: 2)
+    monkeypatch.setattr(plan, "worthwhile_parts", lambda images: 2)
     return id
 
 
@@ -140,7 +140,7 @@ def test_an_experiment_shares_each_extraction_once(backend, large):
         seeds=[1, 2],
         settings={"max_masks": 5},
     )
-    steps = planning.Plan(backend, "default", spec).steps
+    steps = planning.plan_job(backend, "default", spec).steps
     parts = {step.id for step in steps if step.spec.kind == "extract"}
     assert [step.spec.settings["max_masks"] for step in steps if step.id in parts] == [5, 5]
     assert [step.info.title for step in steps if parts <= set(step.needs)] == [
