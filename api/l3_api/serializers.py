@@ -18,7 +18,13 @@ from l3.client.views import (
     Status,
 )
 from l3.core.manifest import Manifest
+from l3.core.outcomes import ScoreTable
+from l3.data.formats.files import is_image
+from l3.data.labels import Labels
 from l3.errors import InvalidSettings
+from l3.report.descriptions import copy_lines, fault_lines, report_lines
+from l3.report.findings import findings
+from l3.report.score_table import score_table
 from l3.service.db import lookup
 from l3.service.db.tables import AliasRow, CheckpointRow, DatasetRow, JobRow, MetricRow
 from l3.service.runner.supervisor import failure_message
@@ -40,7 +46,7 @@ def dataset_view(row: DatasetRow) -> DatasetView:
     progress = _own_progress(row.job)
     if row.job.status == "queued" and row.job.error:
         progress = ProgressView(stage=_waiting(row.job.error), done=0, total=1)
-    return DatasetView(
+    view = DatasetView(
         id=row.id,
         name=row.name,
         status=row.status,
@@ -49,10 +55,15 @@ def dataset_view(row: DatasetRow) -> DatasetView:
         created_at=row.created_at,
         **(row.job.result or {}),
     )
+    if view.report:
+        view.description = [*report_lines(view.report), *copy_lines(view.report)]
+        view.warnings = fault_lines(view.report)
+    return view
 
 
 def checkpoint_view(session: Session, row: CheckpointRow) -> CheckpointView:
     aliases = select(AliasRow.name).filter_by(project_id=row.project_id, checkpoint_id=row.id)
+    manifest = Manifest.model_validate(row.manifest)
     return CheckpointView(
         id=row.id,
         method=row.method,
@@ -61,7 +72,8 @@ def checkpoint_view(session: Session, row: CheckpointRow) -> CheckpointView:
         target=row.target_id,
         size=row.size,
         aliases=sorted(session.scalars(aliases)),
-        explains=_explains(Manifest.model_validate(row.manifest)),
+        explains=_explains(manifest),
+        findings=findings(manifest.shift, manifest.verdict, manifest.check),
         manifest=row.manifest,
         created_at=row.created_at,
     )
@@ -117,7 +129,7 @@ def job_view(session: Session, job: JobRow) -> JobView:
         deferred = (row.error for row in (job, *steps) if row.status == "queued" and row.error)
         warnings += [_waiting(error) for error in deferred][:1]
     waits_for_steps = job.status == "queued" and job.attempt == 0 and job.started_at is not None
-    return JobView(
+    view = JobView(
         id=job.id,
         kind=job.kind,
         title=job.role.get("title", job.kind),
@@ -139,6 +151,20 @@ def job_view(session: Session, job: JobRow) -> JobView:
         started_at=job.started_at,
         finished_at=job.finished_at,
     )
+    view.pictures = list(filter(is_image, view.files))
+    view.findings = findings(verdict=view.verdict, check=view.check)
+    return view
+
+
+def scores_view(job: JobView) -> ScoreTable:
+    if not job.metrics:
+        return ScoreTable(columns=[], rows=[])
+    try:
+        task = catalog.find_task(job.metrics[0].task)
+    except InvalidSettings:
+        # The task's plug-in is gone. Its scores are still shown, as if it declared no metrics.
+        task = catalog.Task(module="", read_labels=Labels, methods={})
+    return score_table(task, [metric.model_dump() for metric in job.metrics])
 
 
 def _waiting(cause: str) -> str:

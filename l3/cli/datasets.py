@@ -7,11 +7,11 @@ import typer
 from typer import Argument, Option
 
 from l3.cli import options as of
-from l3.cli.describing import description_of, overlap_lines
 from l3.cli.output import Bars, print_json, print_table, printable, say, say_absent
 from l3.cli.reading import for_each, reads_datasets, reads_images
 from l3.core.settings import MaskSettings
 from l3.data.options import ReadOptions
+from l3.report.descriptions import copy_lines, description_of, fault_lines, overlap_lines
 
 app = typer.Typer()
 
@@ -40,12 +40,12 @@ def inspect(
         print(printable(description_of(name, report)))
         if questions := found[name].questions:
             print(f"  Questions with answers: {len(questions):,}.")
-        if report.reading.fault:
-            print(printable(f"  Its labels need settling: {report.reading.fault}"))
+        for line in fault_lines(report):
+            print(printable(f"  {line}"))
         if report.classes:
             print_table(["class", "images"], ([k, str(n)] for k, n in report.classes.items()))
-        for names in report.copies:
-            print(printable(f"The same file: {', '.join(names)}"))
+        for line in copy_lines(report):
+            print(printable(line))
         print()
     for line in overlap_lines(shared) or ["They share no image."] if shared else ():
         print(printable(line))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from l3 import catalog
-from l3.cli.describing import description_of, overlap_lines, why_unscored
 from l3.cli.destinations import OutFolder
 from l3.cli.inputs import check_exists
 from l3.cli.output import (
@@ -29,6 +28,7 @@ from l3.core.outcomes import Overlap
 from l3.core.scratch import scratch_folder
 from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.errors import InvalidSettings
+from l3.report.descriptions import description_of, overlap_lines, why_unscored
 from l3.scenes import demo as recipe
 from l3.scenes import write_scenes
 from l3.service.jobs.checks import experiment_variants, with_local_paths

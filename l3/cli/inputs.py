@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from l3.cli.describing import description_of, image_lines, passed_over_lines
 from l3.cli.output import Bars, say, say_absent
 from l3.core.manifest import Manifest
 from l3.core.outcomes import PassedOver
@@ -18,6 +17,7 @@ from l3.data.labels import LABEL, Labels, factor_columns, listed
 from l3.data.options import NO_LABELS, ReadOptions
 from l3.data.report import report_on
 from l3.errors import InvalidDataset
+from l3.report.descriptions import description_of, image_lines, passed_over_lines
 
 
 def check_exists(path: Path) -> None:

@@ -20,9 +20,7 @@ from l3.cli.output import (
     print_table,
     report_checkpoint,
     say,
-    say_check,
-    say_shift,
-    say_verdict,
+    say_findings,
 )
 from l3.cli.reading import for_each, for_one, reads_datasets, reads_images, tables_of
 from l3.core.settings import MAX_NOISE
@@ -226,10 +224,7 @@ def adapt(
     adapted = direct.adapt(
         checkpoint, dataset, beside, checked, method, settings, seed, noise, hold_out, output
     )
-    said = adapted.model_dump()
-    say_shift(method, said["shift"])
-    say_verdict(method, said["verdict"])
-    say_check(method, said["check"])
+    say_findings(method, adapted.shift, adapted.verdict, adapted.check)
     report_checkpoint(adapted, out, as_json)
 
 

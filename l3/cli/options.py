@@ -1,14 +1,12 @@
 """Options that several commands take, and how their values are read."""
 
-import json
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from l3.core.settings import MAX_NOISE
+from l3.core.settings import MAX_NOISE, parse_pairs
 from l3.errors import InvalidSettings
 
 MAX_SEED = 2**32 - 1
@@ -79,17 +77,8 @@ def spread_lists(arguments: list[str]) -> list[str]:
 
 def read_settings(pairs: list[str] | None, **named: object) -> dict[str, Any]:
     """`--set` pairs, with the options that are short for a setting."""
-    settings = {name: value for name, value in named.items() if value is not None}
-    for pair in pairs or []:
-        name, equals, text = (part.strip() for part in pair.partition("="))
-        if not (name and equals):
-            raise InvalidSettings(f"--set takes KEY=VALUE, such as steps=500, and not {pair!r}.")
-        value = _value(text)
-        if settings.setdefault(name, value) != value:
-            raise InvalidSettings(
-                f"Setting {name!r} is given twice, as {settings[name]!r} and {value!r}. Give one."
-            )
-    return settings
+    given = {name: value for name, value in named.items() if value is not None}
+    return parse_pairs(pairs or [], given)
 
 
 def listed(given: list[str] | None) -> str | None:
@@ -122,11 +111,3 @@ def check_out(out: Path, *inputs: Path | None, file: bool = False) -> None:
         destinations.OutFile(out, *inputs)
     else:
         destinations.OutFolder(out, "", inputs)
-
-
-def _value(text: str) -> Any:
-    try:
-        value = json.loads(text)
-    except ValueError:
-        return text
-    return text if isinstance(value, float) and not math.isfinite(value) else value

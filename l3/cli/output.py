@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +16,8 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
+from l3.core.outcomes import Check, Shift, Verdict
+from l3.report.findings import findings
 from l3.service.jsontext import to_json
 
 if TYPE_CHECKING:
@@ -54,25 +55,14 @@ def print_scores(task: str, metrics: Sequence[Mapping[str, Any]]) -> None:
     An interval follows in brackets.
     """
     from l3.catalog import find_task
-    from l3.report.summary import Measured, Spread
+    from l3.report.score_table import score_table
 
-    is_headline = find_task(task).is_headline
-    names = list(dict.fromkeys(row["name"] for row in metrics if is_headline(row["name"])))
-    lines: dict[tuple[str, str], dict[str, list[Measured]]] = defaultdict(lambda: defaultdict(list))
-    samples = {}
-    for row in metrics:
-        condition = row.get("condition", {}).items()
-        notes = (value if isinstance(value, str) else f"{key} {value}" for key, value in condition)
-        domain = ", ".join([row["domain"], *notes])
-        scores = lines[row["method"], domain][row["name"]]
-        scores += [] if row["value"] is None else [Measured(row["value"], *row["interval"] or ())]
-        if row["name"] in names:
-            samples[row["method"], domain] = str(row["samples"])
+    table = score_table(find_task(task), metrics)
     print_table(
-        ["method", "domain", *names, "samples"],
+        ["method", "domain", *(column.name for column in table.columns), "samples"],
         (
-            [*key, *(str(Spread.of(line[name])) or "-" for name in names), samples[key]]
-            for key, line in lines.items()
+            [row.method, row.scored_on, *(cell.text or "-" for cell in row.cells), str(row.samples)]
+            for row in table.rows
         ),
     )
 
@@ -89,32 +79,16 @@ def report_checkpoint(manifest: "Manifest", out: Path, as_json: bool) -> None:
     say(f"Wrote {out}.")
 
 
-def say_shift(title: str, shift: Mapping[str, float] | None) -> None:
-    if shift:
-        say(
-            f"{title}: the target's distance from the source went from {shift['before']:.2f} to "
-            f"{shift['after']:.2f}, where 1 is the source's own spread."
-        )
-
-
-def say_verdict(title: str, verdict: Mapping[str, Any] | None) -> None:
-    if verdict:
-        collapse = " The model gives nearly every image one of a few labels." * verdict["collapsed"]
-        say(f"{title}: {verdict['outcome']}. {verdict['reason']}{collapse}")
-        if (estimate := verdict["estimated_accuracy"]) is not None:
-            say(f"Its accuracy on the target is estimated at {estimate:.2f}.")
-
-
-def say_check(title: str, check: Mapping[str, Any] | None) -> None:
-    if check:
-        interval = (
-            " (95%: {:+.3f} to {:+.3f})".format(*check["interval"]) if check["interval"] else ""
-        )
-        say(
-            f"{title}, on the check set: {check['outcome']}. Its {check['name']} went from "
-            f"{check['before']:.3f} to {check['after']:.3f}, by {check['change']:+.3f}{interval}. "
-            f"Of {check['samples']}, {check['better']} got better and {check['worse']} worse."
-        )
+def say_findings(
+    title: str,
+    shift: Shift | None = None,
+    verdict: Verdict | None = None,
+    check: Check | None = None,
+) -> None:
+    for finding in findings(shift, verdict, check):
+        basis = "" if finding.basis == "without labels" else f", {finding.basis}"
+        outcome = f"{finding.outcome}. " if finding.outcome else ""
+        say(f"{title}{basis}: {outcome}{finding.text}")
 
 
 def say_absent(dataset: object, questions: int | None) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 
 from l3 import catalog
 from l3.cli.destinations import OutFolder
-from l3.cli.output import say_check, say_shift, say_verdict
+from l3.cli.output import say_findings
 from l3.client import Client
 from l3.client.views import CheckpointView, DatasetView, JobView
 from l3.core.atomic import write_atomically
+from l3.core.manifest import Manifest
 from l3.report.files import experiment_files
 from l3.service.jobs.checks import experiment_variants
 from l3.service.jobs.specs import ExperimentSpec
@@ -51,15 +52,16 @@ def save(
     verdicts, checks = [], []
     for checkpoint in checkpoints:
         name, hold_out = stems[checkpoint.id], checkpoint.manifest.get("hold_out")
-        say_shift(name, checkpoint.manifest.get("shift"))
+        made = Manifest.model_validate(checkpoint.manifest)
+        say_findings(name, made.shift)
         run = {"method": checkpoint.method, "seed": checkpoint.manifest["seed"]}
         run |= {"source": names.get(checkpoint.source), "target": names.get(checkpoint.target)}
         run |= {"checkpoint": str(files[checkpoint.id])}
         if (verdict := checkpoint.manifest.get("verdict")) and not hold_out:
-            say_verdict(name, verdict)
+            say_findings(name, verdict=made.verdict)
             verdicts.append(run | verdict)
         if (check := checkpoint.manifest.get("check")) and not hold_out:
-            say_check(name, check)
+            say_findings(name, check=made.check)
             checks.append(run | check)
     fields = {"method", "domain", "name", "value", "interval", "seed", "samples"}
     document = {

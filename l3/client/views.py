@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
-from l3.core.outcomes import Check, DatasetReport, Verdict
+from l3.core.outcomes import Check, DatasetReport, Finding, Overlap, Verdict
 
 Item = TypeVar("Item")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -48,6 +48,12 @@ class DatasetView(BaseModel):
         None, description="How many questions were left out because their images are missing."
     )
     report: DatasetReport | None = None
+    description: list[str] = Field([], description="The report in sentences, summary first.")
+    warnings: list[str] = Field([], description="Why its labels cannot be used as they are.")
+
+
+class OverlapView(Overlap):
+    description: list[str] = Field([], description="The overlap in sentences.")
 
 
 class MetricView(BaseModel):
@@ -77,6 +83,7 @@ class CheckpointView(BaseModel):
     aliases: list[str]
     explains: bool = Field(description="Whether it can compute Grad-CAM heat maps.")
     manifest: dict[str, Any]
+    findings: list[Finding] = Field([], description="Its shift, verdict and check, in words.")
     created_at: datetime
 
 
@@ -105,6 +112,8 @@ class JobView(BaseModel):
     files: list[str] = Field(
         [], description="The names of its output files, served at /v1/jobs/{id}/files/{name}."
     )
+    pictures: list[str] = Field([], description="The names of those `files` that are images.")
+    findings: list[Finding] = Field([], description="Its verdict and check, in words.")
     warnings: list[str] = []
     created_at: datetime
     started_at: datetime | None
@@ -131,6 +140,14 @@ class UploadView(BaseModel):
     id: str
     size: int
     received: int = Field(description="The number of bytes received, where the next part starts.")
+
+
+class UploadPlan(BaseModel):
+    """The plan says how to send some files as one dataset."""
+
+    name: str = Field(description="A name for the dataset.")
+    pack: bool = Field(description="If false, send the one file as it is. If true, send a tar.")
+    skipped: list[str] = Field(description="The paths that l3 would ignore. Do not send them.")
 
 
 class AliasView(BaseModel):
@@ -185,6 +202,7 @@ class TaskView(BaseModel):
     description: str
     methods: list[str]
     default_method: str
+    baseline: str = Field(description="The method that every experiment includes.")
     method_details: dict[str, MethodView]
     metrics: list[TaskMetricView]
     options: list[str]

@@ -49,6 +49,50 @@ class Check(BaseModel):
     outcome: Outcome
 
 
+class Finding(BaseModel):
+    """A finding is a verdict, a check or a shift, put into words for people."""
+
+    basis: Literal["without labels", "on the check set"]
+    outcome: Outcome | None
+    text: str
+
+
+class ScoreColumn(BaseModel):
+    name: str
+    better: Literal["higher", "lower"] | None
+    description: str
+
+
+class ScoreCell(BaseModel):
+    """A cell is one score's mean over seeds, with its standard deviation and 95% interval."""
+
+    mean: float | None
+    deviation: float | None
+    low: float | None
+    high: float | None
+    text: str
+    is_best: bool = False
+    """If true, this mean beats another method's on the same images, and none beats it."""
+
+
+class ScoreRow(BaseModel):
+    method: str
+    scored_on: str
+    """This is the domain and any condition, such as `target, unadapted`."""
+    domain: str
+    source: str | None
+    target: str | None
+    samples: int
+    cells: list[ScoreCell]
+
+
+class ScoreTable(BaseModel):
+    """The table holds a job's headline scores. Each row has a cell for each column."""
+
+    columns: list[ScoreColumn]
+    rows: list[ScoreRow]
+
+
 class ImageSize(BaseModel):
     width: int
     height: int

@@ -1,6 +1,8 @@
 """The base of all typed settings, and the settings of mask extraction. Free of torch."""
 
-from collections.abc import Mapping
+import json
+import math
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -32,6 +34,31 @@ def unknown(kind: str, name: str, known: list[str]) -> InvalidSettings:
 
 def nearest_hint(name: str, known: list[str]) -> str:
     return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
+
+
+def parse_pairs(pairs: Iterable[str], given: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Add `KEY=VALUE` pairs to the given settings. A value is read as JSON, or else as text."""
+    settings = dict(given or {})
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise InvalidSettings(
+                f"Write a setting as KEY=VALUE, such as steps=500, and not as {pair!r}."
+            )
+        value = _parse_value(text)
+        if settings.setdefault(name, value) != value:
+            raise InvalidSettings(
+                f"Setting {name!r} is given twice, as {settings[name]!r} and {value!r}. Give one."
+            )
+    return settings
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return text if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Settings(BaseModel):

@@ -13,6 +13,7 @@ def task_views() -> list[TaskView]:
             description=task.description,
             methods=list(task.methods),
             default_method=task.default_method,
+            baseline=catalog.BASELINE,
             method_details={own: _method_view(method) for own, method in task.methods.items()},
             metrics=[TaskMetricView(**asdict(metric)) for metric in task.metrics],
             options=list(task.options),

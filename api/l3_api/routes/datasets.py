@@ -5,10 +5,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from pydantic import Field
 
-from l3.client.views import DatasetView, Page
-from l3.core.outcomes import Overlap
+from l3.client.views import DatasetView, OverlapView, Page, UploadPlan
+from l3.data.formats.files import is_skipped
+from l3.data.formats.packed import packed_stem
 from l3.data.options import ReadOptions
 from l3.data.report import overlap
+from l3.report.descriptions import overlap_lines
 from l3.service.access.allowlist import Allowlist
 from l3.service.access.idempotency import Idempotency, IdempotencyColumns
 from l3.service.datasets import records
@@ -95,6 +97,22 @@ def add_folder(folder: Folder, request: Request, idempotency: IdempotencyDep) ->
     return _added(request, idempotency, idempotency.run(folder, add))
 
 
+class Paths(Spec):
+    paths: list[str] = Field(min_length=1, description="Relative paths, with `/` between parts.")
+
+
+@router.post("/plan")
+def plan_upload(given: Paths) -> UploadPlan:
+    """Say how to send the files at these paths as one dataset. Nothing is read or stored."""
+    top, slash, _ = given.paths[0].partition("/")
+    stem = packed_stem(top) if len(given.paths) == 1 and not slash else None
+    return UploadPlan(
+        name=(top if slash else stem or "")[:200] or "dataset",
+        pack=stem is None,
+        skipped=list(filter(is_skipped, given.paths)),
+    )
+
+
 @router.get("")
 def list_datasets(
     backend: BackendDep, project: Project, paging: Paging, name: Filter = None
@@ -122,11 +140,12 @@ def get_thumbnail(id: str, number: int, backend: BackendDep, project: Project) -
 
 
 @router.get("/{id}/overlap/{target}")
-def get_overlap(id: str, target: str, backend: BackendDep, project: Project) -> Overlap:
+def get_overlap(id: str, target: str, backend: BackendDep, project: Project) -> OverlapView:
     """The images that a source shares with a target, and the classes that only one has."""
     with backend.database.read() as session:
         rows = [lookup.ready_dataset(session, project, own) for own in (id, target)]
-    return overlap(*(backend.store.dataset(row).without_images() for row in rows))
+    found = overlap(*(backend.store.dataset(row).without_images() for row in rows))
+    return OverlapView(**found.model_dump(), description=overlap_lines(found))
 
 
 @router.delete("/{id}", status_code=204)

@@ -1,25 +1,29 @@
+import re
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 from fastapi import APIRouter, Body, Depends
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from fastapi.sse import EventSourceResponse
+from pydantic import Field
 from sqlalchemy import select
 
 from l3.client.views import UNFINISHED, EstimateView, JobView, LogView, Page, Status
+from l3.core.outcomes import ScoreTable
+from l3.core.settings import parse_pairs
 from l3.service.db import lookup
 from l3.service.db.tables import JobRow, LogRow
 from l3.service.errors import NotFound
 from l3.service.jobs import submission
 from l3.service.jobs.estimates import estimate
 from l3.service.jobs.planning import plan_job
-from l3.service.jobs.specs import JobSpec
+from l3.service.jobs.specs import JobSpec, Spec
 from l3_api.dependencies import BackendDep, Filter, IdempotencyDep, Paging, Project
 from l3_api.schema import FILE_RESPONSE
-from l3_api.serializers import has_status, job_view
+from l3_api.serializers import has_status, job_view, scores_view
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -45,6 +49,17 @@ def validate_job(spec: JobBody, backend: BackendDep, project: Project) -> Estima
         return estimate(session, project, [step.info for step in (*plan.steps, plan.job)])
 
 
+class SettingsText(Spec):
+    text: str = Field(max_length=10_000, description="Such as `steps=500 angles=yaw,pitch`.")
+
+
+@router.post("/settings")
+def parse_settings(given: SettingsText) -> dict[str, Any]:
+    """Turn settings that are written as for `--set` into the `settings` of a job."""
+    pairs = re.split(r" (?=[\w.-]+=)", given.text)
+    return parse_pairs(pair for pair in pairs if pair.strip())
+
+
 @router.get("")
 def list_jobs(
     backend: BackendDep,
@@ -66,6 +81,12 @@ def list_jobs(
 def get_job(id: str, backend: BackendDep, project: Project) -> JobView:
     with backend.database.read() as session:
         return job_view(session, lookup.find(session, JobRow, project, id))
+
+
+@router.get("/{id}/scores")
+def get_scores(job: Annotated[JobView, Depends(get_job)]) -> ScoreTable:
+    """Return the job's headline scores so far, averaged over seeds."""
+    return scores_view(job)
 
 
 @router.get("/{id}/events", response_class=EventSourceResponse)

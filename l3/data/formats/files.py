@@ -24,6 +24,16 @@ def is_junk(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
+def is_skipped(path: str) -> bool:
+    """Say whether `list_files` leaves out the file at this relative path."""
+    *folders, name = path.split("/")
+    return is_junk(name) or any(map(_is_skipped_folder, folders))
+
+
+def _is_skipped_folder(name: str) -> bool:
+    return is_junk(name) or name.lower() == TRUE_MASKS
+
+
 def list_files(folder: Path, enter: Callable[[Path], None] = lambda path: None) -> list[str]:
     """Sorted relative names with `/`, without junk and `true-masks/`. Links are followed.
 
@@ -37,7 +47,7 @@ def list_files(folder: Path, enter: Callable[[Path], None] = lambda path: None) 
         with os.scandir(path) as entries:
             found = [entry for entry in entries if not is_junk(entry.name)]
         for entry in sorted(found, key=lambda entry: entry.name):
-            if (name := entry.name).lower() == TRUE_MASKS and entry.is_dir():
+            if _is_skipped_folder(name := entry.name) and entry.is_dir():
                 continue
             if entry.is_symlink() or entry.is_dir():
                 enter(path / name)

@@ -72,9 +72,13 @@ def as_folder(
 
 def is_packed(path: Path) -> bool:
     """Whether a file or folder that a user names holds its images in another form."""
-    return bool(
-        _packed_in(path) if path.is_dir() else _PACKED.search(path.name) or path.suffix == ".zip"
-    )
+    return bool(_packed_in(path)) if path.is_dir() else packed_stem(path.name) is not None
+
+
+def packed_stem(name: str) -> str | None:
+    """Return the name of an archive, Parquet or NumPy file without its ending, or else None."""
+    ending = _PACKED.search(name) or re.search(r"\.zip$", name, re.IGNORECASE)
+    return name[: ending.start()] if ending else None
 
 
 def _packed_in(folder: Path) -> list[str]:

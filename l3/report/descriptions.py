@@ -24,11 +24,24 @@ def summary_of(report: DatasetReport) -> str:
 
 
 def description_of(name: object, report: DatasetReport, *, with_labels: bool = True) -> str:
-    """What l3 understood of a dataset, a line for each fact."""
+    """Describe a dataset for a terminal, under its name."""
+    return f"{name}: " + "\n  ".join(report_lines(report, with_labels=with_labels))
+
+
+def report_lines(report: DatasetReport, *, with_labels: bool = True) -> list[str]:
+    """Say what l3 understood of a dataset: a summary, and then a line for each fact."""
     reading = report.reading
     labels = _label_lines(report) if with_labels else ["Its labels, if it has any, are not used."]
-    lines = [*labels, *reading.split * with_labels, *image_lines(reading)]
-    return "\n  ".join([f"{name}: {summary_of(report)}", *lines])
+    return [summary_of(report), *labels, *reading.split * with_labels, *image_lines(reading)]
+
+
+def fault_lines(report: DatasetReport) -> list[str]:
+    fault = report.reading.fault
+    return [f"Its labels need settling: {fault}"] if fault else []
+
+
+def copy_lines(report: DatasetReport) -> list[str]:
+    return [f"The same file: {', '.join(names)}" for names in report.copies]
 
 
 def image_lines(reading: Reading) -> list[str]:

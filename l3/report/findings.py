@@ -1,0 +1,41 @@
+"""This puts into words what l3 found out about an adaptation. It imports no torch."""
+
+from l3.core.outcomes import Check, Finding, Shift, Verdict
+
+
+def findings(
+    shift: Shift | None = None, verdict: Verdict | None = None, check: Check | None = None
+) -> list[Finding]:
+    """Return a finding for each of the three that is given, in this order."""
+    found = []
+    if shift:
+        text = (
+            f"The target's distance from the source went from {shift.before:.2f} to "
+            f"{shift.after:.2f}, where 1 is the source's own spread."
+        )
+        found.append(Finding(basis="without labels", outcome=None, text=text))
+    if verdict:
+        text = _verdict_text(verdict)
+        found.append(Finding(basis="without labels", outcome=verdict.outcome, text=text))
+    if check:
+        text = _check_text(check)
+        found.append(Finding(basis="on the check set", outcome=check.outcome, text=text))
+    return found
+
+
+def _verdict_text(verdict: Verdict) -> str:
+    text = verdict.reason
+    if verdict.collapsed:
+        text += " The model gives nearly every image one of a few labels."
+    if verdict.estimated_accuracy is not None:
+        text += f" Its accuracy on the target is estimated at {verdict.estimated_accuracy:.2f}."
+    return text
+
+
+def _check_text(check: Check) -> str:
+    interval = " (95%: {:+.3f} to {:+.3f})".format(*check.interval) if check.interval else ""
+    return (
+        f"Its {check.name} went from {check.before:.3f} to {check.after:.3f}, by "
+        f"{check.change:+.3f}{interval}. Of {check.samples}, {check.better} got better and "
+        f"{check.worse} worse."
+    )
