@@ -8,12 +8,13 @@ from l3.cli.output import Bars, say, say_absent
 from l3.core.manifest import Manifest
 from l3.core.outcomes import PassedOver
 from l3.data.dataset import Dataset
+from l3.data.factors import factor_columns
 from l3.data.formats.layout import Layout
 from l3.data.formats.packed import is_packed
 from l3.data.formats.regions import is_table, records_in
 from l3.data.formats.table_files import TABLES
-from l3.data.labelling import unread_files
-from l3.data.labels import LABEL, Labels, factor_columns, listed
+from l3.data.labelling.findings import unread_files
+from l3.data.labels import LABEL, Labels, listed
 from l3.data.options import NO_LABELS, ReadOptions
 from l3.data.report import report_on
 from l3.errors import InvalidDataset

@@ -21,7 +21,7 @@ _SMALLEST_SIDE = 16
 _NO_DATA = (-9999, -32767, -32768, -99999)
 """What maps and scanners write where they have no value. Floats may have their own least."""
 _SATURATED = (32767, 65535)
-_FAR = 8
+_OUTLIER_FACTOR = 8
 """A value is an outlier if it would widen the range of the rest this many times."""
 _FEW_FRAMES = 10
 _FEW_SHADES = 16
@@ -55,7 +55,7 @@ def extent_of(values: Values) -> Extent | None:
         low = float(lows[lows != 0].min())
     if high in _SATURATED and high > low:
         rest = float(highs[highs < high].max())
-        high = rest if 0 < _FAR * (rest - low) < high - low else high
+        high = rest if 0 < _OUTLIER_FACTOR * (rest - low) < high - low else high
     return Extent(min(low, high), max(low, high))
 
 
@@ -64,7 +64,7 @@ def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
     ends = np.array([extent for extent in extents if extent], np.float64).reshape(-1, 2)
     if not len(ends):
         return None
-    low, high = _without_odd_frames(ends)
+    low, high = _without_outlier_frames(ends)
     white = max(high, next((white for white in _WHITES if high <= white * _OVERSHOOT), high))
     if low == high:
         return min(low, 0.0), float(white)
@@ -74,7 +74,7 @@ def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
     return low - (high - low) / 16, high
 
 
-def _without_odd_frames(ends: NDArray[np.float64]) -> tuple[float, float]:
+def _without_outlier_frames(ends: NDArray[np.float64]) -> tuple[float, float]:
     """The least and greatest value, unless a blank or faulty frame would flatten all the others."""
     low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
     shown = ends[ends[:, 0] < ends[:, 1]]
@@ -82,7 +82,7 @@ def _without_odd_frames(ends: NDArray[np.float64]) -> tuple[float, float]:
         return low, high
     odd = max(1, len(shown) // 50) if len(shown) >= _FEW_FRAMES else 0
     usual = float(np.sort(shown[:, 0])[odd]), float(np.sort(shown[:, 1])[-1 - odd])
-    return usual if _FAR * (usual[1] - usual[0]) < high - low else (low, high)
+    return usual if _OUTLIER_FACTOR * (usual[1] - usual[0]) < high - low else (low, high)
 
 
 def is_flat(extents: Iterable[Extent], pixel_range: PixelRange) -> bool:
@@ -130,7 +130,7 @@ def usual_white(brightest: float) -> float:
     return max(brightest, 1 if brightest < 2 else 255 if brightest < 300 else 65535)
 
 
-def misfit(own: PixelRange, imposed: PixelRange) -> bool:
+def ranges_mismatch(own: PixelRange, imposed: PixelRange) -> bool:
     """Whether reading images of one range by another would lose most of what they show."""
     if not (isinstance(own, tuple) and isinstance(imposed, tuple)):
         return False

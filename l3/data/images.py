@@ -55,7 +55,7 @@ def read_image(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Image.Ima
 def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
     """An image that the caller has opened, as `read_image` would give its file."""
     is_unread = isinstance(image, ImageFile.ImageFile) and image.tile and not image.tell()
-    if is_unread and (file := getattr(image, "fp", None)) and _has_more(image):
+    if is_unread and (file := getattr(image, "fp", None)) and _exceeds_pillow(image):
         file.seek(0)
         return read_image(file.read(), getattr(image, "filename", "") or "The image", pixels)
     return _as_rgb(_values_or_image(_upright(image)), pixels)
@@ -134,7 +134,7 @@ def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Valu
             raise
         return _turned(values, orientation), int(values.ndim == 2 and not pixels.pages)
     frames = 2 if image.format != "MPO" and getattr(image, "is_animated", False) else 1
-    if _has_more(image) and not (is_per_file and pixels.pages == (1,)):
+    if _exceeds_pillow(image) and not (is_per_file and pixels.pages == (1,)):
         if not is_tiff:
             return _turned(planes.colour_values(data, image), _orientation(image)), frames
         values, orientation = planes.tiff_values(data, name, pixels.pages, MAX_PIXELS)
@@ -156,7 +156,7 @@ def _loaded(image: Image.Image) -> Image.Image:
     return image
 
 
-def _has_more(image: Image.Image) -> bool:
+def _exceeds_pillow(image: Image.Image) -> bool:
     """Whether its file holds more than Pillow would read of it."""
     has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
     return has_pages or planes.is_deep_colour(image)

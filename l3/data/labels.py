@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data import class_names
-from l3.data.columns import LABEL, mostly_numbers, why_unused
 from l3.data.dataset import Dataset, Rows
+from l3.data.factors import factor_columns, factor_of, table_columns, unused_columns
 from l3.data.formats.graph import Edges
-from l3.data.formats.tables import as_number, is_missing
+from l3.data.formats.tables import as_number
 from l3.data.index import BLANK
+from l3.data.labelling import class_names
+from l3.data.labelling.columns import LABEL
+from l3.data.levels import column_of, places_in, renamed_levels
 from l3.data.questions import Questions
 from l3.errors import InvalidDataset
 
-MOSTLY_BLANK = "it is mostly blank"
-MAX_TEXT_LEVELS = 256
-_TELLING_PAIRS = 10
 _LISTED = 40
 
 
@@ -122,7 +120,7 @@ def classes_of(dataset: Dataset) -> tuple[list[str], NDArray[np.int32]]:
     """The classes' names, unchecked, and each file's place among them. There may be none."""
     if (column := dataset.index.class_column) is None or column not in dataset.index.levels:
         return [], np.full(len(dataset), BLANK, np.int32)
-    levels, codes = _column(dataset, column)
+    levels, codes = column_of(dataset, column)
     if dataset.index.labelled_by_folders:
         return levels, codes
     return renamed_levels(levels, codes, class_names.class_names(levels).__getitem__)
@@ -140,7 +138,7 @@ def continuous_value(dataset: Dataset) -> float | None:
 def shares_labels(dataset: Dataset, source: dict[str, list[str]]) -> bool:
     """Whether it has a column of the source's, or classes that are meant to be the source's."""
     index = dataset.index
-    if source.keys() & _table_columns(dataset).keys():
+    if source.keys() & table_columns(dataset).keys():
         return True
     classes = set(classes_of(dataset)[0])
     is_named = classes and not (index.classes_are_inferred or index.labelled_by_folders)
@@ -188,101 +186,6 @@ def columns_of(dataset: Dataset) -> str:
     return " ".join([has, *(f"l3 passed over {what}: {why}." for what, why in passed[:3])])
 
 
-def _column(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
-    return dataset.index.levels[name], dataset.index.codes[
-        :, list(dataset.index.levels).index(name)
-    ]
-
-
-def factor_columns(dataset: Dataset) -> list[str]:
-    """The tables' columns, but for ids, captions, notes and records about the files."""
-    index = dataset.index
-    if index.label_fault:
-        raise InvalidDataset(index.label_fault)
-    unused = unused_columns(dataset)
-    return [name for name in _table_columns(dataset) if name not in unused]
-
-
-def unused_columns(dataset: Dataset) -> dict[str, str]:
-    """The columns that no task learns unless the user names them, each with the reason."""
-    index, filled = dataset.index, _table_columns(dataset)
-    if index.options.label_column:
-        return {}
-    reasons = {name: why_unused(name, index.levels[name], count) for name, count in filled.items()}
-    if index.never_trained is not None and not index.never_trained.all():
-        # A competition's test part may be the larger, and lacks the very column to learn.
-        counts = (index.codes[~index.never_trained] != BLANK).sum(axis=0).tolist()
-        filled = {n: count for n, count in zip(index.levels, counts, strict=True) if n in filled}
-    most = max((count for name, count in filled.items() if not reasons[name]), default=0)
-    blank = {name: MOSTLY_BLANK for name, count in filled.items() if 2 * count <= most}
-    unused = blank | {name: why for name, why in reasons.items() if why}
-    return unused | _contradicting_pairs(dataset, [n for n in filled if n not in unused])
-
-
-def _contradicting_pairs(dataset: Dataset, names: list[str]) -> dict[str, str]:
-    """Columns of words without which, and only so, every given pair differs in two factors."""
-    index = dataset.index
-    words = [name for name in names if not mostly_numbers(index.levels[name])]
-    if len(index.pairs) < _TELLING_PAIRS or len(names) < 3 or not words:
-        return {}
-    rows = places_in(index.content, index.pairs)
-    first, second = rows[(rows != BLANK).all(axis=1)].T
-    differs = {n: (codes := _column(dataset, n)[1])[first] != codes[second] for n in names}
-    total = np.sum(list(differs.values()), axis=0)
-    for extra in (own for count in range(3) for own in combinations(words[:16], count)):
-        if (total - np.sum([differs[name] for name in extra], axis=0) == 2).all():
-            return dict.fromkeys(extra, "pairs.csv shows that it is not a factor")
-    return {}
-
-
-def _table_columns(dataset: Dataset) -> dict[str, int]:
-    """Each with the number of files that have a value in it."""
-    index = dataset.index
-    filled = dict(zip(index.levels, (index.codes != BLANK).sum(axis=0).tolist(), strict=True))
-    if index.labelled_by_folders or index.has_derived_label:
-        del filled[LABEL]
-    return filled
-
-
-def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
-    levels, codes = _column(dataset, name)
-    texts = [level for level in levels if as_number(level) is None and not is_missing(level)]
-    if mostly_numbers(levels):
-        if texts:
-            raise InvalidDataset(
-                f"The column {name!r} holds numbers, and also {texts[0]!r}. Correct that value."
-            )
-        return renamed_levels(levels, codes, _plain_number, order=float)
-    class_names.refuse_two_spellings(name, levels)
-    if len(levels) > MAX_TEXT_LEVELS:
-        raise InvalidDataset(
-            f"The column {name!r} has {len(levels):,} different values, such as {texts[0]!r}, and "
-            f"a factor holds numbers or at most {MAX_TEXT_LEVELS} names. Correct or remove it."
-        )
-    return levels, codes
-
-
-def _plain_number(level: str) -> str:
-    """One spelling for 3, 03 and 3.0, so that two datasets' levels match."""
-    number = as_number(level)
-    return "" if number is None else repr(number + 0.0).removesuffix(".0")
-
-
-def renamed_levels(
-    levels: list[str],
-    codes: NDArray[np.int32],
-    rename: Callable[[str], str],
-    order: Callable[[str], float] | None = None,
-) -> tuple[list[str], NDArray[np.int32]]:
-    """Levels that get one name are merged, and those that get `""` become blank."""
-    names = [rename(level) for level in levels]
-    kept = [name for name in dict.fromkeys(names) if name]
-    if order:
-        kept.sort(key=order)
-    places = {name: place for place, name in enumerate(kept)}
-    return kept, np.array([*(places.get(name, BLANK) for name in names), BLANK], np.int32)[codes]
-
-
 def fully_labelled(
     dataset: Dataset, levels: dict[str, list[str]], codes: NDArray[np.int32]
 ) -> Labels:
@@ -294,13 +197,6 @@ def fully_labelled(
         )
     no_pairs = np.empty((0, 2), np.int64)
     return Labels(rows, levels, codes[rows], dataset.index.content[rows], no_pairs)
-
-
-def places_in(known: NDArray[np.integer], wanted: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Where each wanted number is in `known`, or `BLANK`."""
-    lookup = np.full(max(known.max(initial=0), wanted.max(initial=0)) + 1, BLANK, np.int64)
-    lookup[known] = np.arange(len(known))
-    return lookup[wanted]
 
 
 def annotated(dataset: Dataset, rows: Rows, read: Callable[[int], Any]) -> Labels:

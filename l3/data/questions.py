@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.wording import answer_key, words_of
+from l3.data.question_text import answer_key, words_of
 
 COUNTS = 21
 """Every list of answers starts with the numbers below this."""

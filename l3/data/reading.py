@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from l3.core.outcomes import PassedOver, Reading
 from l3.core.pixels import Pixels
-from l3.data.depth import is_clipped, is_flat, misfit
+from l3.data.depth import is_clipped, is_flat, ranges_mismatch
 from l3.data.examining import ExaminedImages
-from l3.data.formats.folder_classes import few
-from l3.data.labelling import Labelling
+from l3.data.formats.folder_classes import short_list
+from l3.data.labelling.findings import Labelling
 from l3.data.split import Split
 
 MOST_LISTED = 1000
@@ -45,7 +45,7 @@ def _about_split(labelling: Labelling, split: Split) -> Iterator[str]:
     held_out, images = int(split.held_out.sum()), len(split.held_out)
     yield f"Held out, {held_out:,} of {images:,}: {_SPLITS[split.made_by]}."
     if labelling.split_columns and split.made_by != "column":
-        yield f"The parts are named in {few(labelling.split_columns)}."
+        yield f"The parts are named in {short_list(labelling.split_columns)}."
     if any(labelling.groups) and split.made_by != "column":
         yield "The images of one group stay on one side of the split."
     if split.near_duplicates:
@@ -68,7 +68,7 @@ def _about_pixels(images: ExaminedImages, pixels: Pixels) -> Iterator[str]:
             f"{len(images.deep):,} images have more than 8 bits. Each is scaled by its own type, "
             "as this checkpoint was trained."
         )
-    if (own := images.pixel_range) and misfit(own, pixels.range):
+    if (own := images.pixel_range) and ranges_mismatch(own, pixels.range):
         yield (
             f"Their own range is {own[0]:g} to {own[1]:g}, so they lose most of what they show. "
             "Adapt the checkpoint to them, or give --pixel-range."

@@ -5,10 +5,11 @@ from collections import Counter
 import numpy as np
 
 from l3.core.outcomes import DatasetReport, Example, ImageSize, Overlap, PassedOver, Reading
-from l3.data.class_names import class_names, refuse_other_than_classes
 from l3.data.dataset import Dataset
+from l3.data.factors import unused_columns
 from l3.data.index import BLANK
-from l3.data.labels import classes_of, continuous_value, unused_columns
+from l3.data.labelling.class_names import class_names, refuse_other_than_classes
+from l3.data.labels import classes_of, continuous_value
 from l3.errors import InvalidDataset
 
 MOST_CLASSES, MOST_SIZES, MOST_NAMED, EXAMPLES = 1000, 8, 5, 12

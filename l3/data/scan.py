@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from l3.core.pixels import Pixels
 from l3.core.progress import Progress
-from l3.data.columns import LABEL
 from l3.data.examining import examine_all
 from l3.data.formats.files import is_image
 from l3.data.formats.folder_classes import TRAIN
@@ -18,7 +17,9 @@ from l3.data.formats.layout import Layout
 from l3.data.formats.own_masks import read_own_masks
 from l3.data.formats.tables import as_number, read_rows
 from l3.data.index import BLANK, Index
-from l3.data.labelling import Labelling, read_labelling
+from l3.data.labelling.columns import LABEL
+from l3.data.labelling.findings import Labelling
+from l3.data.labelling.reader import read_labelling
 from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.data.questions import Questions
 from l3.data.reading import reading_of

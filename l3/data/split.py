@@ -69,7 +69,7 @@ def split(
     inside = np.bincount(content, [folder == "held-out" for folder in folders]) > 0
     if not inside.any():
         return Split(_by_content(digests, links, np.ones(count, bool)), "content", alike)
-    held_out = _with_their_like(inside, links)
+    held_out = _with_similar_images(inside, links)
     moved = int((held_out & ~inside).sum())
     if labelled is None or not labelled.any() or labelled[inside].any():
         return Split(held_out, "folders", alike, moved)
@@ -121,7 +121,7 @@ def _find_links(
     return _Links(grouped, np.hstack([named, copies]), neighbours, [v.frames for v in videos])
 
 
-def _with_their_like(inside: Flags, links: _Links) -> Flags:
+def _with_similar_images(inside: Flags, links: _Links) -> Flags:
     """The images of the held-out folders, with their groups, copies and nearest frames."""
     sets = components(len(inside), np.hstack([links.groups, links.copies]))
     copies = np.isin(sets, sets[inside])

@@ -9,20 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from l3.data.dataset import Dataset
-from l3.data.labels import (
-    LABEL,
-    MOSTLY_BLANK,
-    Labels,
-    columns_of,
-    factor_columns,
-    factor_of,
-    fully_labelled,
-    listed,
-    mostly_numbers,
-    numbers_of,
-    unused_columns,
-)
-from l3.data.units import without_unit
+from l3.data.factors import MOSTLY_BLANK, factor_columns, factor_of, unused_columns
+from l3.data.labelling.columns import LABEL, mostly_numbers
+from l3.data.labelling.units import without_unit
+from l3.data.labels import Labels, columns_of, fully_labelled, listed, numbers_of
 from l3.errors import InvalidDataset
 
 Floats = NDArray[np.float64]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from l3.data.columns import ID_COLUMNS, is_free_text, mostly_numbers
+from l3.data.factors import MAX_TEXT_LEVELS
 from l3.data.formats.tables import Table, as_number, read_table
-from l3.data.labels import MAX_TEXT_LEVELS
+from l3.data.labelling.columns import ID_COLUMNS, is_free_text, mostly_numbers
 from l3.errors import InvalidDataset
 from l3.metrics.disentanglement import MIN_SAMPLES, DciModel, disentanglement_scores
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from l3.data.columns import why_unused
+from l3.data.labelling.columns import why_unused
 
 
 @pytest.mark.parametrize(

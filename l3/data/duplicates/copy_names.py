@@ -42,7 +42,7 @@ def named_copies(names: Sequence[str], sides: Sequence[str]) -> tuple[list[list[
         return len(rows) <= min(_MAX_GUESSED, max(beside // 2, 2))
 
     sets = []
-    for rows in _namesakes(names, stems, made_from, sides):
+    for rows in _by_original(names, stems, made_from, sides):
         if len(rows) > 1 and is_one_picture(rows):
             sets.append(rows)
         elif len(rows) > 1:
@@ -64,7 +64,7 @@ def _original(stem: str, present: set[str]) -> str:
     return stem
 
 
-def _namesakes(
+def _by_original(
     names: Sequence[str], stems: list[str], made_from: list[str], sides: Sequence[str]
 ) -> Iterator[list[int]]:
     """The files that are made from one name, for each name that has a copy."""

@@ -17,7 +17,7 @@ _SAMPLED_SIDE = 256
 _GREY_AND_COLOUR = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 _COLOUR_WEIGHT = 0.6
 _BATCH = 256
-_HOPELESS = 0.55, 0.35, 0
+_GIVE_UP_DISTANCES = 0.55, 0.35, 0
 """For each step of alignment, the distance beyond which no further step is taken."""
 _SHIFT_COST = 0.07
 """A crop costs a little, so that a plain copy is nearer than the next frame of a pan."""
@@ -130,7 +130,7 @@ def _aligned(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """The distance left after Lucas-Kanade steps on a crop's four edges, and how far they moved."""
     result, rows = np.empty(len(a), np.float32), np.arange(len(a))
     shifts = np.zeros((len(a), 2, 2), np.float32)
-    for hopeless in _HOPELESS:
+    for hopeless in _GIVE_UP_DISTANCES:
         moved = _resampled(a[rows], -shifts[rows]), _resampled(b[rows], shifts[rows])
         step, result[rows] = _alignment_step(*moved)
         shifts[rows] = (shifts[rows] + step).clip(-_MAX_SHIFT, _MAX_SHIFT)

@@ -62,3 +62,7 @@ def list_files(folder: Path, enter: Callable[[Path], None] = lambda path: None) 
         raise InvalidDataset(
             f"{error.filename} cannot be read as a folder: {error.strerror}."
         ) from None
+
+
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+"""A table of one of these names is meant for l3, so any fault in it refuses the dataset."""

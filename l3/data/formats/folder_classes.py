@@ -47,7 +47,7 @@ def side_in(name: str) -> str:
 
 def side_named(name: str) -> str:
     """The side that a name such as `test` or `train_images` stands for, unlike `test_tube`."""
-    return side_in(name) if _PLAIN_WORDS.issuperset(_rest(name)) else ""
+    return side_in(name) if _PLAIN_WORDS.issuperset(_other_words(name)) else ""
 
 
 def means_no_label(name: str) -> bool:
@@ -72,7 +72,7 @@ def same_grouping(first: Sequence[str], second: Sequence[str]) -> bool:
     return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
 
 
-def few(names: Iterable[str], most: int = 4) -> str:
+def short_list(names: Iterable[str], most: int = 4) -> str:
     """The first of some distinct names, for a message."""
     distinct = sorted(set(names) - {""})
     more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
@@ -80,7 +80,7 @@ def few(names: Iterable[str], most: int = 4) -> str:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _FolderRole:
     side: str = ""
     names: tuple[str, ...] = ()
     """The folders that could be classes, outermost first."""
@@ -157,29 +157,31 @@ class Folders:
         return tested - others if len(tested) == 1 and len(others) > 1 else set()
 
     @cached_property
-    def _places(self) -> dict[str, _Place]:
+    def _places(self) -> dict[str, _FolderRole]:
         # The folders that hold all the others say nothing, even with a cover picture in them.
         leaves = [folder for folder in set(self._parents) if folder not in self._children]
         wrapper = posixpath.commonpath(leaves)
-        places = dict.fromkeys(self._parents, _Place())
-        pending = [(wrapper, _Place())]
+        places = dict.fromkeys(self._parents, _FolderRole())
+        pending = [(wrapper, _FolderRole())]
         while pending:
             folder, place = pending.pop()
             places[folder] = place
             for name, (side, is_class) in self._roles(folder, place).items():
                 names = (*place.names, name.strip()) if is_class else place.names
-                pending.append((posixpath.join(folder, name), _Place(side or place.side, names)))
+                pending.append(
+                    (posixpath.join(folder, name), _FolderRole(side or place.side, names))
+                )
         return places
 
-    def _roles(self, folder: str, above: _Place) -> dict[str, tuple[str, bool]]:
+    def _roles(self, folder: str, above: _FolderRole) -> dict[str, tuple[str, bool]]:
         """For each folder in this one, its side and whether it could be a class."""
         names = self._children.get(folder, set())
         inner = {name: self._children.get(posixpath.join(folder, name), set()) for name in names}
         # `seg_train` is a split beside `seg_test`, and `train_station` is none beside `test_tube`.
         alike: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for name in filter(side_in, names):
-            alike[_rest(name)].add(side_in(name))
-        sides = {n: side_in(n) if len(alike[_rest(n)]) > 1 else side_named(n) for n in names}
+            alike[_other_words(name)].add(side_in(name))
+        sides = {n: side_in(n) if len(alike[_other_words(n)]) > 1 else side_named(n) for n in names}
         if _are_parts(inner):
             sides = {name: side_in(name) or TRAIN for name in names}
         elif len(set(sides.values()) - {""}) > 1:
@@ -218,7 +220,7 @@ class Folders:
         )
 
 
-def _rest(name: str) -> tuple[str, ...]:
+def _other_words(name: str) -> tuple[str, ...]:
     return tuple(word for word in words_of(name) if word not in _SIDES)
 
 
@@ -228,9 +230,9 @@ def _are_parts(inner: dict[str, set[str]]) -> bool:
     if not held_out or len(inner) < 2:
         return False
     shared = set.intersection(*inner.values())
-    stems = {frozenset(_rest(name)) - _PLAIN_WORDS for name in held_out}
+    stems = {frozenset(_other_words(name)) - _PLAIN_WORDS for name in held_out}
     return (len(shared) > 1 and not are_serial(shared)) and all(
-        side_in(name) or frozenset(_rest(name)) - _PLAIN_WORDS in stems for name in inner
+        side_in(name) or frozenset(_other_words(name)) - _PLAIN_WORDS in stems for name in inner
     )
 
 
@@ -251,7 +253,7 @@ def _only_level(levels: list[list[str]]) -> list[str]:
             found[number + 1] = names
     if len(found) > 1:
         readings = " or ".join(
-            f"{few(names)} (--class-level {level})" for level, names in found.items()
+            f"{short_list(names)} (--class-level {level})" for level, names in found.items()
         )
         raise InvalidDataset(
             f"Its folders are nested, so the classes may be {readings}. Say which."

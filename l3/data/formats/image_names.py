@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from l3.data.formats.files import is_image
 
 Parts = tuple[str, ...]
-_ONCE_IMAGES = (".npy", ".npz", ".dcm")
+_CONVERTED_SUFFIXES = (".npy", ".npz", ".dcm")
 _WHOLE = re.compile(r"(\d+)\.0")
 _UPLOAD = re.compile(r".*upload/\d+/[0-9a-f]{8}-")
 """What Label Studio puts before the name of a file that was uploaded to it."""
@@ -142,7 +142,7 @@ def _parts(name: str) -> Parts:
     name = folded(name.replace("\\", "/"))
     if is_image(name):
         name = name.rpartition(".")[0]
-    if name.endswith(_ONCE_IMAGES):
+    if name.endswith(_CONVERTED_SUFFIXES):
         name = name.rpartition(".")[0]
     return tuple(part for part in name.split("/") if part not in ("", ".", ".."))
 

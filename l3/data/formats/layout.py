@@ -128,7 +128,7 @@ class Layout:
     @cached_property
     def _holders(self) -> set[str]:
         folders = {posixpath.dirname(name) for name in self.images}
-        return {step for folder in folders for step in ["", *_lineage(folder)]}
+        return {step for folder in folders for step in ["", *_ancestors(folder)]}
 
     @cached_property
     def _rows_by_bare_name(self) -> dict[str, list[int]]:
@@ -160,7 +160,7 @@ def _check_names(names: list[str]) -> None:
             raise InvalidDataset(f"The file name {name!a} is not UTF-8. Rename it.")
 
 
-def _lineage(folder: str) -> list[str]:
+def _ancestors(folder: str) -> list[str]:
     """`a`, `a/b` and `a/b/c` for the last."""
     return list(accumulate(folder.split("/"), posixpath.join))
 

@@ -16,9 +16,8 @@ from l3.core.progress import Progress
 from l3.data.formats import arrays, parquet
 from l3.data.formats.archive import Limits, unpack
 from l3.data.formats.deep_arrays import DeepArrays
-from l3.data.formats.files import FORMATS, is_image, list_files
+from l3.data.formats.files import FORMATS, METADATA, is_image, list_files
 from l3.data.formats.folder_classes import side_in
-from l3.data.formats.label_tables import METADATA
 from l3.data.options import NO_OPTIONS, ReadOptions
 from l3.errors import InvalidDataset, InvalidImage
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from l3.data.formats.layout import Layout
 from l3.data.formats.tables import Table, is_missing
+from l3.data.question_text import check_question
 from l3.data.questions import Question
-from l3.data.wording import check_question
 from l3.errors import InvalidDataset, InvalidSettings
 
 COLUMNS = ("question", "answer_type", "question_type")

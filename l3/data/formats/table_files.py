@@ -27,7 +27,7 @@ _IMAGE_WORDS = frozenset(
 _KEY_WORDS = _IMAGE_WORDS | {"id", "name", "code", "index", "no", "number"}
 _ENDS_A_NAME = re.compile(rf"(.*?({'|'.join(map(re.escape, SUFFIXES))}))\s+(.*)", re.IGNORECASE)
 
-Knows = Callable[[str], bool]
+IsImageName = Callable[[str], bool]
 """Tells whether some image of the dataset has a name."""
 
 
@@ -42,7 +42,7 @@ def is_key_header(header: str) -> bool:
     return bool(words := words_of(header)) and _KEY_WORDS.issuperset(words)
 
 
-def may_name_images(path: Path, knows: Knows) -> bool:
+def may_name_images(path: Path, knows: IsImageName) -> bool:
     """Whether a file is worth reading as a table, going by its first lines."""
     suffix = path.suffix.lower()
     if not path.is_file() or suffix in SHEETS:
@@ -66,7 +66,7 @@ def may_name_images(path: Path, knows: Knows) -> bool:
     return any(lines) or (suffix in (".csv", ".tsv") and _ids_name_images(path, knows))
 
 
-def _ids_name_images(path: Path, knows: Knows) -> bool:
+def _ids_name_images(path: Path, knows: IsImageName) -> bool:
     """Whether a first column of ids names any image, as it may late in a whole set's table."""
     with path.open(encoding="utf-8-sig", errors="ignore") as file:
         ids = (re.split(r"[,;\t|]", line, maxsplit=1)[0].strip('" \n') for line in file)
@@ -74,7 +74,7 @@ def _ids_name_images(path: Path, knows: Knows) -> bool:
 
 
 def tables_in(
-    path: Path, name: str, knows: Knows, header: Sequence[str]
+    path: Path, name: str, knows: IsImageName, header: Sequence[str]
 ) -> Iterator[tuple[Table, str]]:
     """Each table of a file with its delimiter. `header` names the columns of one that has none."""
     suffix = path.suffix.lower()
@@ -95,7 +95,7 @@ def tables_in(
         yield _with_header(name, rows, delimiter, knows, header), delimiter
 
 
-def _text_rows(path: Path, name: str, knows: Knows) -> tuple[Rows, str]:
+def _text_rows(path: Path, name: str, knows: IsImageName) -> tuple[Rows, str]:
     rows, delimiter = tables.read_rows(path, name)
     cells = [cell for _, row in rows[:_LOOKAHEAD] for cell in row]
     if listed := _class_first(rows, knows):
@@ -121,7 +121,7 @@ def _text_rows(path: Path, name: str, knows: Knows) -> tuple[Rows, str]:
     return rows, " "
 
 
-def _class_first(rows: Rows, knows: Knows) -> Rows:
+def _class_first(rows: Rows, knows: IsImageName) -> Rows:
     """The rows of a list with a class and then a path on each line, or none for any other."""
     for _, (line, *more) in rows[:_LOOKAHEAD]:
         first, _, name = line.partition(" ")
@@ -147,7 +147,7 @@ def _spaced(line: str) -> tuple[str, ...]:
 
 
 def _with_header(
-    name: str, rows: Rows, delimiter: str, knows: Knows, given: Sequence[str]
+    name: str, rows: Rows, delimiter: str, knows: IsImageName, given: Sequence[str]
 ) -> Table:
     at = _header_at(rows, knows)
     header, body = list(rows[at][1]) if at >= 0 else [], rows[at + 1 :]
@@ -166,7 +166,7 @@ def _with_header(
     return tables.table_from(name, header, body, delimiter)
 
 
-def _header_at(rows: Rows, knows: Knows) -> int:
+def _header_at(rows: Rows, knows: IsImageName) -> int:
     """The place of the header among the rows, or -1 if the table has none."""
     top = [cells for _, cells in rows[:_LOOKAHEAD]]
     for at, cells in enumerate(top):

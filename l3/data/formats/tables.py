@@ -29,7 +29,7 @@ _MISSING = frozenset(
 )
 _TYPED_MINUS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
 _LOOSE_SIGN = re.compile(r"^'?([+-]) ?")
-_OWED = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
+_ACCOUNTING_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 """A negative number as accountants write it."""
 
 Rows = list[tuple[int, Sequence[str]]]
@@ -70,8 +70,8 @@ def plain_signs(text: str) -> str:
     """The text with a typographic minus as a hyphen, and full-width digits as plain ones."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPED_MINUS)
-    if text.endswith((")", "-")) and (owed := _OWED.fullmatch(text)):
-        return f"-{owed[1] or owed[2]}"
+    if text.endswith((")", "-")) and (negative := _ACCOUNTING_NEGATIVE.fullmatch(text)):
+        return f"-{negative[1] or negative[2]}"
     # Exports put an apostrophe before a sign, so that spreadsheets see no formula.
     return _LOOSE_SIGN.sub(r"\1", text) if text.startswith(("'", "- ", "+ ")) else text
 

@@ -12,7 +12,7 @@ from l3.core.manifest import IMPORTED, Manifest
 from l3.core.settings import MAX_NOISE, MaskSettings, unknown
 from l3.data.dataset import Dataset
 from l3.data.labels import LABEL, Labels
-from l3.data.wording import check_question
+from l3.data.question_text import check_question
 from l3.engine.validate import datasets
 from l3.engine.validate.settings import (
     adapt_method,

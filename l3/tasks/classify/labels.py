@@ -2,19 +2,13 @@
 
 import numpy as np
 
-from l3.data import class_names
-from l3.data.columns import LABEL, mostly_numbers
 from l3.data.dataset import Dataset
+from l3.data.factors import factor_columns
 from l3.data.index import BLANK
-from l3.data.labels import (
-    Labels,
-    classes_of,
-    columns_of,
-    continuous_value,
-    factor_columns,
-    fully_labelled,
-    renamed_levels,
-)
+from l3.data.labelling import class_names
+from l3.data.labelling.columns import LABEL, mostly_numbers
+from l3.data.labels import Labels, classes_of, columns_of, continuous_value, fully_labelled
+from l3.data.levels import renamed_levels
 from l3.errors import InvalidDataset
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from l3.data.dataset import Dataset
 from l3.data.index import BLANK
-from l3.data.labels import Labels, columns_of, factor_levels, fully_labelled, places_in
+from l3.data.labels import Labels, columns_of, factor_levels, fully_labelled
+from l3.data.levels import places_in
 from l3.errors import InvalidDataset
 
 MIN_PAIRS = 2

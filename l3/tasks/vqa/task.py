@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from l3.data.labels import Labels
+from l3.data.question_text import answer_key, credit
 from l3.data.questions import Question
-from l3.data.wording import answer_key, credit
 from l3.metrics.intervals import Floats
 from l3.tasks.base import TaskModule, finite
 from l3.tasks.vqa.labels import ANSWER

@@ -7,7 +7,7 @@ from harness import write_shapes
 from PIL import Image
 
 from l3.data.dataset import Dataset
-from l3.data.wording import check_question, credit, plain_answer, words_of
+from l3.data.question_text import check_question, credit, plain_answer, words_of
 from l3.engine.validate.datasets import is_scored, training_labels
 from l3.engine.validate.settings import train_settings
 from l3.errors import InvalidDataset, InvalidSettings

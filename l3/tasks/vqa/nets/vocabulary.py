@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from l3.data.wording import words_of
+from l3.data.question_text import words_of
 from l3.tasks.vqa.nets.mcan import PADDING
 
 START = PADDING + 1

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from l3.data.columns import is_class_header, mostly_numbers
-from l3.data.formats.files import is_image
-from l3.data.formats.folder_classes import TRAIN, few, side_in, words_of
+from l3.data.formats.files import METADATA, is_image
+from l3.data.formats.folder_classes import TRAIN, short_list, side_in, words_of
 from l3.data.formats.layout import Layout
 from l3.data.formats.table_files import (
     SHEETS,
@@ -20,16 +19,15 @@ from l3.data.formats.table_files import (
     tables_in,
 )
 from l3.data.formats.tables import Table, as_number, cleaned, column_name
+from l3.data.labelling.columns import is_class_header, mostly_numbers
 from l3.data.options import ReadOptions
 from l3.errors import InvalidDataset
 
-METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-"""A table of one of these names is meant for l3, so any fault in it refuses the dataset."""
 READ_ELSEWHERE = ("pairs.csv", "graph.json", "masks.json", "masks.jsonl")
 _PREDICTIONS = re.compile(
     r"submi(ssion|t)|predict(ion|ed)|(?<![a-z])preds?(?![a-z])", re.IGNORECASE
 )
-_FORMS = frozenset({"sample", "sub", "example", "template"})
+_SAMPLE_WORDS = frozenset({"sample", "sub", "example", "template"})
 _BOXES = frozenset({"xmin", "x_min", "x1", "bbox", "bbox_x1", "x_center", "region_count"})
 _SAMPLE = 200
 
@@ -87,7 +85,7 @@ class TableFinder:
         # An archive often has one more folder around its files.
         names = names or [name for name in self._layout.others if name.endswith(f"/{wanted}")]
         if len(names) != 1:
-            tables = few(names or (name for name, _ in self._candidates()), 10)
+            tables = short_list(names or (name for name, _ in self._candidates()), 10)
             raise InvalidDataset(
                 f"--labels names {given!r}, and the dataset has {len(names)} such files."
                 + (f" Give one of: {tables}." if tables else "")
@@ -124,7 +122,7 @@ class TableFinder:
                 self.passed_over.append((table.name, "none of its columns names the images"))
             elif not is_named and _holds_boxes(table, key):
                 self.passed_over.append((table.name, "it has boxes, several for an image"))
-            elif not is_named and _is_a_form(table, key):
+            elif not is_named and _is_sample_submission(table, key):
                 self.passed_over.append((table.name, "it is a form to fill in, with equal rows"))
             else:
                 found.append(self._matched(table, name, key, delimiter, is_metadata))
@@ -268,11 +266,11 @@ def _stem(cell: str) -> str:
     return name.rpartition(".")[0] if is_image(name) else name
 
 
-def _is_a_form(table: Table, key: str) -> bool:
+def _is_sample_submission(table: Table, key: str) -> bool:
     """Whether it is a competition's example of a submission, such as `sample.csv`."""
     name = posixpath.basename(table.name)
     # `sample_01.csv` is that of a specimen, which has one class.
-    is_so_named = not (_FORMS.isdisjoint(words_of(name)) or re.search(r"\d", name))
+    is_so_named = not (_SAMPLE_WORDS.isdisjoint(words_of(name)) or re.search(r"\d", name))
     return is_so_named and all(len(set(own)) == 1 for c, own in table.columns.items() if c != key)
 
 

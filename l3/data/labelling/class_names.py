@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 
-from l3.data.columns import FEW_LEVELS, mostly_numbers
 from l3.data.formats.folder_classes import means_no_label, minus_one_is_a_class
 from l3.data.formats.tables import as_number, is_missing
+from l3.data.labelling.columns import FEW_LEVELS, mostly_numbers
 from l3.errors import InvalidDataset
 
 _MAY_BE_NAMES = ("na", "none")

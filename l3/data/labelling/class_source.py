@@ -3,10 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from l3.data.class_names import class_names
-from l3.data.columns import FEW_LEVELS, FLAGS, LABEL, is_class_header, mostly_numbers, why_unused
-from l3.data.formats.folder_classes import Folders, are_serial, few, same_grouping
+from l3.data.formats.folder_classes import Folders, are_serial, same_grouping, short_list
 from l3.data.formats.tables import as_number, is_missing
+from l3.data.labelling.class_names import class_names
+from l3.data.labelling.columns import (
+    FEW_LEVELS,
+    FLAGS,
+    LABEL,
+    is_class_header,
+    mostly_numbers,
+    why_unused,
+)
 from l3.errors import InvalidDataset
 
 _SIZES = ("width", "height")
@@ -51,7 +58,7 @@ def choose_classes(
         return _of_column(LABEL, columns)
     readings = _in_columns(columns, are_chosen)
     if folders is None:
-        return _only(readings)
+        return _only_reading(readings)
     try:
         own = in_folders(folders)
     except InvalidDataset:
@@ -59,21 +66,23 @@ def choose_classes(
             raise
         own = None
     if own is None or not readings:
-        return own or _only(readings)
+        return own or _only_reading(readings)
     if any(same_grouping(own.cells, r.cells) and _varies(r.cells, own) for r in readings):
-        return _only(readings) if are_serial(set(own.cells)) else own
+        return _only_reading(readings) if are_serial(set(own.cells)) else own
     beside = {name for r in readings for name, cell in zip(own.cells, r.cells, strict=True) if cell}
     if beside == {""} and not are_serial(own.cells) and _covers_more(own, readings[0]):
         # They label different images with different names, as `test.csv` may with numbers.
-        return _only([*readings, own])
+        return _only_reading([*readings, own])
     if len(beside - {""}) < 2 or are_serial(beside):
-        return _only(readings)
+        return _only_reading(readings)
     if readings[0].is_named:
         # A table that has the folders' own names, and disagrees with them, may be out of date.
-        return _only([*readings, own] if beside & set(readings[0].cells) - {""} else readings)
+        return _only_reading(
+            [*readings, own] if beside & set(readings[0].cells) - {""} else readings
+        )
     # Beside class folders, several columns of numbers are for other tasks.
     rivals = [r for r in readings if len(columns) == 1 or not mostly_numbers(set(r.cells))]
-    return _only([*rivals, own])
+    return _only_reading([*rivals, own])
 
 
 def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Classes | None:
@@ -101,7 +110,7 @@ def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Class
             return None
         # Any column of small numbers has the names of numbered folders.
         if is_class_header(name) or (inside and agrees) or not mostly_numbers(set(outside)):
-            origin = f"the folders and the column {name} of {few(column.tables)}"
+            origin = f"the folders and the column {name} of {short_list(column.tables)}"
             cells = [folder or cell for folder, cell in pairs]
             return Classes(origin, cells, by_folders=True, is_named=False, completed_by=name)
     return None
@@ -128,7 +137,9 @@ def _in_columns(columns: Mapping[str, Column], are_chosen: bool) -> list[Classes
 
 
 def _of_column(name: str, columns: Mapping[str, Column]) -> Classes:
-    return Classes(f"the column {name} of {few(columns[name].tables)}", columns[name].cells, name)
+    return Classes(
+        f"the column {name} of {short_list(columns[name].tables)}", columns[name].cells, name
+    )
 
 
 def _may_be_classes(name: str, cells: Sequence[str]) -> bool:
@@ -154,10 +165,10 @@ def _one_hot(columns: Mapping[str, Column]) -> Classes | None:
     """Of all the columns of flags, or else of those that are not records, as `fold` is."""
     flags = {name: column for name, column in columns.items() if _are_flags(column.cells)}
     own = [column for name, column in flags.items() if not why_unused(name, (), 0)]
-    return _marked(list(flags.values())) or _marked(own)
+    return _from_flags(list(flags.values())) or _from_flags(own)
 
 
-def _marked(flags: list[Column]) -> Classes | None:
+def _from_flags(flags: list[Column]) -> Classes | None:
     if len(flags) < 2:
         return None
     rows = zip(*(column.cells for column in flags), strict=True)
@@ -172,7 +183,7 @@ def _marked(flags: list[Column]) -> Classes | None:
         return None
     if len({names[0] for names in given if names}) < 2:
         return None
-    origin = f"the one-hot columns of {few(table for c in flags for table in c.tables)}"
+    origin = f"the one-hot columns of {short_list(table for c in flags for table in c.tables)}"
     # pandas names them `label_cat` and `label_dog`.
     stem, *others = {column.header.partition("_")[0] for column in flags}
     prefix = f"{stem}_" if is_class_header(stem.lower()) and not others else ""
@@ -187,11 +198,11 @@ def _varies(cells: Sequence[str], folders: Classes) -> bool:
     return len({cell for cell, own in zip(cells, folders.cells, strict=True) if cell and own}) > 1
 
 
-def _only(readings: list[Classes]) -> Classes | None:
+def _only_reading(readings: list[Classes]) -> Classes | None:
     if len(readings) < 2:
         return readings[0] if readings else None
     options = (
-        f"{reading.origin} ({few(reading.cells, 3)}), with "
+        f"{reading.origin} ({short_list(reading.cells, 3)}), with "
         + ("--labels folders" if reading.by_folders else f"--label-column {reading.column}")
         for reading in readings[:10]
     )
