@@ -1,6 +1,7 @@
-"""Training that can stop and go on. Work is deterministic, so only the loops' states are saved.
+"""Save and resume training.
 
-A second run repeats what led up to a loop, and then takes the loop up where it was.
+The work is deterministic, so only the state of each training loop is saved. A second run repeats
+the work that comes before a loop, and then resumes the loop from its saved step.
 """
 
 import hashlib
@@ -28,7 +29,7 @@ class Stateful(Protocol):
 
 
 class Attributes:
-    """Some of an object's tensors and numbers, as state."""
+    """An adapter that saves and restores the named attributes of an object as a state dict."""
 
     def __init__(self, owner: object, *names: str) -> None:
         self._owner, self._names = owner, names
@@ -42,7 +43,7 @@ class Attributes:
 
 
 class Schedule(Attributes, Iterator[Value], Generic[Value]):
-    """A value for each step in turn. Unlike a generator, it can be saved."""
+    """An iterator that gives one value per step. Unlike a generator, it can be saved."""
 
     def __init__(self, value_at: Callable[[int], Value]) -> None:
         super().__init__(self, "step")
@@ -55,18 +56,20 @@ class Schedule(Attributes, Iterator[Value], Generic[Value]):
 
 @dataclass(frozen=True)
 class Resumption:
+    """Where and how often training saves its state, and when it should pause."""
+
     folder: Path
     seconds: float = 30
-    """Between saves: the most training that a kill can lose."""
+    """The time between saves, which is the most training that a kill can lose."""
     should_pause: Callable[[], bool] = lambda: False
     saved: Callable[[Path], None] = lambda file: None
     kept: bool = False
-    """Whether the caller removes the states, once it has stored the result."""
+    """Whether states are kept after success, for the caller to remove once it has the result."""
     _work: str = ""
     _loops: Counter[str] = field(default_factory=Counter)
 
     def of(self, *identity: object) -> Self:
-        """For the work that these values decide. No other work finds its states."""
+        """Return a copy whose saved states belong only to the work that `identity` identifies."""
         return replace(self, _work=_digest(l3.__version__, identity), _loops=Counter())
 
     def next_file(self, stage: str) -> Path:
@@ -81,11 +84,11 @@ class Resumption:
         self.saved(file)
 
     def load(self, file: Path, device: torch.device) -> dict[str, Any] | None:
-        def placed(storage: Any, location: str) -> Any:
+        def map_location(storage: Any, location: str) -> Any:
             return storage if location == "cpu" else storage.to(device=device)
 
         try:
-            return torch.load(file, placed, weights_only=True)
+            return torch.load(file, map_location, weights_only=True)
         except FileNotFoundError:
             return None
 

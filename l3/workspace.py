@@ -1,4 +1,4 @@
-"""Where the engine works: its cache, its device and who hears of its progress."""
+"""The environment of an engine call: its cache, its device and its progress callbacks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,32 +16,37 @@ from l3.resuming import Resumption
 
 @dataclass(frozen=True)
 class Workspace:
+    """The cache, device and callbacks that training, adapting and predicting use."""
+
     cache: Path | None = None
-    """Where masks and features are kept. With none, they are kept in memory."""
+    """The folder that caches masks and features. With None, they are kept in memory."""
     device: torch.device = field(default_factory=default_device)
-    """By default a GPU that works, or else the CPU. A GPU that is named must work."""
+    """The default is a working GPU, or else the CPU. Naming an unusable GPU raises an error."""
     progress: Progress = silent
     losses: Callable[[float], None] = lambda loss: None
-    """Hears each training step's loss, just before its progress."""
+    """This is called with each training step's loss, just before `progress`."""
     resume: Resumption | None = None
-    """Where training saves its state. The same call, made again, goes on from there."""
+    """Where training saves its state. Repeating an interrupted call resumes from there."""
     _cache_is_scratch: bool = False
 
     def __post_init__(self) -> None:
-        # Notebooks pass strings.
+        # Callers may pass strings for the cache and the device.
         object.__setattr__(self, "cache", self.cache and Path(self.cache))
         object.__setattr__(self, "device", torch.device(self.device))
         if self.device.type == "cuda":
             check_gpu(self.device)
 
     def pause_if_asked(self) -> None:
-        """For places where all work so far is in the cache."""
+        """Raise `Paused` if a pause was requested. Call it only when all work so far is cached."""
         if self.resume and self.cache and not self._cache_is_scratch:
             self.resume.pause_if_asked()
 
     @contextmanager
     def resuming(self, *identity: object) -> Iterator[Self]:
-        """For the work that these values decide. Its states go once the block has succeeded."""
+        """Yield a workspace that saves and resumes the work that `identity` identifies.
+
+        The saved states are removed when the block succeeds, unless `resume.kept` is set.
+        """
         own = replace(self, resume=self.resume and self.resume.of(*identity, self.device.type))
         yield own
         if own.resume and not own.resume.kept:
@@ -49,7 +54,7 @@ class Workspace:
 
     @contextmanager
     def with_cache(self) -> Iterator[Self]:
-        """With a cache for the block if it has none, for work that reads features often."""
+        """Yield this workspace, with a temporary cache if it has none, for rereading features."""
         if self.cache:
             yield self
             return

@@ -1,1 +1,1 @@
-"""These are the basics that every layer uses: settings, files, caches and the manifest."""
+"""The basics that every layer uses: settings, files, caches and the checkpoint manifest."""

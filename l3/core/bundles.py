@@ -1,7 +1,7 @@
-"""Pretrained models that travel inside a checkpoint. Free of torch.
+"""Pretrained models that are stored inside a checkpoint. This module does not import torch.
 
-Each is a folder of files, named by their content. That name stands in the manifest where a hub
-revision or a path would, so a bundle can never pass its weights off as the hub's.
+Each model is a folder of files, named after a hash of their content. The manifest records that name
+instead of a hub revision or a path, so bundled weights can never be mistaken for the hub's.
 """
 
 import hashlib
@@ -31,7 +31,7 @@ def folder_of(name: str) -> Path:
 
 
 def pack(weights: Path) -> tuple[str, Files]:
-    """The name of a file of weights with the settings beside it, and each file as NAME/FILE."""
+    """Read weights and the configs beside them. Return their name, and the files as NAME/FILE."""
     paths = {file: weights.with_name(file) for file in FILE_NAMES[:2]}
     paths["model.safetensors" if weights.suffix == ".safetensors" else "model.pth"] = weights
     files = {file: np.fromfile(path, np.uint8) for file, path in paths.items() if path.is_file()}
@@ -40,7 +40,7 @@ def pack(weights: Path) -> tuple[str, Files]:
 
 
 def names_in(checkpoint: Path) -> set[str]:
-    """Of an upload's models. One in PyTorch's own format is refused, since that is a pickle."""
+    """Return the names of the models in an uploaded checkpoint, refusing pickled (.pth) ones."""
     with safe_open(checkpoint, framework="numpy") as file:
         names = file.keys()
     paths = [name.removeprefix("bundled.") for name in names if name.startswith("bundled.")]
@@ -52,7 +52,7 @@ def names_in(checkpoint: Path) -> set[str]:
 
 
 def unpack(bundled: Files) -> None:
-    """Their libraries read only from disk."""
+    """Verify bundled models and write them to the cache, since their libraries load from disk."""
     folders: dict[str, dict[str, NDArray[np.uint8]]] = defaultdict(dict)
     for path, content in bundled.items():
         name, _, file = path.partition("/")

@@ -1,4 +1,4 @@
-"""Records keyed by image content, in a fixed number of shards. Holds masks and features."""
+"""The on-disk cache of masks and features, keyed by a hash of each image's content."""
 
 import fcntl
 import sqlite3
@@ -16,21 +16,24 @@ from l3.core.permissions import private_folder
 
 @contextmanager
 def holding(cache: Path, *, alone: bool = False) -> Iterator[None]:
-    """Commands share a project's cache. `alone` raises BlockingIOError while one has it."""
+    """Hold a shared lock on a project's cache.
+
+    With `alone`, the lock is exclusive, and BlockingIOError is raised if the cache is in use.
+    """
     with (private_folder(cache) / ".lock").open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
         yield
 
 
 class ContentCache:
-    """Sixteen SQLite files, chosen by the digest's first digit.
+    """A map from image digests to bytes, sharded over 16 SQLite files by the first hex digit.
 
-    SQLite gives random access in bounded memory, writes that a kill cannot tear, and locks that
+    SQLite gives random access in bounded memory, writes that survive a kill intact, and locks that
     let several workers fill one cache.
     """
 
     def __init__(self, folder: Path | None) -> None:
-        """With no folder, the records last as long as this object."""
+        """Open the cache in `folder`, or keep the records in memory if that is None."""
         if folder:
             private_folder(folder)
         self._folder = folder
@@ -46,7 +49,7 @@ class ContentCache:
         return row[0]
 
     def start_of(self, digest: str, size: int) -> bytes:
-        """A record's first bytes. The rest is not read."""
+        """Return the first `size` bytes of a record, without reading the rest."""
         row = self._select("rowid", digest)
         if row is None:
             raise KeyError(digest)
@@ -54,7 +57,7 @@ class ContentCache:
             return blob.read(size)
 
     def update(self, records: Iterable[tuple[str, bytes]]) -> None:
-        """Store records durably. The first record of an image stays, so readers never disagree."""
+        """Store records durably. An existing record is never replaced, so readers always agree."""
         rows = defaultdict(list)
         for digest, value in records:
             rows[digest[0]].append((bytes.fromhex(digest), value))
@@ -69,7 +72,7 @@ class ContentCache:
         return {digest.hex() for shard in rows for (digest,) in shard}
 
     def forget(self, digests: Iterable[str]) -> None:
-        """Their bytes are overwritten on disk."""
+        """Delete these records, and overwrite their bytes on disk."""
         for digit, own in groupby(sorted(digests), key=itemgetter(0)):
             with self._shard(digit) as shard:
                 shard.execute("PRAGMA secure_delete = ON")

@@ -1,4 +1,4 @@
-"""How an image of any size becomes the frame that a network reads. Free of torch."""
+"""How an image is resized and cropped to a network's input size. This does not import torch."""
 
 from typing import Annotated, Literal, Self
 
@@ -9,20 +9,22 @@ Interpolation = Literal["bilinear", "bicubic"]
 
 
 class Framing(BaseModel, frozen=True, extra="forbid"):
+    """A resize, optionally followed by a centre crop. The result is called the frame."""
+
     size: tuple[Side, Side]
     """The frame's height and width."""
     resize: Side | tuple[Side, Side] | None = None
-    """The shorter side, or the height and width, before the centre is cut. None cuts nothing."""
+    """The shorter side, or the height and width, before the centre crop. None means no crop."""
     interpolation: Interpolation
     like: Literal["pillow", "transformers"] = "pillow"
-    """The two round differently, in resizing and in finding the centre."""
+    """The library to imitate. They round differently when resizing and finding the centre."""
 
     @classmethod
     def whole(cls, side: int, interpolation: Interpolation) -> Self:
         return cls(size=(side, side), interpolation=interpolation)
 
     @model_validator(mode="after")
-    def _cuts_from_something_larger(self) -> Self:
+    def _crop_fits_in_resize(self) -> Self:
         least = (self.resize,) * 2 if isinstance(self.resize, int) else self.resize or self.size
         if least[0] < self.size[0] or least[1] < self.size[1]:
             raise ValueError(f"a frame of {self.size} cannot be cut from a resize to {self.resize}")
@@ -35,7 +37,7 @@ class Framing(BaseModel, frozen=True, extra="forbid"):
         return self.resize * height // shorter, self.resize * width // shorter
 
     def corner(self, height: int, width: int) -> tuple[int, int]:
-        """The frame's top and left in the resized image."""
+        """Return the top and left of the crop in a resized image of this height and width."""
         nearest = round if self.like == "pillow" else int
         return nearest((height - self.size[0]) / 2), nearest((width - self.size[1]) / 2)
 

@@ -1,7 +1,7 @@
-"""Which GPUs torch can really use.
+"""Find the GPUs that torch can really use.
 
-torch counts a GPU whose driver is too old for it, and calls one available that it has no kernels
-for. Only work on the GPU itself shows either.
+torch reports a GPU as available even if its driver is too old, or if torch has no kernels for it.
+The only way to detect either problem is to run something on that GPU.
 """
 
 import functools
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class UnusableGPU(InvalidSettings):
-    """A GPU that torch cannot compute on."""
+    """torch cannot compute on this GPU."""
 
 
 @functools.cache
@@ -25,7 +25,7 @@ def check_gpu(device: torch.device) -> None:
     try:
         ones = torch.ones(1, 1, 4, 4, device=device)
         torch.nn.functional.conv2d(ones @ ones, ones).item()
-    # A torch that was built without CUDA asserts.
+    # A build of torch without CUDA raises AssertionError.
     except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
         # The lines after the first are advice on debugging kernels.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
@@ -36,7 +36,7 @@ def check_gpu(device: torch.device) -> None:
 
 @functools.cache
 def default_device() -> torch.device:
-    """The current GPU, or the first other that works, or else the CPU. It logs what it passes."""
+    """Return the current GPU, another that works, or else the CPU. Unusable GPUs are logged."""
     device, problems = torch.device("cpu"), []
     current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
     for index in sorted(range(torch.cuda.device_count()), key=lambda index: index != current):

@@ -1,4 +1,4 @@
-"""These hashes identify images and weights in a checkpoint."""
+"""The hashes that identify images and weights in a checkpoint."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ Hashes = NDArray[np.int64]
 
 
 def short_hashes(digests: Iterable[str]) -> Hashes:
-    """60 bits of each digest: enough to know a file again, and nothing of what it shows."""
+    """Return 60 bits of each digest, which recognise a file but reveal nothing of its content."""
     return np.array([int(digest[:15], 16) for digest in digests], np.int64)
 
 

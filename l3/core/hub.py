@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub, and the true cause when one cannot be had. Free of torch."""
+"""Download files from the Hugging Face hub, and explain failures. This does not import torch."""
 
 import ssl
 from collections.abc import Iterator
@@ -13,26 +13,26 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 PREPROCESSOR = "preprocessor_config.json"
 PROCESSORS = (PREPROCESSOR, "processor_config.json")
-"""transformers keeps an image processor's settings in either."""
+"""transformers keeps an image processor's settings in either of these files."""
 
-# They are matched by name, since the hub's releases use different HTTP clients.
+# These are matched by name, since releases of huggingface_hub use different HTTP clients.
 _CONNECTION_ERRORS = {"NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"}
 
 
 class NoSuchFile(WeightsUnavailable):
-    """The model is on the hub, and lacks the file."""
+    """The model exists on the hub, but does not have the requested file."""
 
 
 def fetch(repository: str, file: str, revision: str | None = None) -> Path:
-    """The file lies in the hub's cache, in a folder that is named as its commit."""
+    """Download a file, and return its path in the hub's cache, in a folder named by its commit."""
     try:
         return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The hub's errors share no base with those of its HTTP client.
-        raise _explained(error, repository, file, revision) from error
+        raise _explain(error, repository, file, revision) from error
 
 
 def fetch_any(repository: str, files: tuple[str, ...], revision: str | None) -> Path:
-    """The first of these files that the model has."""
+    """Download the first of these files that the model has."""
     failures = []
     for file in files:
         try:
@@ -45,7 +45,7 @@ def fetch_any(repository: str, files: tuple[str, ...], revision: str | None) -> 
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and then each that led to it."""
+    """Yield the error, and then each exception in the chain that caused it."""
     while error:
         yield error
         error = error.__cause__ or error.__context__
@@ -55,7 +55,7 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
-def _explained(error: Exception, name: str, file: str, revision: str | None) -> WeightsUnavailable:
+def _explain(error: Exception, name: str, file: str, revision: str | None) -> WeightsUnavailable:
     no_model = WeightsUnavailable(
         f"The Hugging Face hub has no model {name!r}. Check the name, or set HF_TOKEN if the model "
         "is private."

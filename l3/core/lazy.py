@@ -1,4 +1,4 @@
-"""A package can offer names whose modules are slow to import, such as those that need torch."""
+"""Lazy exports, for names whose modules are slow to import, such as those that need torch."""
 
 from collections.abc import Callable
 from importlib import import_module

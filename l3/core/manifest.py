@@ -1,4 +1,4 @@
-"""What a checkpoint says about itself, in its header. Free of torch."""
+"""The metadata in a checkpoint's header. Reading it does not import torch."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -14,51 +14,57 @@ from l3.errors import InvalidCheckpoint
 FORMAT_VERSION = 2
 HEADER_KEY = "l3"
 IMPORTED = "imported"
-"""The key in `built_with` of a user's own classifier."""
+"""The key in `built_with` that describes a model that the user imported."""
 
 
 class Manifest(BaseModel):
+    """Everything but the tensors: how to rebuild the model, and how it was trained and adapted."""
+
     format_version: int = FORMAT_VERSION
     task: str
     method: str
     settings: dict[str, Any]
     seed: int = Field(ge=0, lt=2**63)
     input_size: int
-    """0 for a model that reads no pixels."""
+    """The side of the input image in pixels, or 0 if the model reads no images."""
     feature_width: int = 0
-    """Of the precomputed features that it reads in place of images."""
+    """The width of the precomputed features that the model reads instead of images, or 0."""
     crop: Literal["none", "centre"] = "none"
-    """Only an imported model crops. Others resize the whole frame to `input_size` a side."""
+    """Only an imported model crops. Others resize the whole image to an `input_size` square."""
     pixels: Pixels = FORMAT_1_PIXELS
-    """How it reads deep images and pages: as the dataset that it was last fitted on was read."""
+    """How high-bit-depth and multi-page images are read. It follows the last dataset fitted."""
     labels: dict[str, list[str]]
     """Each label column's values: `{"label": class names}`, or each factor's levels."""
     built_with: dict[str, Any] = {}
-    """What else rebuilds the model, such as its backbone's revision and width."""
+    """Other facts needed to rebuild the model, such as its backbone's revision and width."""
     segmenter: SegmenterSpec | None = None
     parent: str | None = None
-    """SHA-256 of the weights that were adapted into these."""
+    """The SHA-256 of the weights that this checkpoint was adapted from."""
     source_digest: str | None
     target_digest: str | None = None
-    """Digests of the two datasets' images (`Dataset.images_digest`)."""
+    """The digests of the source's and the target's images (`Dataset.images_digest`)."""
     graph: list[list[str]] | None = None
     """The [cause, effect] edges that it has learnt, if its task finds a graph."""
     shift: Shift | None = None
     verdict: Verdict | None = None
     check: Check | None = None
     hold_out: bool = False
-    """Whether a classifier was told to leave its target's held-out images unseen."""
+    """Whether adaptation was told not to use the target's held-out images."""
     noise: int = 0
     """The step of diffusion noise that it was adapted under."""
 
     def pixels_to_score(self, standard_split: bool) -> Pixels:
-        """Where methods are compared, none may lose only for reading a target in a wrong range."""
+        """Return how to read the images that this checkpoint is scored on.
+
+        The standard split compares methods, so each reads the dataset in the dataset's own pixel
+        range. Otherwise a method could lose only because it was fitted on another range.
+        """
         is_compared = standard_split and self.pixels.range != PER_FILE
         return self.pixels.for_new_domain if is_compared else self.pixels
 
     @property
     def keeps_decoder(self) -> bool:
-        """Whether it holds any decoder that its method trains. Format 1 always does."""
+        """Whether the checkpoint includes its method's decoder, if any. Format 1 always does."""
         return self.settings.get("keep_decoder", True)
 
 

@@ -1,4 +1,4 @@
-"""Keeps l3's own files from the other users of a machine."""
+"""File permissions that keep l3's files private from the other users of a machine."""
 
 import os
 import stat
@@ -10,24 +10,24 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def make_private(path: Path) -> None:
-    """Leave a file or folder to its owner alone, if it exists and this user may change it."""
+    """Remove the group's and others' permissions, if the path exists and this user may do so."""
     with suppress(OSError):
         if (mode := path.stat().st_mode) & _OTHERS:
             path.chmod(stat.S_IMODE(mode) & ~_OTHERS)
 
 
 def private_folder(folder: Path) -> Path:
-    """Make a folder of l3's own, or close one that is there. All that it holds is then private."""
+    """Create a private folder, or make an existing one private. That protects its contents too."""
     folder.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
     make_private(folder)
     return folder
 
 
 def close_own(folder: Path, own: Collection[str], folders: Collection[str] = ()) -> None:
-    """Close a folder that the user named, in which l3 keeps the entries `own`.
+    """Make a user-chosen folder private, where `own` names the entries that belong to l3.
 
-    If it holds anything else, it stays as it is and only l3's entries are closed. Those in
-    `folders` are then made at once, so that whatever writes there first finds them private.
+    If it holds anything else, only l3's entries are made private. The subfolders in `folders` are
+    then created immediately, so that they are already private when something first writes there.
     """
     folder.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
     held = {entry.name for entry in folder.iterdir()}
@@ -41,8 +41,8 @@ def close_own(folder: Path, own: Collection[str], folders: Collection[str] = ())
 
 
 def private_file(file: Path) -> None:
-    """Make an empty private file, or close one that is there."""
-    # One that exists is never opened: closing it would drop this process's SQLite locks on it.
+    """Create an empty private file, or make an existing one private."""
+    # An existing file is never opened, as closing it would drop this process's SQLite locks on it.
     with suppress(FileExistsError):
         os.close(os.open(file, os.O_CREAT | os.O_EXCL, stat.S_IRUSR | stat.S_IWUSR))
     make_private(file)

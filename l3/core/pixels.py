@@ -1,4 +1,4 @@
-"""A checkpoint and a dataset both say how their deep images are read."""
+"""How high-bit-depth and multi-page images are read. Checkpoints and datasets both record it."""
 
 from typing import Annotated, Literal
 
@@ -15,14 +15,14 @@ class Pixels(BaseModel, frozen=True):
     range: PixelRange = None
     """The values of black and of white. With None, each image gets the range that suits it."""
     pages: Pages | None = None
-    """The pages of a TIFF that are red, green and blue, from 1. With None, all of up to three."""
+    """The TIFF pages for red, green and blue, counted from 1. None uses all, if at most three."""
 
     @property
     def for_new_domain(self) -> "Pixels":
-        """Another camera has the same channels, and a range of its own."""
+        """The same pages without the range, since another camera has a range of its own."""
         return Pixels(pages=self.pages)
 
 
 OWN_PIXELS = Pixels()
 FORMAT_1_PIXELS = Pixels(range=PER_FILE, pages=(1,))
-"""The reading of indexes and checkpoints that do not state one."""
+"""The default for indexes and checkpoints that do not record how their images were read."""

@@ -1,4 +1,7 @@
-"""What other packages add through entry points. Free of torch, as their own modules must be."""
+"""Plug-ins: the tasks, methods and segmenters that other packages add through entry points.
+
+This module does not import torch, and neither may the modules that the entry points name.
+"""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -26,7 +29,10 @@ def load(point: EntryPoint, kind: type = object) -> Any:
 
 
 class Extended(Mapping[str, Any]):
-    """l3's own entries, and then a group's. One that is broken fails only those who ask for it."""
+    """The built-in entries, followed by those of an entry point group.
+
+    A plug-in is loaded on lookup, so a broken one fails only the code that asks for it.
+    """
 
     def __init__(self, own: Mapping[str, Any], group: str, kind: type, prefix: str = "") -> None:
         self._own, self._kind = own, kind

@@ -1,7 +1,7 @@
-"""How many images must stand behind a statistic before a checkpoint keeps it.
+"""The minimum number of images behind any statistic that a checkpoint stores.
 
-A statistic of too few images gives them away: a mean of one is that image, and as many axes as
-images span them all. docs/reference/checkpoints.md has the measurements.
+A statistic of too few images reveals them: the mean of one image is that image, and N principal
+axes of N images span them all. docs/reference/checkpoints.md has the measurements.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 IMAGES_PER_MEAN = 10
 IMAGES_PER_AXIS = 100
-"""For the main axes of a backbone's features."""
+"""The images needed for each principal axis of a backbone's features."""
 
 
 def axes_allowed(samples: int, most: int) -> int:
@@ -17,6 +17,6 @@ def axes_allowed(samples: int, most: int) -> int:
 
 
 def concealed_covariance(covariance: NDArray[np.float64], images: int) -> NDArray[np.float64]:
-    """The covariance if it has no more distinct numbers than images, or else its diagonal."""
+    """Return the covariance, or just its diagonal if it has more distinct entries than images."""
     numbers = len(covariance) * (len(covariance) + 1) // 2
     return covariance if numbers <= images else np.diag(covariance.diagonal())

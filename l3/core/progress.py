@@ -1,10 +1,10 @@
-"""How long work reports itself, whoever listens: a terminal, a job row or nobody."""
+"""The callback through which long-running work reports progress, to a terminal or a job."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int], None]
-"""Called with (stage, done, total), possibly many times a second."""
+"""It is called with (stage, done, total), possibly many times a second."""
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """Report to nobody."""
+    """Ignore a progress report."""

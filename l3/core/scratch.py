@@ -18,12 +18,12 @@ _WATCH = 'trap "" HUP INT TERM; read line; rm -rf -- "$0"'
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """An empty folder that only this user can read, in `parent` or the temporary folder.
+    """Yield an empty folder that only this user can read, in `parent` or the temporary folder.
 
-    If the program is killed, a small process that waits for it removes the folder. If that one is
-    killed too, as in a power cut, the next call with the same `parent` does.
+    If the program is killed, a small watcher process removes the folder. If the watcher dies too,
+    as in a power cut, the next call with the same `parent` removes it.
     """
-    prefix = f".{_PREFIX}" if parent else _PREFIX  # Hidden, so that no dataset takes it in.
+    prefix = f".{_PREFIX}" if parent else _PREFIX  # Dataset scans skip hidden folders.
     parent = (parent or Path(tempfile.gettempdir())).absolute()
     remove_abandoned(parent)
     root, owner = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)), os.getpid()
@@ -36,21 +36,21 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     ) as watcher:
         try:
             with (root / "new").open("wb") as lock:
-                # It is named once it is held, so a folder in use never looks abandoned.
+                # The file gets its name only once locked, so a folder in use never looks abandoned.
                 with suppress(OSError):  # Some network file systems have no locks.
                     fcntl.flock(lock, fcntl.LOCK_EX)
                     (root / "new").rename(root / _LOCK)
                 (root / "files").mkdir()
                 yield root / "files"
         finally:
-            if os.getpid() == owner:  # A forked child that exits must leave it.
+            if os.getpid() == owner:  # A forked child that exits must not remove it.
                 _remove(root)
                 watcher.kill()
 
 
 @contextmanager
 def unpacking_folder() -> Iterator[Path]:
-    """A new path to unpack to. If the block makes it and succeeds, it stays until exit."""
+    """Yield a new path to unpack to. If the block creates it and succeeds, it stays until exit."""
     with ExitStack() as stack:
         folder = stack.enter_context(scratch_folder()) / "unpacked"
         yield folder
@@ -69,6 +69,6 @@ def remove_abandoned(parent: Path) -> None:
 
 
 def _remove(root: Path) -> None:
-    # The lock goes last, so that a removal that is cut short is taken up again.
+    # The lock file is removed last, so that a later call can finish an interrupted removal.
     for folder in (root / "files", root):
         shutil.rmtree(folder, ignore_errors=True)

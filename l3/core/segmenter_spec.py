@@ -1,4 +1,4 @@
-"""What identifies a segmenter, and what an extraction reports. Free of torch."""
+"""A segmenter's identity, and the report of a mask extraction. This does not import torch."""
 
 import hashlib
 import math
@@ -11,7 +11,7 @@ MAX_PARTS = 64
 
 
 class Audit(BaseModel):
-    """A student's agreement with SAM on images that it was not taught on."""
+    """How well a distilled student agrees with SAM on images that it was not trained on."""
 
     agreement: float
     required: float
@@ -24,6 +24,8 @@ class Audit(BaseModel):
 
 
 class SegmenterSpec(BaseModel):
+    """Everything that determines which masks an image gets."""
+
     preset: Literal["fast", "reference", "distilled", "own"]
     max_masks: int
     model: str | None = None
@@ -31,20 +33,20 @@ class SegmenterSpec(BaseModel):
     """The hub commit of SAM's weights, the SHA-256 of the user's, or a plug-in's version."""
     weights_path: str | None = None
     student: str | None = None
-    """SHA-256 of a distilled student's weights."""
+    """The SHA-256 of a distilled student's weights."""
     audit: Audit | None = None
-    """The last attempt to distil, passed or not."""
+    """The audit of the last attempt to distil, whether or not it passed."""
     version: int = 1
-    """Raised whenever the same settings would give other masks."""
+    """Increase this whenever a change makes the same settings give different masks."""
 
     @property
     def teacher(self) -> "SegmenterSpec":
-        """The SAM behind a distilled student."""
+        """The SAM segmenter that this student was distilled from."""
         return self.model_copy(update={"preset": "fast", "student": None, "audit": None})
 
     @property
     def key(self) -> str:
-        """Names this segmenter's masks in the cache."""
+        """The name under which this segmenter's masks are cached."""
         identity = self.model_dump_json(exclude={"weights_path", "audit"})
         return hashlib.sha256(identity.encode()).hexdigest()[:24]
 
@@ -57,5 +59,5 @@ class MaskReport(BaseModel):
 
 
 def worthwhile_parts(images: int) -> int:
-    """Into how many jobs to split an extraction: each must repay loading its model."""
+    """Return how many jobs to split an extraction into, so that each is worth a model load."""
     return min(math.ceil(images / IMAGES_IN_A_PART), MAX_PARTS)

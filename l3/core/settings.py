@@ -1,4 +1,4 @@
-"""The base of all typed settings, and the settings of mask extraction. Free of torch."""
+"""The base class of all settings, and the mask settings. This module does not import torch."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from l3.core import plugins
 from l3.errors import InvalidSettings
 
 MAX_NOISE = 1000
-"""The last step of diffusion noise, which leaves nothing of an image."""
+"""The last step of the diffusion schedule, at which an image is pure noise."""
 
 Preset = Literal["auto", "fast", "reference", "distilled", "own"]
 SamName = Literal[
@@ -27,7 +27,7 @@ SamName = Literal[
 
 
 def unknown(kind: str, name: str, known: list[str]) -> InvalidSettings:
-    """The error for a name that is not among `known`, with the nearest one."""
+    """Return the error for a name that is not in `known`, suggesting the closest match."""
     hint = nearest_hint(name, known)
     return InvalidSettings(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
 
@@ -62,7 +62,7 @@ def _parse_value(text: str) -> Any:
 
 
 class Settings(BaseModel):
-    """Flat settings, as `--set key=value` gives them."""
+    """A flat, validated set of settings, such as those given with `--set key=value`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -89,7 +89,10 @@ class Settings(BaseModel):
         return False
 
     def label_options(self, source: Mapping[str, list[str]] | None) -> dict[str, Any]:
-        """For the task's reader of labels. `source` is the trained model's levels, to score."""
+        """Return options for the task's label reader.
+
+        When a model is being scored, `source` has the label values that it was trained on.
+        """
         return {}
 
     def expected_shares(self, levels: Mapping[str, list[str]]) -> list[float] | None:
@@ -98,19 +101,21 @@ class Settings(BaseModel):
 
 
 class MaskSettings(Settings):
-    """Where masks come from. The settings of a method that reads masks extend these."""
+    """The settings that choose a segmenter. A method that uses masks extends this class."""
 
     ADAPTABLE = frozenset({"preset", "segmenter", "segmenter_weights"})
     DISTILS: ClassVar[bool] = True
-    """Whether `auto` may choose a student, which misses some objects of a crowded scene."""
+    """Whether `auto` may choose a distilled student, which misses objects in crowded scenes."""
 
     preset: Preset = Field(
         "auto",
-        description="`auto` is `own` for a dataset that brings masks, `distilled` where that "
-        "saves time and passes its audit, and otherwise `fast`.",
+        description="How masks are computed. `auto` chooses `own` if the dataset has masks, "
+        "`distilled` if that saves time and agrees well enough with SAM, and otherwise `fast`.",
     )
     segmenter: str | None = Field(
-        None, description="By default `sam2.1-tiny`, and `sam-vit-b` for `reference`. Or a plug-in."
+        None,
+        description="A SAM model or a plug-in. The default is `sam2.1-tiny`, or `sam-vit-b` "
+        "with the preset `reference`.",
     )
     segmenter_weights: str | None = Field(
         None, description="A path to the segmenter's weights, in place of the model hub's."
@@ -119,7 +124,7 @@ class MaskSettings(Settings):
 
     @property
     def for_masks(self) -> "MaskSettings":
-        """These settings alone, as a segmenter is chosen for images that bring no masks."""
+        """The mask settings alone, for choosing a segmenter when images have no masks."""
         values = self.model_dump(include=set(MaskSettings.model_fields))
         plain = self.preset == "auto" and not self.DISTILS
         return MaskSettings(**values | ({"preset": "fast"} if plain else {}))

@@ -1,4 +1,4 @@
-"""The signals that ask a program to stop, besides Ctrl-C."""
+"""Handle the signals that ask a program to stop in the same way as Ctrl-C."""
 
 import math
 import signal
@@ -9,17 +9,17 @@ STOPPING = frozenset(
     # Batch schedulers send these when a job's time is up.
     | {signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2}
 )
-ECHO_SECONDS = 2
+DEBOUNCE_SECONDS = 2
 
 
 def stop_as_on_ctrl_c() -> None:
-    """Make each of them raise KeyboardInterrupt, unless it is ignored, as under `nohup`."""
+    """Make each stop signal raise KeyboardInterrupt, unless it is ignored, as under `nohup`."""
     last = -math.inf
 
     def interrupt(*_: object) -> None:
         nonlocal last
-        # A closed terminal, `timeout` and systemd each send two. The second would stop the tidying.
-        if time.monotonic() - last > ECHO_SECONDS:
+        # A closed terminal, `timeout` and systemd send two signals. The second would abort cleanup.
+        if time.monotonic() - last > DEBOUNCE_SECONDS:
             last = time.monotonic()
             raise KeyboardInterrupt
 

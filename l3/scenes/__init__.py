@@ -1,4 +1,4 @@
-"""Rendered datasets with known factors, for trying methods where the truth is known."""
+"""Rendered datasets with known factors, for testing methods against ground truth."""
 
 from l3.scenes.writer import write_scenes
 

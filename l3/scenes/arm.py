@@ -22,7 +22,7 @@ FACTORS = {
     "vertical": 40,
 }
 SEGMENTS = {"object": 1, "arm": 2, "ring": 3, "floor": 4}
-"""The labels in a true mask. What lies beyond the stage is 0."""
+"""The labels in a ground-truth mask. Everything beyond the stage is 0."""
 
 SIDE = 64
 FIELD_OF_VIEW = 44
@@ -53,6 +53,8 @@ STAGE_RADIUS = 2.1
 
 @dataclass(frozen=True)
 class Appearance:
+    """The colours, lights and camera of one look, which is one visual domain."""
+
     floor: Colour
     wall: Colour
     arm: Colour
@@ -61,12 +63,12 @@ class Appearance:
     """Each lamp's position and colour. The first casts the shadow."""
     sensor: Sensor
     grain: float = 0.0
-    """Contrast of the stage's texture. With none, floor and wall are one unlit backdrop."""
+    """The contrast of the stage's texture. At 0, the floor and wall are one unlit backdrop."""
     gloss: float = 0.0
     shadow: float = 0.0
 
     def lighting(self, scale: float = 1.0) -> Lighting:
-        """For a stage of this many times the arm's size."""
+        """Return the lighting for a stage that is `scale` times the size of the arm's."""
         return Lighting(self.ambient, np.array(self.lamps) * [[scale], [1.0]], self.shadow)
 
 
@@ -132,18 +134,18 @@ class ArmRenderer:
     def render(
         self, factors: Levels, rng: np.random.Generator
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        """A (64, 64, 3) image and its (64, 64) true mask."""
+        """Return a (64, 64, 3) image and its (64, 64) ground-truth mask."""
         colour, shape, size, height, background, horizontal, vertical = factors
         swing = np.interp(horizontal, (0, 39), (-80, 80))
         lift = np.interp(vertical, (0, 39), (5, 70))
         pose = Rotation.from_euler("xy", (lift, swing), degrees=True).as_matrix().T
         arm = np.concatenate([self._stand, self._rod @ pose + SHOULDER])
         held = (self._shapes[shape] * RADII[size] + (0, 0, REACH)) @ pose + SHOULDER
-        things = [
+        objects = [
             Surface(arm, SEGMENTS["arm"], self._look.arm, self._look.gloss),
             Surface(held, SEGMENTS["object"], COLOURS[colour], self._look.gloss),
         ]
-        light, truth = self._stage(height, background).expose(things, SEGMENTS["floor"])
+        light, truth = self._stage(height, background).expose(objects, SEGMENTS["floor"])
         return self._look.sensor.develop(light, rng), truth
 
     def _shoot_stage(self, height: int, background: int) -> Shot:

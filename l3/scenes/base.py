@@ -1,4 +1,4 @@
-"""What a kind of scene gives the writer."""
+"""The interface between a kind of scene and the dataset writer."""
 
 from typing import ClassVar, Protocol
 
@@ -6,22 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 Levels = NDArray[np.int64]
-"""A place among its values for each factor that is set freely."""
+"""The index of each independent factor's value."""
 
 
 class Renderer(Protocol):
     SIZES: ClassVar[tuple[int, ...]]
-    """How many values each freely set factor has."""
+    """The number of values that each independent factor has."""
     LOOKS: ClassVar[tuple[str, ...]]
     EDGES: ClassVar[tuple[tuple[str, str], ...]]
-    """Causes with their effects, by the names that `labels` gives."""
+    """The (cause, effect) edges of the causal graph, with the names that `labels` uses."""
 
     def __init__(self, look: str) -> None: ...
 
     def labels(self, factors: Levels) -> dict[str, object]:
-        """The same in every look."""
+        """Return a scene's labels, which are the same in every look."""
 
     def render(
         self, factors: Levels, rng: np.random.Generator
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        """An (H, W, 3) image and its (H, W) true mask."""
+        """Return an (H, W, 3) image and its (H, W) ground-truth mask."""

@@ -1,4 +1,4 @@
-"""What a camera does to the light that reaches it."""
+"""A camera sensor model: vignetting, blur, colour errors, gamma and noise."""
 
 from dataclasses import dataclass
 
@@ -13,16 +13,16 @@ Colour = tuple[float, float, float]
 class Sensor:
     gains: Colour = (1.0, 1.0, 1.0)
     crosstalk: float = 0.0
-    """How much each channel hears of the others, which washes colours out."""
+    """How much the colour channels leak into each other, which washes colours out."""
     gamma: float = 2.2
     blur: float = 0.0
     vignette: float = 0.0
     flicker: float = 0.0
-    """Spread of exposure and white balance from frame to frame."""
+    """How much exposure and white balance vary from frame to frame."""
     noise: float = 0.0
 
     def develop(self, light: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.uint8]:
-        """Linear (H, W, 3) radiance to an 8-bit image."""
+        """Convert linear (H, W, 3) radiance to an 8-bit image."""
         y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in light.shape[:2]), indexing="ij")
         linear = light * (1 - self.vignette * (x**2 + y**2) / 2)[..., None]
         linear = gaussian_filter(linear, (self.blur, self.blur, 0))

@@ -30,16 +30,16 @@ COLOURS = {
 }
 RADII = {"small": 0.2, "large": 0.31}
 EYE, AIM = np.array([0, -4.6, 4.2]), np.array([0, -0.1, 0.1])
-REACH = (1.42, 1.75)
-"""Of the floor that objects stand on, across and in depth."""
-VARIETY = 0.45
-"""A scene's attributes follow shares drawn with this concentration. At 1 or more, few scenes would
+FLOOR_EXTENT = (1.42, 1.75)
+"""Half the width and half the depth of the area where objects are placed."""
+CONCENTRATION = 0.45
+"""The Dirichlet concentration of each scene's mix of attributes. At 1 or more, few scenes would
 have many objects of one kind, and large answers would be rare."""
 TRIES = 200
 
 
 @dataclass(frozen=True)
-class Thing:
+class SceneObject:
     size: str
     colour: str
     shape: str
@@ -51,12 +51,12 @@ class Thing:
         return self.size, self.colour, self.shape
 
 
-def draw_scene(rng: np.random.Generator) -> list[Thing]:
-    """Crowded scenes are commoner, since only they can give large answers."""
+def draw_scene(rng: np.random.Generator) -> list[SceneObject]:
+    """Sample a scene's objects. Crowded scenes are favoured, as only they give large answers."""
     weights = np.arange(MAX_OBJECTS + 1) + 2.0
     count = rng.choice(len(weights), p=weights / weights.sum())
     attributes = [
-        rng.choice(list(values), count, p=rng.dirichlet([VARIETY] * len(values))).tolist()
+        rng.choice(list(values), count, p=rng.dirichlet([CONCENTRATION] * len(values))).tolist()
         for values in (RADII, COLOURS, SHAPES)
     ]
     radii = np.array([RADII[size] for size in attributes[0]])
@@ -64,16 +64,16 @@ def draw_scene(rng: np.random.Generator) -> list[Thing]:
     while places is None:
         places = _places(radii, rng)
     return [
-        Thing(size, colour, shape, (x, y), rng.uniform(0, 90))
+        SceneObject(size, colour, shape, (x, y), rng.uniform(0, 90))
         for size, colour, shape, (x, y) in zip(*attributes, places, strict=True)
     ]
 
 
 def _places(radii: Points, rng: np.random.Generator) -> Points | None:
-    """No two objects touch. One may hide part of another, but not all."""
+    """Place objects so that none touch and none is fully hidden. Return None if that fails."""
     places = np.zeros((len(radii), 2))
     for index, radius in enumerate(radii):
-        tried = rng.uniform(-1, 1, (TRIES, 2)) * REACH
+        tried = rng.uniform(-1, 1, (TRIES, 2)) * FLOOR_EXTENT
         offsets, others = tried[:, None] - places[:index], radii[:index]
         apart = np.linalg.norm(offsets, axis=2) > 1.12 * (radius + others)
         # On the screen, depth is foreshortened, and a taller object's middle is higher.
@@ -101,14 +101,14 @@ class CountingRenderer:
         }
 
     def render(
-        self, things: list[Thing], rng: np.random.Generator
+        self, objects: list[SceneObject], rng: np.random.Generator
     ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-        """A (96, 96, 3) image, and its true mask: 0 for the floor, and a number for each object."""
-        surfaces = [self._surface(thing, number) for number, thing in enumerate(things, 1)]
+        """Return a (96, 96, 3) image and its mask, in which the floor is 0 and objects are 1 up."""
+        surfaces = [self._surface(item, number) for number, item in enumerate(objects, 1)]
         light, truth = self._stage.expose(surfaces, floor=0)
         return self._look.sensor.develop(light, rng), truth
 
-    def _surface(self, thing: Thing, number: int) -> Surface:
-        turn = Rotation.from_euler("z", thing.turn, degrees=True).as_matrix().T
-        triangles = self._shapes[thing.shape] * RADII[thing.size] @ turn + (*thing.place, 0)
-        return Surface(triangles, number, COLOURS[thing.colour], self._look.gloss)
+    def _surface(self, item: SceneObject, number: int) -> Surface:
+        turn = Rotation.from_euler("z", item.turn, degrees=True).as_matrix().T
+        triangles = self._shapes[item.shape] * RADII[item.size] @ turn + (*item.place, 0)
+        return Surface(triangles, number, COLOURS[item.colour], self._look.gloss)

@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from l3.scenes.counting import COLOURS, RADII, SHAPES, Thing
+from l3.scenes.counting import COLOURS, RADII, SHAPES, SceneObject
 
 QUESTIONS = 12
-"""The most about one scene."""
+"""The maximum number of questions about one scene."""
 WORDINGS = 3
-"""The most that one count of one scene is asked for."""
+"""The maximum number of times that the same count is asked about one scene."""
 TEMPLATES = (
     "How many {} are there?",
     "How many {} are in the image?",
@@ -41,8 +41,8 @@ FILTERS: list[Filter] = [
 ]
 
 
-class Asker:
-    """Asks about each scene whatever has been answered least so far."""
+class QuestionGenerator:
+    """A question generator that balances answers by preferring the rarest so far."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -50,11 +50,11 @@ class Asker:
         self._kinds: Counter[tuple[int, str]] = Counter()
         self._scenes = 0
 
-    def ask(self, things: list[Thing]) -> Iterator[dict[str, str]]:
-        """At least one question."""
+    def ask(self, objects: list[SceneObject]) -> Iterator[dict[str, str]]:
+        """Yield one or more questions about a scene, with their answers."""
         self._scenes += 1
         filters = [FILTERS[place] for place in self._rng.permutation(len(FILTERS))]
-        counts = {chosen: count_of(things, chosen) for chosen in filters}
+        counts = {chosen: count_of(objects, chosen) for chosen in filters}
         asked: Counter[Filter] = Counter()
 
         def use(chosen: Filter) -> tuple[int, int, int]:
@@ -63,7 +63,7 @@ class Asker:
 
         for _ in range(QUESTIONS):
             chosen = min((f for f in filters if asked[f] < WORDINGS), key=use)
-            # Ten is the rarest answer that scenes allow, and the others wait for it.
+            # Scenes rarely allow the answer ten, so other answers are capped to stay in balance.
             if asked and self._answers[counts[chosen]] > 0.75 * self._scenes:
                 return
             asked[chosen] += 1
@@ -82,8 +82,8 @@ class Asker:
         return self._rng.choice(TEMPLATES).format(" ".join(filter(None, [*words, noun])))
 
 
-def count_of(things: list[Thing], chosen: Filter) -> int:
-    return sum({*chosen} - {""} <= {*thing.attributes} for thing in things)
+def count_of(objects: list[SceneObject], chosen: Filter) -> int:
+    return sum({*chosen} - {""} <= {*item.attributes} for item in objects)
 
 
 def _kind(chosen: Filter) -> str:

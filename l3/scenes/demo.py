@@ -1,4 +1,4 @@
-"""What `l3 demo` runs: from a plain simulator to a noisy camera."""
+"""The experiment that `l3 demo` runs, which adapts from a plain simulator to a noisy camera."""
 
 SOURCE = ("toy", 2500, 1)
 TARGET = ("real", 350, 2)
@@ -6,4 +6,4 @@ TARGET = ("real", 350, 2)
 
 METHODS = ["l3"]
 STEPS = 8000
-"""Of `l3`: a third of its default, to stay within five minutes."""
+"""The training steps of the method `l3`: a third of its default, to stay within five minutes."""

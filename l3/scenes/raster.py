@@ -45,9 +45,9 @@ class Raster:
         """With `triangles`, an entry for each sample that each triangle covers."""
 
     def nearest(self, nearness: NDArray[np.float64]) -> tuple[Indices, Indices, Points]:
-        """The samples where a triangle is seen, that triangle, and its corners' (M, 3) weights.
+        """Return the visible samples, the triangle at each, and its (M, 3) barycentric weights.
 
-        `nearness` is the depth buffer: 1 / depth for each sample. It is brought up to date.
+        `nearness` is the depth buffer: 1 / depth for each sample. It is updated in place.
         """
         rows, columns = np.divmod(self.samples, self._side)
         across, down, constant = self._edges.sum(axis=1).take(self.triangles, axis=0).T
@@ -60,7 +60,7 @@ class Raster:
 
 
 def _runs(first: Points, last: Points, side: int) -> tuple[Indices, Indices]:
-    """Each whole number in [first, last] and in the picture, after the index of its interval."""
+    """Return (interval index, integer) for each integer in each [first, last] and [0, side)."""
     # Rounding must not open a crack where two triangles meet.
     starts = np.ceil(first - 1e-6).clip(0, side).astype(np.intp)
     stops = (np.floor(last + 1e-6) + 1).clip(0, side).astype(np.intp)

@@ -37,7 +37,7 @@ COLOURS: dict[str, Colour] = {
 }
 RADII = np.linspace(0.5, 0.8, 7)
 LIGHT_ANGLES = np.radians(np.linspace(-80, 80, 20))
-"""Around the object, on its far side, so that the camera sees the shadow."""
+"""The light's angles around the object. All are behind it, so the camera sees the shadow."""
 LIGHT_HUES = np.radians(np.arange(6) * 60 + 30)
 FLOOR: Colour = (0.55, 0.5, 0.4)
 """The floor's colour under white light. Labels use it in every look."""
@@ -50,7 +50,7 @@ MATERIALS = {
         (0.5, 0.56, 0.66),
     ),
 }
-"""Of the object and of the floor, and the floor's colour."""
+"""For each look: the object's material, the floor's material and the floor's colour."""
 
 
 class ShadowRenderer(ABC):
@@ -119,7 +119,7 @@ class Pointlight(ShadowRenderer):
 
 
 def _on_arc(position: int, distance: float) -> Points:
-    """The light also rises as it goes round, so that the shadow shortens."""
+    """Return the light's position. It rises as it moves round, so that the shadow shortens."""
     angle = LIGHT_ANGLES[position]
     height = np.radians(np.interp(position, (0, len(LIGHT_ANGLES) - 1), (36, 52)))
     around = np.cos(height) * np.array([np.sin(angle), np.cos(angle)])
@@ -137,6 +137,6 @@ def _solid(shape: int, size: int) -> Points:
 
 
 def _outline(solid: Points, light: Light) -> ConvexHull:
-    """Of a convex solid's shadow on the floor."""
+    """Return the outline of a convex solid's shadow on the floor."""
     rays = solid - light.position
     return ConvexHull((solid - rays * solid[:, 2:] / rays[:, 2:])[:, :2])

@@ -1,4 +1,4 @@
-"""Simple solids: convex ones as the points whose hull they are, and turned surfaces."""
+"""Simple geometry: convex solids, given by their vertices, and surfaces of revolution."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def sphere() -> Points:
 
 
 def hull(points: Points) -> Points:
-    """(N, 3, 3) triangles, wound so that their normals point outwards."""
+    """Return the convex hull as (N, 3, 3) triangles whose normals point outwards."""
     convex = ConvexHull(points)
     triangles = points[convex.simplices]
     a, b, c = triangles.transpose(1, 0, 2)
@@ -37,7 +37,7 @@ def hull(points: Points) -> Points:
 
 
 def bowl(profile: Sequence[tuple[float, float]]) -> Points:
-    """(N, 3, 3) triangles that face inwards: (radius, height) steps turned about the z axis."""
+    """Revolve a (radius, height) profile about the z axis into (N, 3, 3) inward triangles."""
     rings = np.stack([circle(48, radius, z) for radius, z in profile])
     turned = np.roll(rings, -1, axis=1)
     halves = (rings[:-1], rings[1:], turned[:-1]), (turned[:-1], rings[1:], turned[1:])

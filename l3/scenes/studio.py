@@ -15,7 +15,7 @@ from l3.scenes.raster import Raster
 from l3.scenes.solids import Points
 
 SAMPLES = 3
-"""Samples a pixel along each axis. A pixel's true label is the commonest among them."""
+"""The samples per pixel along each axis. A pixel's label is the most common among them."""
 SHININESS = 20
 SHADOW_HEIGHT = 0.02
 
@@ -29,12 +29,12 @@ class Surface:
     gloss: float = 0.0
     lit: bool = True
     grain: float = 0.0
-    """Contrast of a mottled texture, which lies on it from above and repeats every `span`."""
+    """The contrast of a mottled texture that is projected from above and repeats every `span`."""
     span: float = 1.0
 
 
 def backdrop(triangles: Points, label: int, colour: Colour, grain: float, span: float) -> Surface:
-    """A mottled surface of this contrast, or with none, a flat and unlit one."""
+    """Return a mottled surface with contrast `grain`, or a plain unlit one if that is 0."""
     return Surface(triangles, label, colour, lit=bool(grain), grain=grain, span=span)
 
 
@@ -48,7 +48,7 @@ class Lighting:
 
 
 class Shot:
-    """What a camera sees so far. A stage is drawn once, and each scene on a copy of it."""
+    """A camera's frame buffer. The stage is drawn once, and each scene is drawn on a copy."""
 
     def __init__(
         self, side: int, field_of_view: float, eye: Points, aim: Points, lighting: Lighting
@@ -71,17 +71,17 @@ class Shot:
         return shot
 
     def expose(
-        self, things: Sequence[Surface], floor: int
+        self, objects: Sequence[Surface], floor: int
     ) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-        """Each pixel's linear light and true label, with these things and their shadows.
+        """Draw these objects and their shadows, and return each pixel's linear light and label.
 
-        Shadows fall on what has the label `floor`, which lies at a height of 0.
+        Shadows fall on the surface with the label `floor`, which must be at a height of 0.
         """
-        shot = self.with_surfaces(things)
+        shot = self.with_surfaces(objects)
         light = shot._pixels(shot._colours) ** 2.2
-        if things and self._lighting.shadow:
+        if objects and self._lighting.shadow:
             lamp = self._lighting.lamps[0, 0]
-            corners = np.concatenate([thing.triangles for thing in things])
+            corners = np.concatenate([item.triangles for item in objects])
             flattened = corners - corners[..., 2:] * lamp / lamp[2] + (0, 0, SHADOW_HEIGHT)
             shaded, on_floor = np.zeros(self._side**2, bool), shot._labels == floor
             shaded[self._raster(flattened).samples] = True
@@ -105,7 +105,7 @@ class Shot:
         self._colours[samples], self._labels[samples] = colours, surface.label
 
     def _shading(self, surface: Surface) -> Points:
-        """The (N, 3, 3) colour at each corner, by the Blinn-Phong model."""
+        """Return the (N, 3, 3) colour at each corner, by the Blinn-Phong model."""
         a, b, c = surface.triangles.transpose(1, 0, 2)
         normals = _unit(np.cross(b - a, c - a))
         positions, colours = self._lighting.lamps.transpose(1, 0, 2)
@@ -118,7 +118,7 @@ class Shot:
         return light.clip(0, 1)
 
     def _pixels(self, samples: NDArray[np.float32 | np.bool_]) -> NDArray[np.float32]:
-        """The mean of each pixel's samples."""
+        """Return the mean of each pixel's samples."""
         grid = samples.reshape(self._side, self._side, *samples.shape[1:]).astype(np.float32)
         rows = reduce(np.add, (grid[y::SAMPLES] for y in range(SAMPLES)))
         total = reduce(np.add, (rows[:, x::SAMPLES] for x in range(SAMPLES)))
@@ -126,7 +126,7 @@ class Shot:
 
 
 def _mottle(places: Points, grain: float) -> Points:
-    """The (M, 1) brightness of a texture that repeats at each whole step along the floor."""
+    """Return the (M, 1) brightness of a texture that repeats every unit along the floor."""
     noise = np.random.default_rng(0).normal(size=(128, 128))
     brightness = 0.85 + grain * (0.4 * noise + 6 * gaussian_filter(noise, 4, mode="wrap"))
     # The texture is slanted, so that walls get some too.

@@ -28,9 +28,9 @@ except Exception:
 SAMPLES = 4
 FLOOR_REACH = 12
 SKY = 0.18
-"""Light from all around, which nothing shades."""
+"""The ambient light, which casts no shadows."""
 IRRADIANCE = 3.0
-"""At the origin, from either kind of light."""
+"""The irradiance at the origin, from either kind of light."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Material:
     metallic: float = 0.0
     roughness: float = 0.9
     brushed: float = 0.0
-    """Contrast of the streaks in its colour."""
+    """The contrast of the streaks in its colour."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Tracer:
     def shoot(
         self, triangles: Points, material: Material, colour: Colour, light: Light
     ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.bool_]]:
-        """Each pixel's linear radiance, the point that it shows, and whether that is the solid."""
+        """Return each pixel's linear radiance, its 3D point, and whether it shows the solid."""
         solid = mi.Mesh("solid", 3 * len(triangles), len(triangles))
         arrays = mi.traverse(solid)
         arrays["vertex_positions"] = triangles.astype(np.float32).ravel()

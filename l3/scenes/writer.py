@@ -1,4 +1,4 @@
-"""Writes a run of scenes as a labelled dataset."""
+"""Render a sequence of scenes, and write them as a labelled dataset."""
 
 import json
 import pkgutil
@@ -28,14 +28,14 @@ KINDS = {
     "pointlight": "l3.scenes.shadow:Pointlight",
     "counting": "l3.scenes.counting:CountingRenderer",
 }
-"""Named, since renderers are slow to import."""
+"""The renderer of each kind of scene, as an import path, since renderers are slow to import."""
 
 Save = Callable[[int, NDArray[np.uint8], NDArray[np.uint8]], str]
-"""Writes a scene's image and true mask, and gives the image's name."""
+"""A function that writes a scene's image and ground-truth mask, and returns the image's name."""
 
 
 def walk(sizes: Sequence[int], count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """(count, factors) levels, where each row differs from the last in exactly two factors."""
+    """Return (count, factors) levels, in which consecutive rows differ in exactly two factors."""
     changing = rng.random((count, len(sizes))).argsort(axis=1) < 2
     offsets = rng.integers(1, sizes, changing.shape) * changing
     return (rng.integers(sizes) + offsets.cumsum(axis=0)) % sizes
@@ -44,7 +44,10 @@ def walk(sizes: Sequence[int], count: int, rng: np.random.Generator) -> NDArray[
 def write_scenes(
     kind: str, look: str | None, count: int, seed: int, out: Path, progress: Progress = silent
 ) -> str:
-    """Gives the look, by default the plainest. A seed gives the same factors in every look."""
+    """Render `count` scenes into `out`, and return the look, which defaults to the plainest.
+
+    The same seed gives the same factors in every look.
+    """
     if kind not in KINDS:
         raise unknown("scene", kind, list(KINDS))
     scene = pkgutil.resolve_name(KINDS[kind])
@@ -90,12 +93,14 @@ def _write_questions(
     renderer: "CountingRenderer", count: int, rng: np.random.Generator, folder: Path, save: Save
 ) -> None:
     from l3.scenes.counting import draw_scene
-    from l3.scenes.counting_questions import Asker
+    from l3.scenes.counting_questions import QuestionGenerator
 
     # The camera draws from a stream of its own, so that every look has the same scenes.
-    camera, asker = rng.spawn(1)[0], Asker(rng)
+    camera, generator = rng.spawn(1)[0], QuestionGenerator(rng)
     with (folder / "metadata.jsonl").open("w", encoding="utf-8") as file:
         for index in range(count):
-            things = draw_scene(rng)
-            name = save(index, *renderer.render(things, camera))
-            file.writelines(json.dumps({"file_name": name, **q}) + "\n" for q in asker.ask(things))
+            objects = draw_scene(rng)
+            name = save(index, *renderer.render(objects, camera))
+            file.writelines(
+                json.dumps({"file_name": name, **q}) + "\n" for q in generator.ask(objects)
+            )

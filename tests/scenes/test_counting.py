@@ -7,12 +7,12 @@ from PIL import Image
 
 from l3.scenes import write_scenes
 from l3.scenes.counting import CountingRenderer, draw_scene
-from l3.scenes.counting_questions import SYNONYMS, Asker
+from l3.scenes.counting_questions import SYNONYMS, QuestionGenerator
 
 
 def test_answers_are_true_and_balanced():
     rng = np.random.default_rng(0)
-    asker, answers = Asker(rng), Counter()
+    asker, answers = QuestionGenerator(rng), Counter()
     meaning = {word: value for value, words in SYNONYMS.items() for word in words}
     known = {"small", "large", "cube", "sphere", "cylinder", "cone"}
     known |= {"red", "green", "blue", "yellow", "purple", "white"}
