@@ -23,12 +23,12 @@ from benchmarks.attacks import CPU
 from benchmarks.class_sets import DINOV2, photographs
 from l3.data.inputs import Inputs
 from l3.nets.backbone import Backbone
-from l3.tasks.classify.methods.adapting import Shot
-from l3.tasks.classify.methods.auto import Auto
+from l3.tasks.classify.methods.auto import AutoClassifier
 from l3.tasks.classify.methods.base import Classifier
+from l3.tasks.classify.methods.source_free import ShotClassifier
 from l3.tasks.classify.settings import SourceFreeSettings
 from l3.tasks.classify.verdict.judging import verdict_on
-from l3.tasks.disentangle.methods.comparisons import BetaVae
+from l3.tasks.disentangle.methods.beta_vae import BetaVae
 from l3.tasks.disentangle.settings import BetaVaeSettings
 
 CANDIDATES = 400
@@ -71,11 +71,11 @@ class OnFeatures(Classifier):
         return inputs.image(slice(len(inputs)))  # type: ignore[arg-type, return-value]
 
 
-class AutoOnFeatures(Auto, OnFeatures):
+class AutoOnFeatures(AutoClassifier, OnFeatures):
     pass
 
 
-class ShotOnFeatures(Shot, OnFeatures):
+class ShotOnFeatures(ShotClassifier, OnFeatures):
     pass
 
 
@@ -83,7 +83,7 @@ def given(points: Tensor) -> Inputs:
     return attacks.inputs_of(points)  # type: ignore[arg-type]
 
 
-def trained(points: Tensor, labels: Tensor, backbone: Backbone) -> tuple[Auto, Tensor]:
+def trained(points: Tensor, labels: Tensor, backbone: Backbone) -> tuple[AutoClassifier, Tensor]:
     """The default classifier as a checkpoint holds it, and its bottleneck's first weights."""
     model = AutoOnFeatures(
         SourceFreeSettings(), int(labels.max()) + 1, {"backbone": backbone.model_dump()}
@@ -139,7 +139,7 @@ def adaptation(data: Path, scratch: Path) -> None:
             print(f"{source}, {len(rows)} images: {cells}", flush=True)
 
 
-def _adapted(before: Auto, target: Inputs, truth: Tensor) -> dict[str, float]:
+def _adapted(before: AutoClassifier, target: Inputs, truth: Tensor) -> dict[str, float]:
     auto, shot = copy.deepcopy(before), ShotOnFeatures(before.settings, 31, before.built_with)
     shot.load_state_dict(before.state_dict())
     for model in (auto, shot.eval()):

@@ -3,7 +3,7 @@
 from l3.core.segmenter_spec import MaskReport, SegmenterSpec
 from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
-from l3.masks.distil.distillation import PAYS_FROM, distil
+from l3.masks.distil.distillation import AUTO_DISTILS_FROM, distil
 from l3.masks.masker import Masker
 from l3.masks.own import check_masks, takes_own_masks
 from l3.masks.sam.weights import sam_spec
@@ -23,7 +23,7 @@ def choose_masker(
         return Masker(SegmenterSpec(preset="own", max_masks=settings.max_masks), workspace)
     sam = Masker(sam_spec(settings), workspace)
     images = images or len(dataset.by_content(range(len(dataset))))
-    if preset == "distilled" or (preset == "auto" and images >= PAYS_FROM):
+    if preset == "distilled" or (preset == "auto" and images >= AUTO_DISTILS_FROM):
         return distil(sam, dataset, workspace)
     return sam
 

@@ -16,9 +16,9 @@ from l3.errors import InvalidDataset
 from l3.masks.batches import Segmenter, segment_all
 from l3.masks.distil.student import Student, StudentSegmenter
 from l3.masks.own import check_masks
-from l3.masks.plugin import Plugged
-from l3.masks.sam.fast import Fast
-from l3.masks.sam.reference import Reference
+from l3.masks.plugin import PluginSegmenter
+from l3.masks.sam.fast import FastSegmenter
+from l3.masks.sam.reference import ReferenceSegmenter
 from l3.masks.sam.sam1 import Sam1, load_sam
 from l3.masks.sam.weights import HUB, weights_file
 from l3.workspace import Workspace
@@ -115,13 +115,13 @@ class Masker:
             return StudentSegmenter(Student.rebuild(self.student_weights), device)
         assert spec.model
         if spec.model not in HUB:
-            return Plugged(spec.model, spec.max_masks, device)
+            return PluginSegmenter(spec.model, spec.max_masks, device)
         weights = weights_file(spec)
         if spec.preset == "reference":
-            return Reference(load_sam(spec.model, weights, device), spec.max_masks)
+            return ReferenceSegmenter(load_sam(spec.model, weights, device), spec.max_masks)
         if spec.model.startswith("sam-vit"):
-            return Fast(Sam1(spec.model, weights, device), spec.max_masks, device)
+            return FastSegmenter(Sam1(spec.model, weights, device), spec.max_masks, device)
 
         from l3.masks.sam.sam2 import Sam2  # transformers takes seconds to import.
 
-        return Fast(Sam2(weights, device), spec.max_masks, device)
+        return FastSegmenter(Sam2(weights, device), spec.max_masks, device)

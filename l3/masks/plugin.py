@@ -12,7 +12,7 @@ from l3.data.masks import Masks
 from l3.errors import InvalidSettings
 
 
-class Plugged:
+class PluginSegmenter:
     batch_size = 1
 
     def __init__(self, name: str, max_masks: int, device: torch.device) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from torch import Tensor
 
-from l3.methods.settings import Training
+from l3.methods.settings import AdaptationSettings, Training
 from l3.nets.optimiser import optimise
 from l3.resuming import Stateful
 from l3.workspace import Workspace
@@ -34,6 +34,29 @@ def learn(
         workspace=workspace,
         weight_decay=weight_decay,
         whole_batches=whole_batches,
+        kept=kept,
+    )
+
+
+def learn_on_target(
+    parameters: Iterable[Tensor],
+    loss_of_batch: Callable[[Tensor], Tensor],
+    count: int,
+    settings: AdaptationSettings,
+    workspace: Workspace,
+    batch_size: int | None = None,
+    kept: Sequence[Stateful] = (),
+) -> None:
+    """Run `optimise` with the steps and learning rate that the settings give for adaptation."""
+    optimise(
+        parameters,
+        loss_of_batch,
+        count,
+        steps=settings.adapt_steps,
+        batch_size=batch_size or settings.batch_size,
+        learning_rate=settings.adapt_learning_rate,
+        stage="Adapting",
+        workspace=workspace,
         kept=kept,
     )
 

@@ -19,7 +19,7 @@ LARGEST_IN_MEMORY = 256 * 2**20
 PREDICTION_BATCH = 64
 
 
-class Table:
+class RowTable:
     """All of a dataset's rows. A large column lies in a temporary file that has no name."""
 
     def __init__(self, rows: Iterable[Row], count: int, workspace: Workspace) -> None:

@@ -1,14 +1,44 @@
-"""Each method's settings. Free of torch."""
+"""These are the settings that most methods share. This module imports no torch.
+
+A subclass changes a default as in `steps: Steps = 300`, which keeps the range and description.
+"""
+
+from typing import Annotated
 
 from pydantic import Field
 
 from l3.core.settings import Settings
 
+MAX_STEPS = 10_000_000
+
+_BATCH_SIZE = Field(le=4096, description="The number of samples in each optimiser step.")
+
+Steps = Annotated[
+    int, Field(ge=1, le=MAX_STEPS, description="The number of optimiser steps on the source.")
+]
+BatchSize = Annotated[int, Field(ge=1), _BATCH_SIZE]
+BatchNormSize = Annotated[int, Field(ge=2), _BATCH_SIZE]
+"""A network with batch normalisation needs at least two samples in a batch."""
+LearningRate = Annotated[
+    float, Field(gt=0, le=1, description="The peak learning rate on the source.")
+]
+AdaptSteps = Annotated[
+    int, Field(ge=1, le=MAX_STEPS, description="The number of optimiser steps on the target.")
+]
+AdaptLearningRate = Annotated[
+    float, Field(gt=0, le=1, description="The peak learning rate on the target.")
+]
+
 
 class Training(Settings):
-    steps: int = Field(3000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(64, ge=1, le=4096)
-    learning_rate: float = Field(1e-3, gt=0, le=1)
+    steps: Steps = 3000
+    batch_size: BatchSize = 64
+    learning_rate: LearningRate = 1e-3
+
+
+class AdaptationSettings(Training):
+    adapt_steps: AdaptSteps = 500
+    adapt_learning_rate: AdaptLearningRate = 5e-4
 
 
 class DecoderSettings(Training):
@@ -18,4 +48,7 @@ class DecoderSettings(Training):
 
 
 class BackboneSettings(Training):
-    backbone: str = Field("facebook/dinov2-small", description="A pretrained model on the hub.")
+    backbone: str = Field(
+        "facebook/dinov2-small",
+        description="The pretrained model on the Hugging Face hub that gives image features.",
+    )

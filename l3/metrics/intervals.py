@@ -15,16 +15,16 @@ def of_share(share: float, samples: float) -> Interval:
     """Wilson's. Where a sample can earn part of a point, it errs on the wide side."""
     pull = Z**2 / samples
     centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
-    return min(max(centre - reach, 0), share), max(min(centre + reach, 1), share)
+    margin = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    return min(max(centre - margin, 0), share), max(min(centre + margin, 1), share)
 
 
 def of_mean(values: Floats) -> Interval | None:
     """Student's. One value has none."""
     if len(values) < 2:
         return None
-    reach = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
-    return float(values.mean() - reach), float(values.mean() + reach)
+    margin = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
+    return float(values.mean() - margin), float(values.mean() + margin)
 
 
 def of_change_in_share(before: Floats, after: Floats) -> Interval:
@@ -33,6 +33,6 @@ def of_change_in_share(before: Floats, after: Floats) -> Interval:
     One gain and one loss are assumed, so that a few samples that all agree prove little.
     """
     changes = np.append(after - before, [1, -1])
-    reach = Z * changes.std() / math.sqrt(len(changes))
-    low, high, change = changes.mean() - reach, changes.mean() + reach, (after - before).mean()
+    margin = Z * changes.std() / math.sqrt(len(changes))
+    low, high, change = changes.mean() - margin, changes.mean() + margin, (after - before).mean()
     return float(max(min(low, change), -1)), float(min(max(high, change), 1))

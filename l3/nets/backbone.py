@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
 from l3.nets import pretrained
-from l3.nets.encoders import Reading
+from l3.nets.encoders import BackboneReading
 from l3.nets.features import cached_records, in_batches
 from l3.workspace import Workspace
 
@@ -31,7 +31,7 @@ class Backbone(BaseModel, frozen=True):
     width: int
     patch_width: int
     grid: int
-    reading: Reading | None = None
+    reading: BackboneReading | None = None
     """Absent or None, it is the plain reading: see `Pretrained.reading`."""
 
     @classmethod

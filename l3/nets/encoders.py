@@ -15,7 +15,7 @@ Pooling = Literal["class_token", "mean", "pooler_output", "cls_token_value", "fo
 Spread = Annotated[float, Field(gt=0)]
 
 
-class Reading(BaseModel, frozen=True, extra="forbid"):
+class BackboneReading(BaseModel, frozen=True, extra="forbid"):
     """How a backbone takes an image and pools its output. A checkpoint keeps it."""
 
     size: Side
@@ -41,7 +41,7 @@ class Encoder(nn.Module):
     global feature is the first of them, or else the patches' mean.
     """
 
-    def __init__(self, network: Any, reading: Reading | None = None) -> None:
+    def __init__(self, network: Any, reading: BackboneReading | None = None) -> None:
         super().__init__()
         self.network, self.reading = network, reading
 
@@ -105,7 +105,7 @@ class TransformersEncoder(Encoder):
 class _UnmaskedEncoder(TransformersEncoder):
     """ViT-MAE, which would drop most patches at random and shuffle the rest."""
 
-    def __init__(self, network: Any, reading: Reading | None = None) -> None:
+    def __init__(self, network: Any, reading: BackboneReading | None = None) -> None:
         super().__init__(network, reading)
         network.config.mask_ratio = 0.0
 
@@ -135,7 +135,9 @@ class NaFlexEncoder(TransformersEncoder):
         return BaseModelOutputWithPooling(last_hidden_state=hidden, pooler_output=pooled)
 
 
-def transformers_encoder(network: Any, reading: Reading | None = None) -> TransformersEncoder:
+def transformers_encoder(
+    network: Any, reading: BackboneReading | None = None
+) -> TransformersEncoder:
     """The encoder that gives this model's features of the whole image."""
     kinds = {"vit_mae": _UnmaskedEncoder, "siglip2_vision_model": NaFlexEncoder}
     return kinds.get(network.config.model_type, TransformersEncoder)(network, reading)

@@ -41,8 +41,8 @@ def optimise(
     trained = [tensor for group in groups for tensor in group["params"]]
     optimiser = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
     batches = _Batches(count, batch_size, whole_batches)
-    journal = _Journal(stage, trained, [optimiser, batches, *kept], workspace)
-    for step in range(journal.restore(), steps):
+    state = _LoopState(stage, trained, [optimiser, batches, *kept], workspace)
+    for step in range(state.restore(), steps):
         batch = next(batches)
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * _rate_share(step, steps)
@@ -54,7 +54,7 @@ def optimise(
         optimiser.zero_grad()
         workspace.losses(loss.item())
         workspace.progress(stage, step + 1, steps)
-        journal.save_if_due(step + 1)
+        state.save_if_due(step + 1)
     if not all(tensor.isfinite().all() for tensor in trained):
         raise _diverged(stage, steps, learning_rate)
 
@@ -72,7 +72,7 @@ class _Batches(Attributes):
         return batch
 
 
-class _Journal:
+class _LoopState:
     """One loop's whole state, in the workspace's file for it."""
 
     def __init__(

@@ -18,8 +18,8 @@ from l3.core.hub import CONFIG, PREPROCESSOR, WEIGHTS
 from l3.errors import WeightsUnavailable
 from l3.nets import readings
 from l3.nets.encoders import (
+    BackboneReading,
     Encoder,
-    Reading,
     TimmEncoder,
     TransformersEncoder,
     standardised,
@@ -34,7 +34,7 @@ class Pretrained:
     mean: Sequence[float]
     std: Sequence[float]
     encode: Encoder
-    reading: Reading | None = None
+    reading: BackboneReading | None = None
     """None is the plain reading: the size, mean and std in its settings, and `Encoder`'s pool."""
 
     def normalised(self, frames: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class Pretrained:
 
 @lru_cache(maxsize=4)
 def load(
-    name: str, revision: str | None, device: torch.device, reading: Reading | None = None
+    name: str, revision: str | None, device: torch.device, reading: BackboneReading | None = None
 ) -> Pretrained:
     """The frozen model at a hub commit, with this reading. No pickle is read and no hub code runs.
 
@@ -105,7 +105,7 @@ def _cause(error: Exception) -> str:
     return f"Its library failed on it: {hub.first_line(error)}."
 
 
-def _pinned(name: str, revision: str, reading: Reading | None) -> Pretrained:
+def _pinned(name: str, revision: str, reading: BackboneReading | None) -> Pretrained:
     folder = folder_of(name, revision)
     if _is_timm(folder):
         return _read(folder, _timm_network(folder), reading)
@@ -145,7 +145,7 @@ def _read_alike(plain: Pretrained, own: Pretrained) -> bool:
     return same_grid and (is_timm or readings.agree(plain.encode.pool(hidden), pooled))
 
 
-def _read(folder: Path, network: Any, reading: Reading | None) -> Pretrained:
+def _read(folder: Path, network: Any, reading: BackboneReading | None) -> Pretrained:
     encoder: Encoder
     if _is_timm(folder):
         encoder = TimmEncoder(network, reading)

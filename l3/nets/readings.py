@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from l3.errors import WeightsUnavailable
 from l3.nets.encoders import (
+    BackboneReading,
     Encoder,
     NaFlexEncoder,
     Pooling,
-    Reading,
     TimmEncoder,
     standardised,
     transformers_encoder,
@@ -53,7 +53,7 @@ def normalisation(prepare: Prepare, mode: str = "RGB") -> dict[str, Any]:
     }
 
 
-def of_timm(network: Any) -> Reading:
+def of_timm(network: Any) -> BackboneReading:
     from timm.data import resolve_model_data_config
 
     config = resolve_model_data_config(network)
@@ -63,10 +63,12 @@ def of_timm(network: Any) -> Reading:
     if not agree(pooled, network(pixels).flatten(1)):
         raise WeightsUnavailable("l3 cannot repeat its pooling. Name another model.")
     prefix = _prefix_tokens(hidden, getattr(network, "num_prefix_tokens", -1))
-    return Reading(size=size, mean=mean, std=std, pooling="forward_head", prefix_tokens=prefix)
+    return BackboneReading(
+        size=size, mean=mean, std=std, pooling="forward_head", prefix_tokens=prefix
+    )
 
 
-def of_transformers(network: Any, folder: Path, missing: Collection[str]) -> Reading:
+def of_transformers(network: Any, folder: Path, missing: Collection[str]) -> BackboneReading:
     """`missing` names the weights that the model's file lacks."""
     from transformers import AutoImageProcessor
 
@@ -96,7 +98,7 @@ def of_transformers(network: Any, folder: Path, missing: Collection[str]) -> Rea
     spare = hidden.shape[1] - (size // patch) ** 2 if isinstance(patch, int) else -1
     prefix = _prefix_tokens(hidden, spare)
     pooling = _pooling(network, own, prefix)
-    reading = Reading(size=size, bgr=bgr, pooling=pooling, prefix_tokens=prefix, **found)
+    reading = BackboneReading(size=size, bgr=bgr, pooling=pooling, prefix_tokens=prefix, **found)
     encoder.reading = reading
     pooled, again = encoder.outputs(pixels)
     if not agree(again, hidden) or (pooling in own and not agree(pooled, own[pooling].flatten(1))):

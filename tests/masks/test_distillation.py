@@ -11,9 +11,9 @@ from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
 from l3.data.masks import Masks
 from l3.masks.distil import distillation
-from l3.masks.distil.distillation import Lesson
+from l3.masks.distil.distillation import DistillationPlan
 from l3.masks.distil.student import Student, student_canvas
-from l3.masks.distil.teaching import agreement
+from l3.masks.distil.training import agreement
 from l3.masks.extraction import choose_masker, extract
 from l3.workspace import Workspace
 
@@ -22,8 +22,10 @@ DISTILLED = MaskSettings(preset="distilled")
 
 @pytest.fixture
 def short_lessons(monkeypatch):
-    plan = Lesson.plan
-    monkeypatch.setattr(Lesson, "plan", lambda dataset: replace(plan(dataset), steps=120))
+    plan = DistillationPlan.for_dataset
+    monkeypatch.setattr(
+        DistillationPlan, "for_dataset", lambda dataset: replace(plan(dataset), steps=120)
+    )
 
 
 @pytest.fixture
@@ -71,9 +73,9 @@ def test_a_student_knows_its_own_look_from_the_others(arm):
 
 
 def test_the_audit_sees_neither_taught_nor_held_out_images(shapes):
-    lesson = Lesson.plan(shapes)
-    assert lesson.audited and not set(lesson.taught) & set(lesson.audited)
-    assert not any(shapes.samples[row].held_out for row in lesson.taught + lesson.audited)
+    lesson = DistillationPlan.for_dataset(shapes)
+    assert lesson.audited and not set(lesson.trained) & set(lesson.audited)
+    assert not any(shapes.samples[row].held_out for row in lesson.trained + lesson.audited)
 
 
 def test_a_student_that_disagrees_is_refused(bright, short_lessons, shapes, tmp_path):
@@ -94,8 +96,8 @@ def test_a_student_that_disagrees_is_refused(bright, short_lessons, shapes, tmp_
 
 
 def test_workers_share_one_student(bright, short_lessons, shapes, tmp_path, monkeypatch):
-    lessons, teach = [], distillation.teach
-    monkeypatch.setattr(distillation, "teach", lambda *a: lessons.append(1) or teach(*a))
+    lessons, teach = [], distillation.train_student
+    monkeypatch.setattr(distillation, "train_student", lambda *a: lessons.append(1) or teach(*a))
     workspace = Workspace(tmp_path / "cache")
     with ThreadPoolExecutor(2) as workers:
         reports = list(workers.map(lambda i: extract(shapes, DISTILLED, workspace, (i, 2)), (0, 1)))

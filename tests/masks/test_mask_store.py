@@ -143,7 +143,7 @@ def test_exported_masks_have_the_images_size_and_can_be_brought_back(bright, sha
 
 
 def test_a_preview_pays_only_for_its_sample(bright, shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr("l3.masks.extraction.PAYS_FROM", 10)
+    monkeypatch.setattr("l3.masks.extraction.AUTO_DISTILS_FROM", 10)
     monkeypatch.setattr("l3.masks.distil.distillation.FEWEST_IMAGES", 10)
     report = write_masks(shapes, MaskSettings(), Workspace(), tmp_path / "out", sample=3)
     assert (report.images, len(bright.seen)) == (3, 3)

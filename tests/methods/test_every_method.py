@@ -15,8 +15,9 @@ from l3 import catalog, engine
 from l3.data.dataset import Dataset
 from l3.data.inputs import Inputs
 from l3.data.masks import Masks
+from l3.methods.alignment import losses
 from l3.methods.paper.training import feature_leverage_loss
-from l3.tasks.disentangle.methods import comparisons
+from l3.methods.pixels.training import FEATURES
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -64,9 +65,9 @@ def test_without_alignment_leverage_does_not_read_masks(workspace):
 def test_danns_encoder_works_against_its_discriminator(workspace, monkeypatch):
     """Against a fixed one: where the two chase each other, rounding decides how it ends."""
     torch.manual_seed(0)
-    critic = torch.nn.Linear(comparisons.FEATURES, 1)
+    critic = torch.nn.Linear(FEATURES, 1)
     critic.weight.register_hook(torch.zeros_like)
-    monkeypatch.setattr(comparisons, "discriminator", lambda width: critic)
+    monkeypatch.setattr(losses, "domain_discriminator", lambda width: critic)
     source, colours = squares(60, 0)
     model = fitted("disentangle", "dann", source, colours, workspace, steps=30, domain_weight=1e4)
     said = [

@@ -8,7 +8,7 @@ from l3.data.inputs import Inputs
 from l3.errors import TrainingDiverged, WeightsUnavailable
 from l3.methods import rows
 from l3.methods.latents.ada_gvae import Gaussian, average_shared, kl
-from l3.methods.paper.look import WIDTH, Attention
+from l3.methods.paper.look import WIDTH, MaskAttention
 from l3.nets import pretrained
 from l3.nets.backbone import Backbone
 from l3.nets.optimiser import optimise
@@ -32,7 +32,7 @@ def test_a_pair_keeps_its_two_most_different_dimensions_and_averages_variances()
 
 def test_attention_is_equation_13_over_the_masks_present():
     torch.manual_seed(0)
-    attention, queries, masks = Attention(), torch.randn(2, 5, WIDTH), torch.randn(2, 4, WIDTH)
+    attention, queries, masks = MaskAttention(), torch.randn(2, 5, WIDTH), torch.randn(2, 4, WIDTH)
     fused = attention(queries, masks, torch.tensor([[True, True, False, False], [False] * 4]))
     scores = attention.query(queries[0]) @ attention.key(masks[0, :2]).T / WIDTH**0.5
     torch.testing.assert_close(fused[0], scores.softmax(1) @ attention.value(masks[0, :2]))
@@ -57,7 +57,7 @@ def test_a_loss_that_is_not_finite_names_the_fix(workspace):
 def test_a_table_too_large_for_memory_reads_the_same(monkeypatch, workspace):
     monkeypatch.setattr(rows, "LARGEST_IN_MEMORY", 0)
     values = torch.arange(12).half().view(4, 3)
-    table = rows.Table(((row,) for row in values), 4, workspace)
+    table = rows.RowTable(((row,) for row in values), 4, workspace)
     assert torch.equal(table[torch.tensor([3, 1])][0], values[[3, 1]])
 
 

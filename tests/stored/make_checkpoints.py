@@ -32,7 +32,7 @@ import l3
 from l3 import catalog
 from l3.data.masks import Masks
 from l3.engine.validate.settings import adapt_method
-from l3.masks.distil.distillation import Lesson
+from l3.masks.distil.distillation import DistillationPlan
 from l3.masks.masker import Masker
 
 OUT = HERE / l3.__version__
@@ -185,11 +185,13 @@ class Maker:
             return [Masks.encode(image.max(2)[None] > 128) for image in images]
 
         teacher = mock.Mock(batch_size=2, prepare=np.asarray, segment=bright)
-        real, plan = Masker._segmenter.func, Lesson.plan
+        real, plan = Masker._segmenter.func, DistillationPlan.for_dataset
         chosen = property(lambda look: real(look) if look.spec.preset == "distilled" else teacher)
         with (
             mock.patch.object(Masker, "_segmenter", chosen),
-            mock.patch.object(Lesson, "plan", lambda dataset: replace(plan(dataset), steps=120)),
+            mock.patch.object(
+                DistillationPlan, "for_dataset", lambda dataset: replace(plan(dataset), steps=120)
+            ),
         ):
             trained = self.train("disentangle", "l3", "shapes", preset="distilled")
         assert trained.student

@@ -33,7 +33,7 @@ class Canvas:
     """Height and width of the masks to give back."""
 
 
-class Fast:
+class FastSegmenter:
     def __init__(self, sam: Promptable, max_masks: int, device: torch.device) -> None:
         self._sam, self._max_masks, self._device = sam, max_masks, device
         # Both fill Hiera's 14-token windows exactly.

@@ -11,7 +11,7 @@ from l3.data.masks import Masks
 from l3.masks.sam.promptable import NATIVE_SIDE
 
 
-class Reference:
+class ReferenceSegmenter:
     batch_size = 1
 
     def __init__(self, sam: Any, max_masks: int) -> None:

@@ -1,66 +1,94 @@
-"""The losses by which a method that trains beside its target makes the two domains alike."""
+"""These losses align two domains' embeddings, for the methods that train on both at once."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
-from l3.methods.alignment import distances as alignment
-from l3.methods.alignment.settings import AlignmentSettings, RadiusSettings
+from l3.methods.alignment import distances
+from l3.methods.alignment.adversarial import domain_discriminator, domain_loss, reversed_gradient
+from l3.methods.alignment.settings import AlignmentSettings, LossName, RadiusSettings
+from l3.resuming import Schedule
 
 
-class Gap(nn.Module):
-    """`forward` takes both domains' embeddings, and a strength that rises from 0 to 1."""
+class AlignmentLoss(nn.Module):
+    """An alignment loss is added to a task's loss. A subclass implements `forward`.
+
+    `forward` takes each domain's embeddings, and a strength that rises from 0 towards 1 over the
+    training. It starts at 0 because untrained embeddings would be aligned at random.
+    """
 
     def __init__(self, settings: AlignmentSettings, width: int) -> None:
         super().__init__()
-        self.strengths = alignment.rising_strengths(settings.steps)
+        self.strengths = Schedule(lambda step: math.tanh(5 * step / settings.steps))
         self._weight = settings.domain_weight
 
-    def loss(self, ours: Tensor, theirs: Tensor) -> Tensor:
-        """The next step's."""
-        return self._weight * self(ours, theirs, next(self.strengths))
+    def step(self, source: Tensor, target: Tensor) -> Tensor:
+        """Return the weighted loss for the next training step, and advance the schedule."""
+        return self._weight * self(source, target, next(self.strengths))
 
 
-class Ddc(Gap):
-    """Tzeng et al. 2014, with the Gaussian kernel that the DCDAN paper gives it."""
+class DdcLoss(AlignmentLoss):
+    """DDC (Tzeng et al. 2014) is MMD with one kernel, which is Gaussian as in the DCDAN paper."""
 
-    KERNELS: tuple[float, ...] = alignment.ONE_KERNEL
+    KERNELS: tuple[float, ...] = distances.ONE_KERNEL
 
-    def forward(self, ours: Tensor, theirs: Tensor, strength: float) -> Tensor:
-        return strength * alignment.mmd(ours, theirs, self.KERNELS)
-
-
-class Dan(Ddc):
-    """Long et al. 2015."""
-
-    KERNELS = alignment.FIVE_KERNELS
+    def forward(self, source: Tensor, target: Tensor, strength: float) -> Tensor:
+        return strength * distances.mmd(source, target, self.KERNELS)
 
 
-class Coral(Gap):
-    """Sun and Saenko 2016."""
+class DanLoss(DdcLoss):
+    """DAN (Long et al. 2015) is MMD with several kernels."""
 
-    def forward(self, ours: Tensor, theirs: Tensor, strength: float) -> Tensor:
-        return strength * alignment.coral(ours, theirs)
-
-
-class Hafn(Gap):
-    """Xu et al. 2019."""
-
-    def __init__(self, settings: RadiusSettings, width: int) -> None:
-        super().__init__(settings, width)
-        self._radius = settings.radius
-
-    def forward(self, ours: Tensor, theirs: Tensor, strength: float) -> Tensor:
-        gaps = alignment.norm_gap(ours, self._radius) + alignment.norm_gap(theirs, self._radius)
-        return strength * gaps
+    KERNELS = distances.FIVE_KERNELS
 
 
-class Dann(Gap):
-    """Ganin and Lempitsky 2015."""
+class CoralLoss(AlignmentLoss):
+    """Deep CORAL (Sun and Saenko 2016) matches the two domains' covariances."""
+
+    def forward(self, source: Tensor, target: Tensor, strength: float) -> Tensor:
+        return strength * distances.coral(source, target)
+
+
+class HafnLoss(AlignmentLoss):
+    """HAFN (Xu et al. 2019) draws the mean norm of each domain's embeddings to one radius."""
 
     def __init__(self, settings: AlignmentSettings, width: int) -> None:
         super().__init__(settings, width)
-        self.critic = alignment.discriminator(width)
+        assert isinstance(settings, RadiusSettings)
+        self._radius = settings.radius
 
-    def forward(self, ours: Tensor, theirs: Tensor, strength: float) -> Tensor:
-        turned = alignment.reversed_gradient(torch.cat([ours, theirs]), strength)
-        return alignment.domain_loss(*self.critic(turned).chunk(2))
+    def forward(self, source: Tensor, target: Tensor, strength: float) -> Tensor:
+        of_source, of_target = (distances.norm_distance(x, self._radius) for x in (source, target))
+        return strength * (of_source + of_target)
+
+
+class DannLoss(AlignmentLoss):
+    """DANN (Ganin and Lempitsky 2015) reverses the gradient of a domain discriminator.
+
+    An encoder that does not normalise its output needs `layer_norm`. Without it, its embeddings
+    would grow without end to raise the discriminator's loss.
+    """
+
+    def __init__(self, settings: AlignmentSettings, width: int, layer_norm: bool = False) -> None:
+        super().__init__(settings, width)
+        self.norm = nn.LayerNorm(width) if layer_norm else nn.Identity()
+        self.discriminator = domain_discriminator(width)
+
+    def forward(self, source: Tensor, target: Tensor, strength: float) -> Tensor:
+        both = reversed_gradient(torch.cat([source, target]), strength).float()
+        return domain_loss(*self.discriminator(self.norm(both)).chunk(2))
+
+
+LOSSES: dict[LossName, type[AlignmentLoss]] = {
+    "ddc": DdcLoss,
+    "dan": DanLoss,
+    "coral": CoralLoss,
+    "hafn": HafnLoss,
+    "dann": DannLoss,
+}
+
+
+def alignment_loss(settings: AlignmentSettings, width: int) -> AlignmentLoss:
+    """Return the loss that the settings class names, for embeddings of this width."""
+    return LOSSES[settings.LOSS](settings, width)

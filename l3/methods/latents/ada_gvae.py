@@ -28,8 +28,8 @@ class Gaussian(NamedTuple):
 def kl(q: Gaussian, p: Gaussian) -> Tensor:
     """KL(q || p) in each dimension."""
     log_ratio = q.log_variance - p.log_variance
-    gap = (q.mean - p.mean).square() * (-p.log_variance).exp()
-    return (log_ratio.exp() + gap - 1 - log_ratio) / 2
+    distance = (q.mean - p.mean).square() * (-p.log_variance).exp()
+    return (log_ratio.exp() + distance - 1 - log_ratio) / 2
 
 
 def prior_kl(q: Gaussian) -> Tensor:
@@ -49,9 +49,9 @@ def average_shared(posterior: Gaussian, changed: int = CHANGED_FACTORS) -> Gauss
     """
     mean, log_variance = (part.unflatten(0, (2, -1)) for part in posterior)
     with torch.no_grad():
-        gap = kl(Gaussian(mean[0], log_variance[0]), Gaussian(mean[1], log_variance[1]))
-        private = torch.zeros_like(gap, dtype=torch.bool)
-        private.scatter_(-1, gap.topk(changed).indices, True)
+        distance = kl(Gaussian(mean[0], log_variance[0]), Gaussian(mean[1], log_variance[1]))
+        private = torch.zeros_like(distance, dtype=torch.bool)
+        private.scatter_(-1, distance.topk(changed).indices, True)
     return Gaussian(
         torch.where(private, mean, mean.mean(0)).flatten(0, 1),
         torch.where(private, log_variance, log_variance.exp().mean(0).log()).flatten(0, 1),

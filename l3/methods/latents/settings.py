@@ -1,19 +1,24 @@
 """These are the settings of a VAE's latents."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from l3.methods.settings import DecoderSettings
+from l3.methods.settings import (
+    DecoderSettings,
+)
+
+Latents = Annotated[int, Field(ge=3, le=256, description="The number of latent dimensions.")]
+Beta = Annotated[float, Field(ge=0, description="The weight of the KL term in the loss.")]
 
 
 class AdaGvaeSettings(DecoderSettings):
     PAIRED: ClassVar[bool] = True
     """If false, the latents learn from single images, and not from pairs."""
 
-    latents: int = Field(10, ge=3, le=256, description="Latent dimensions.")
-    beta: float = Field(1.0, ge=0, description="Weight of the KL term.")
+    latents: Latents = 10
+    beta: Beta = 1.0
     appearance: tuple[str, ...] = Field(
         ("colour", "color", "background"),
         description="The factors that masks do not show. They are also scored as a group.",
@@ -24,4 +29,6 @@ class AdaGvaeSettings(DecoderSettings):
 
 
 class LabelledVaeSettings(DecoderSettings):
-    label_weight: float = Field(1000.0, gt=0, description="How hard latents follow their labels.")
+    label_weight: float = Field(
+        1000.0, gt=0, description="The weight of the loss that ties latents to their labels."
+    )

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.methods.paper.settings import PaperSettings
+from l3.nets.perceptron import perceptron
 
 MASK_SIZE = 32
 WIDTH = 64
@@ -17,7 +18,7 @@ HIDDEN = 256
 
 
 def mlp(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
+    return perceptron(inputs, HIDDEN, outputs)
 
 
 class MaskEncoder(nn.Sequential):
@@ -34,7 +35,7 @@ class MaskDecoder(nn.Sequential):
         super().__init__(mlp(WIDTH, MASK_SIZE**2), nn.Unflatten(1, (MASK_SIZE, MASK_SIZE)))
 
 
-class Placed(nn.Module):
+class PositionEmbedding(nn.Module):
     """Ends a visual encoder: marks each cell's place, so that like cells ask different things."""
 
     def __init__(self) -> None:
@@ -45,7 +46,7 @@ class Placed(nn.Module):
         return F.layer_norm(cells + self.places, [WIDTH])
 
 
-class Attention(nn.Module):
+class MaskAttention(nn.Module):
     """Equations 12 and 13: one head, no residual path, and values from the masks alone."""
 
     def __init__(self) -> None:
@@ -63,7 +64,7 @@ class Attention(nn.Module):
         return (scores.softmax(-1) * present[:, None]) @ self.value(masks)
 
 
-class Seen(NamedTuple):
+class LookFeatures(NamedTuple):
     """A batch's features, with the paper's letters."""
 
     present: Tensor
@@ -89,18 +90,18 @@ class Look(nn.Module):
         """The visual networks map the raw input to (B, CELLS, WIDTH) and back."""
         super().__init__()
         self.seg_enc, self.seg_dec = MaskEncoder(), MaskDecoder()
-        self.vis_enc, self.vis_dec = nn.Sequential(vis_enc, Placed()), vis_dec
+        self.vis_enc, self.vis_dec = nn.Sequential(vis_enc, PositionEmbedding()), vis_dec
         slots, self._fusion = settings.max_masks, settings.fusion
-        self.msf = Attention() if settings.msf else None
+        self.msf = MaskAttention() if settings.msf else None
         if self._fusion in ("mmcf", "reversed"):
-            self.mmcf = Attention()
+            self.mmcf = MaskAttention()
         if self._fusion != "mmcf":
             self.joined = mlp(slots * WIDTH + FUSED * (self._fusion == "concatenated"), FUSED)
         self.f_mp = mlp(FUSED, slots * WIDTH)
         self.x_vis_dec = x_vis_dec
         self.x_seg_slots, self.x_seg_dec = nn.Linear(FUSED, slots * WIDTH), MaskDecoder()
 
-    def forward(self, raw: Tensor, planes: Tensor, counts: Tensor) -> Seen:
+    def forward(self, raw: Tensor, planes: Tensor, counts: Tensor) -> LookFeatures:
         """`planes` is (B, C, 32, 32) uint8, and an image's first `counts` planes are masks."""
         present = torch.arange(planes.shape[1], device=planes.device) < counts[:, None]
         masks = planes[present] / 255
@@ -108,7 +109,9 @@ class Look(nn.Module):
         slots = features.new_zeros(*present.shape, WIDTH).index_put((present,), features)
         fused = self.msf(slots, slots, present) if self.msf else slots
         visual = self.vis_enc(raw)
-        return Seen(present, masks, features, fused, visual, self._final(visual, fused, present))
+        return LookFeatures(
+            present, masks, features, fused, visual, self._final(visual, fused, present)
+        )
 
     def _final(self, visual: Tensor, fused: Tensor, present: Tensor) -> Tensor:
         """MMCF, or what stands in for it in the ablations of section 4.3."""
@@ -123,12 +126,12 @@ class Look(nn.Module):
         """What the target-adapt stage may change."""
         return [*self.vis_enc.parameters(), *self.vis_dec.parameters()]
 
-    def anchor_errors(self, seen: Seen) -> Tensor:
+    def anchor_errors(self, seen: LookFeatures) -> Tensor:
         """(M, WIDTH) squared errors of F_MP. Its target is detached, or it would collapse."""
         predicted = self.f_mp(seen.visual.flatten(1)).view_as(seen.fused_masks)
         return (predicted.float() - seen.fused_masks.detach().float())[seen.present].square()
 
-    def mask_errors(self, seen: Seen, restored: Tensor) -> Tensor:
+    def mask_errors(self, seen: LookFeatures, restored: Tensor) -> Tensor:
         """(M, 32, 32) cross-entropies: SegDec's from u, plus XSegDec's from `restored`, â."""
         crossed = self.x_seg_slots(restored).view_as(seen.fused_masks)[seen.present]
         own, cross = (

@@ -5,10 +5,13 @@ from typing import Literal
 from pydantic import Field
 
 from l3.core.settings import MaskSettings
-from l3.methods.settings import DecoderSettings
+from l3.methods.settings import (
+    AdaptationSettings,
+    DecoderSettings,
+)
 
 
-class PaperSettings(DecoderSettings, MaskSettings):
+class PaperSettings(DecoderSettings, AdaptationSettings, MaskSettings):
     ADAPTABLE = MaskSettings.ADAPTABLE | {
         "adapt_steps",
         "adapt_learning_rate",
@@ -16,8 +19,14 @@ class PaperSettings(DecoderSettings, MaskSettings):
         "align",
     }
 
-    msf: bool = Field(True, description="Whether masks attend to each other.")
-    fusion: Literal["mmcf", "reversed", "concatenated", "masks-only"] = "mmcf"
-    align: bool = Field(True, description="Without it, Leverage only reconstructs.")
-    adapt_steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the target.")
-    adapt_learning_rate: float = Field(5e-4, gt=0, le=1)
+    msf: bool = Field(True, description="Whether an image's masks attend to each other (MSF).")
+    fusion: Literal["mmcf", "reversed", "concatenated", "masks-only"] = Field(
+        "mmcf",
+        description="How masks and appearance are fused. `mmcf` is the paper's attention, and the "
+        "others are its ablations.",
+    )
+    align: bool = Field(
+        True,
+        description="Whether adaptation aligns visual features with the masks. "
+        "If false, it only learns to reconstruct the target.",
+    )

@@ -8,11 +8,10 @@ from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
 from l3.methods.base import Model
-from l3.methods.loop import learn_decoder
-from l3.methods.paper.look import MASK_SIZE, Look, Seen
+from l3.methods.loop import learn_decoder, learn_on_target
+from l3.methods.paper.look import MASK_SIZE, Look, LookFeatures
 from l3.methods.paper.settings import PaperSettings
 from l3.methods.rows import Row
-from l3.nets.optimiser import optimise
 from l3.workspace import Workspace
 
 LOOK_DECODERS = tuple(
@@ -20,13 +19,15 @@ LOOK_DECODERS = tuple(
 )
 
 
-def feature_leverage_loss(look: Look, raw: Tensor, seen: Seen, align: bool = True) -> Tensor:
+def feature_leverage_loss(
+    look: Look, raw: Tensor, seen: LookFeatures, align: bool = True
+) -> Tensor:
     """Equation 11, where the raw input is features."""
     own = F.mse_loss(look.vis_dec(seen.visual), raw)
     return _mean(look.anchor_errors(seen)) + own if align else own
 
 
-def feature_learning_loss(look: Look, raw: Tensor, seen: Seen, restored: Tensor) -> Tensor:
+def feature_learning_loss(look: Look, raw: Tensor, seen: LookFeatures, restored: Tensor) -> Tensor:
     """Equation 9 there, but for the task's own loss."""
     crossed = look.x_vis_dec(restored.view_as(seen.visual))
     masks = _mean(look.mask_errors(seen, restored))
@@ -54,13 +55,4 @@ def leverage(
     if not model.has_decoder:
         # VisDec learns the target first, or its random weights would drag VisEnc away.
         learn_decoder(look.vis_dec.parameters(), loss, count, settings, workspace)
-    optimise(
-        look.leveraged(),
-        loss,
-        count,
-        steps=settings.adapt_steps,
-        batch_size=settings.batch_size,
-        learning_rate=settings.adapt_learning_rate,
-        stage="Adapting",
-        workspace=workspace,
-    )
+    learn_on_target(look.leveraged(), loss, count, settings, workspace)

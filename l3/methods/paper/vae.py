@@ -8,15 +8,15 @@ from torch import Tensor, nn
 from l3.data.inputs import Inputs
 from l3.methods.base import Model
 from l3.methods.latents.ada_gvae import Gaussian, kl
-from l3.methods.latents.relations import relations_of
+from l3.methods.latents.objectives import latent_objective
 from l3.methods.latents.settings import AdaGvaeSettings
 from l3.methods.loop import learn
-from l3.methods.paper.look import FUSED, Look, Seen, mlp
+from l3.methods.paper.look import FUSED, Look, LookFeatures, mlp
 from l3.methods.paper.settings import PaperSettings
 from l3.methods.paper.training import LOOK_DECODERS, leverage, with_masks
 from l3.methods.pixels.conv import IMAGE_SIZE, ImageDecoder, ImageEncoder, pixel_loss, unit_pixels
-from l3.methods.pixels.training import learn_to_draw
-from l3.methods.rows import Row, Table, frames, map_batches
+from l3.methods.pixels.training import learn_pixel_decoder
+from l3.methods.rows import Row, RowTable, frames, map_batches
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
 
@@ -30,47 +30,47 @@ class PaperVae(Model[PaperSettings]):
         self, settings: PaperSettings, width: int, built_with: dict[str, Any] | None
     ) -> None:
         super().__init__(settings, width, built_with)
-        self.relations = relations_of(settings, width)
-        latents = self.relations.latents
+        self.objective = latent_objective(settings, width)
+        latents = self.objective.latents
         self.look = Look(settings, ImageEncoder(), ImageDecoder(), ImageDecoder())
         self.to_latents, self.from_latents = mlp(FUSED, 2 * latents), mlp(latents, FUSED)
         if isinstance(settings, AdaGvaeSettings):
             self.visual_to_latents = nn.Linear(FUSED, 2 * latents)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        table = Table(self._rows(source, workspace), len(source), workspace)
+        table = RowTable(self._rows(source, workspace), len(source), workspace)
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
-                rows = table[self.relations.images(supervision, batch)]
+                rows = table[self.objective.images(supervision, batch)]
                 pixels, seen, posterior = self._see(*rows)
-                latents, penalty = self.relations.learn(posterior, supervision, batch)
+                latents, penalty = self.objective.learn(posterior, supervision, batch)
                 restored = self.from_latents(latents)
                 return (
                     self._leverage_loss(pixels, seen)
                     + self.look.mask_errors(seen, restored).sum() / len(pixels)
                     + pixel_loss(self.look.x_vis_dec(restored), pixels)
                     + penalty
-                    + self._latent_gap(posterior, seen.visual.detach())
+                    + self._latent_kl(posterior, seen.visual.detach())
                 )
 
         learn(
             self.parameters(),
             loss,
-            self.relations.count(supervision, len(source)),
+            self.objective.count(supervision, len(source)),
             self.settings,
             workspace,
         )
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        table = Table(self._rows(target, workspace), len(target), workspace)
+        table = RowTable(self._rows(target, workspace), len(target), workspace)
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
                 pixels, seen, posterior = self._see(*table[batch])
                 if not self.settings.align:
                     return pixel_loss(self.look.vis_dec(seen.visual), pixels)
-                return self._leverage_loss(pixels, seen) + self._latent_gap(posterior, seen.visual)
+                return self._leverage_loss(pixels, seen) + self._latent_kl(posterior, seen.visual)
 
         leverage(self, self.look, loss, len(target), workspace)
 
@@ -83,7 +83,7 @@ class PaperVae(Model[PaperSettings]):
 
     def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
         decoder = nn.Sequential(self.from_latents, self.look.x_vis_dec)
-        learn_to_draw(self, decoder, inputs, workspace)
+        learn_pixel_decoder(self, decoder, inputs, workspace)
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.look.x_vis_dec(self.from_latents(latents)).sigmoid()
@@ -91,7 +91,9 @@ class PaperVae(Model[PaperSettings]):
     def _rows(self, inputs: Inputs, workspace: Workspace) -> Iterator[Row]:
         return with_masks(frames(inputs, IMAGE_SIZE, workspace), inputs, self.settings.max_masks)
 
-    def _see(self, images: Tensor, planes: Tensor, counts: Tensor) -> tuple[Tensor, Seen, Gaussian]:
+    def _see(
+        self, images: Tensor, planes: Tensor, counts: Tensor
+    ) -> tuple[Tensor, LookFeatures, Gaussian]:
         pixels = unit_pixels(images)
         seen = self.look(pixels, planes, counts)
         return pixels, seen, Gaussian.from_head(self.to_latents(seen.final))
@@ -99,12 +101,12 @@ class PaperVae(Model[PaperSettings]):
     def _means(self, *row: Tensor) -> Tensor:
         return self._see(*row)[2].mean
 
-    def _leverage_loss(self, pixels: Tensor, seen: Seen) -> Tensor:
+    def _leverage_loss(self, pixels: Tensor, seen: LookFeatures) -> Tensor:
         """Equation 11, which is also two of the three terms of equation 7."""
         anchor = self.look.anchor_errors(seen).sum() / len(pixels)
         return anchor + pixel_loss(self.look.vis_dec(seen.visual), pixels)
 
-    def _latent_gap(self, posterior: Gaussian, visual: Tensor) -> Tensor | float:
+    def _latent_kl(self, posterior: Gaussian, visual: Tensor) -> Tensor | float:
         """Appendix A.2.1: the KL divergence from z, the anchor, to a linear map of v."""
         if not isinstance(self.settings, AdaGvaeSettings):
             return 0.0

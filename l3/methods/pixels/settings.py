@@ -2,18 +2,23 @@
 
 from pydantic import Field
 
-from l3.methods.settings import Training
+from l3.methods.settings import (
+    AdaptationSettings,
+    AdaptLearningRate,
+    AdaptSteps,
+    BatchSize,
+    Steps,
+    Training,
+)
 
 
 class PixelSettings(Training):
-    steps: int = Field(1600, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step, or images.")
+    steps: Steps = 1600
+    batch_size: BatchSize = Field(16, description="The number of pairs, or images, in each step.")
 
 
-class PixelAddaSettings(PixelSettings):
+class PixelAddaSettings(PixelSettings, AdaptationSettings):
     ADAPTABLE = frozenset({"adapt_steps", "adapt_learning_rate", "batch_size"})
 
-    adapt_steps: int = Field(
-        1000, ge=1, le=10_000_000, description="Optimiser steps on the target."
-    )
-    adapt_learning_rate: float = Field(5e-5, gt=0, le=1)
+    adapt_steps: AdaptSteps = 1000
+    adapt_learning_rate: AdaptLearningRate = 5e-5

@@ -1,27 +1,25 @@
 """What the methods that read small frames through their own convolutions share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from l3.data.inputs import Inputs
-from l3.methods.alignment.distances import Critic
+from l3.methods.alignment.adversarial import AddaLoss
 from l3.methods.base import Model
-from l3.methods.loop import learn, learn_decoder
+from l3.methods.loop import learn, learn_decoder, learn_on_target
 from l3.methods.pixels.conv import pixel_loss, unit_pixels
 from l3.methods.pixels.settings import PixelAddaSettings
-from l3.methods.rows import Row, Table, frames, map_batches
+from l3.methods.rows import Row, RowTable, frames, map_batches
 from l3.methods.settings import Training
-from l3.nets.optimiser import optimise
 from l3.nets.precision import fast_precision
 from l3.resuming import Stateful
 from l3.workspace import Workspace
 
 FEATURES = 256
 S = TypeVar("S", bound=Training)
-A = TypeVar("A", bound=PixelAddaSettings)
 
 
 class PixelModel(Model[S]):
@@ -33,15 +31,38 @@ class PixelModel(Model[S]):
         loss: Callable[[Tensor], Tensor],
         count: int,
         workspace: Workspace,
-        helpers: Iterable[nn.Parameter] = (),
+        auxiliary: Iterable[nn.Parameter] = (),
         kept: Sequence[Stateful] = (),
     ) -> None:
         norms = [layer for layer in self.features if isinstance(layer, nn.BatchNorm1d)]
-        trained, kept = [*self.parameters(), *helpers], [*norms, *kept]
+        trained, kept = [*self.parameters(), *auxiliary], [*norms, *kept]
         learn(trained, loss, count, self.settings, workspace, whole_batches=bool(norms), kept=kept)
 
-    def table(self, inputs: Inputs, workspace: Workspace) -> Table:
-        return Table(self._rows(inputs, workspace), len(inputs), workspace)
+    def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
+        """Adapt the encoder with ADDA. Both domains are standardised by the source's statistics."""
+        settings = self.settings
+        assert isinstance(settings, PixelAddaSettings)
+        targets, adda = self.table(target, workspace), AddaLoss(FEATURES, workspace.device)
+        sources = self.each_image(self.features, source, workspace).to(workspace.device)
+        centre, spread = sources.mean(0), sources.var(0).mean().sqrt().clamp_min(1e-6)
+
+        def embed(batch: Tensor) -> Tensor:
+            with fast_precision(workspace.device):
+                features = self.features(unit_pixels(*targets[batch])).float()
+            return (features - centre) / spread
+
+        learn_on_target(
+            self.features.parameters(),
+            partial(adda, (sources - centre) / spread, embed),
+            len(target),
+            settings,
+            workspace,
+            batch_size=2 * settings.batch_size,
+            kept=adda.kept,
+        )
+
+    def table(self, inputs: Inputs, workspace: Workspace) -> RowTable:
+        return RowTable(self._rows(inputs, workspace), len(inputs), workspace)
 
     def each_image(
         self, function: Callable[[Tensor], Tensor], inputs: Inputs, workspace: Workspace
@@ -53,11 +74,13 @@ class PixelModel(Model[S]):
         return ((frame,) for frame in frames(inputs, self.input_size, workspace))
 
 
-def learn_to_draw(model: Model, decoder: nn.Module, inputs: Inputs, workspace: Workspace) -> None:
+def learn_pixel_decoder(
+    model: Model, decoder: nn.Module, inputs: Inputs, workspace: Workspace
+) -> None:
     """Fit `decoder`, from the model's latents to the logits of pixels."""
     latents = model.predict(inputs, workspace)
     rows = zip(latents, frames(inputs, model.input_size, workspace), strict=True)
-    table = Table(rows, len(inputs), workspace)
+    table = RowTable(rows, len(inputs), workspace)
 
     def loss(batch: Tensor) -> Tensor:
         given, images = table[batch]
@@ -65,30 +88,3 @@ def learn_to_draw(model: Model, decoder: nn.Module, inputs: Inputs, workspace: W
             return pixel_loss(decoder(given), unit_pixels(images))
 
     learn_decoder(decoder.parameters(), loss, len(inputs), model.settings, workspace)
-
-
-class PixelAdda(PixelModel[A]):
-    """Tzeng et al. 2017: the trained encoder learns to pass the target off as the source."""
-
-    def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
-        targets, critic = self.table(target, workspace), Critic(FEATURES, workspace.device)
-        sources = self.each_image(self.features, source, workspace).to(workspace.device)
-        centre, spread = sources.mean(0), sources.var(0).mean().sqrt().clamp_min(1e-6)
-
-        def loss(batch: Tensor) -> Tensor:
-            with fast_precision(workspace.device):
-                features = self.features(unit_pixels(*targets[batch])).float()
-            real = (sources[torch.randint(len(source), (len(batch),))] - centre) / spread
-            return critic.passing_loss(real, (features - centre) / spread)
-
-        optimise(
-            self.features.parameters(),
-            loss,
-            len(target),
-            steps=self.settings.adapt_steps,
-            batch_size=2 * self.settings.batch_size,
-            learning_rate=self.settings.adapt_learning_rate,
-            stage="Adapting",
-            kept=critic.kept,
-            workspace=workspace,
-        )

@@ -6,10 +6,11 @@ from torch import Tensor, nn
 
 from l3.data.inputs import Inputs
 from l3.methods.latents.ada_gvae import Gaussian
-from l3.methods.latents.relations import relations_of
+from l3.methods.latents.objectives import latent_objective
 from l3.methods.pixels import conv
-from l3.methods.pixels.training import FEATURES, PixelModel, learn_to_draw
+from l3.methods.pixels.training import FEATURES, PixelModel, learn_pixel_decoder
 from l3.methods.settings import Training
+from l3.nets.perceptron import perceptron
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
 
@@ -21,15 +22,13 @@ class PixelVae(PixelModel[S]):
 
     def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
         super().__init__(settings, width, built_with)
-        self.relations = relations_of(settings, width)
+        self.objective = latent_objective(settings, width)
         self.features = nn.Sequential(
             conv.ImageEncoder(), nn.Flatten(), nn.Linear(conv.MAP_VALUES, FEATURES), nn.ReLU()
         )
-        self.head = nn.Linear(FEATURES, 2 * self.relations.latents)
+        self.head = nn.Linear(FEATURES, 2 * self.objective.latents)
         self.decoder = nn.Sequential(
-            nn.Linear(self.relations.latents, FEATURES),
-            nn.ReLU(),
-            nn.Linear(FEATURES, conv.MAP_VALUES),
+            *perceptron(self.objective.latents, FEATURES, conv.MAP_VALUES),
             nn.ReLU(),
             conv.ImageDecoder(),
         )
@@ -38,11 +37,11 @@ class PixelVae(PixelModel[S]):
         table = self.table(source, workspace)
 
         def loss(batch: Tensor) -> Tensor:
-            pixels = conv.unit_pixels(*table[self.relations.images(supervision, batch)])
+            pixels = conv.unit_pixels(*table[self.objective.images(supervision, batch)])
             with fast_precision(workspace.device):
                 return self.task_loss(pixels, self.features(pixels), supervision, batch)
 
-        self.train_on(loss, self.relations.count(supervision, len(source)), workspace)
+        self.train_on(loss, self.objective.count(supervision, len(source)), workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         def means(pixels: Tensor) -> Tensor:
@@ -55,7 +54,7 @@ class PixelVae(PixelModel[S]):
         return ("decoder",)
 
     def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
-        learn_to_draw(self, self.decoder, inputs, workspace)
+        learn_pixel_decoder(self, self.decoder, inputs, workspace)
 
     def decode(self, latents: Tensor) -> Tensor:
         return self.decoder(latents).sigmoid()
@@ -64,5 +63,5 @@ class PixelVae(PixelModel[S]):
         self, pixels: Tensor, features: Tensor, supervision: Tensor, batch: Tensor
     ) -> Tensor:
         posterior = Gaussian.from_head(self.head(features))
-        latents, penalty = self.relations.learn(posterior, supervision, batch)
+        latents, penalty = self.objective.learn(posterior, supervision, batch)
         return conv.pixel_loss(self.decoder(latents), pixels) + penalty

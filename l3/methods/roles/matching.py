@@ -84,7 +84,7 @@ class Roles:
                 own[block] = concealed_covariance(own[block], round(share * images))
         return replace(self, covariance=covariance)
 
-    def refound(self, scenes: Sequence[Floats]) -> Self:
+    def adapted(self, scenes: Sequence[Floats]) -> Self:
         """The same roles in another domain: found by geometry, then with their new looks.
 
         They keep the source's geometry. Fitted anew, a role would drift to other masks.

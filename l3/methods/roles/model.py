@@ -17,12 +17,13 @@ from l3.methods.roles.moments import COLOUR, GEOMETRY, RESOLUTION, SIDE, Floats,
 from l3.methods.roles.reader import RoleReader
 from l3.methods.roles.settings import RoleSettings
 from l3.methods.rows import Row
+from l3.nets.perceptron import perceptron
 from l3.workspace import Workspace
 
 HIDDEN = 192
-STUDIED = 4000
+MAX_ROLE_IMAGES = 4000
 """Images that roles are estimated from. Inputs come in an order that is as good as random."""
-TRACED = 200
+SILHOUETTE_IMAGES = 200
 CHUNK = 256
 GRAIN = np.array([0.005] * 2 + [0.035] * 3 + [0.05] + [0.06] * 6 + [0.015] * 3 + [0.06])
 """For each number of a token: the noise added to it, and how finely it is reconstructed."""
@@ -46,17 +47,17 @@ class RoleModel(Model[S]):
 
     def find_roles(self, source: Inputs, workspace: Workspace) -> tuple[list[Floats], list[Planes]]:
         """Gives the tokens and masks of the first few scenes."""
-        scenes = _studied(source, workspace)
-        planes = traced_planes(source)
+        scenes = _sample_scenes(source, workspace)
+        planes = first_planes(source)
         self.reader.fit(scenes, planes)
-        return scenes[:TRACED], planes
+        return scenes[:SILHOUETTE_IMAGES], planes
 
-    def refind_roles(
+    def adapt_roles(
         self, target: Inputs, workspace: Workspace
     ) -> tuple[Tensor, Tensor, NDArray[np.bool_]]:
         """Adapts the reader. Gives what it read, and for each number of geometry that varies in
         the source, whether it varies much less here."""
-        scenes = _studied(target, workspace)
+        scenes = _sample_scenes(target, workspace)
         self.reader.adapt(scenes)
         tokens, present = (part.to(workspace.device) for part in self.reader(scenes))
         source = self.reader.source
@@ -75,7 +76,7 @@ class RoleModel(Model[S]):
             yield from zip(*self.reader(scenes), strict=True)
 
 
-class Disturbance:
+class TokenAugmentation:
     """Another domain's masks are a little off, and some of its roles are missing."""
 
     def __init__(self, roles: Roles, device: torch.device) -> None:
@@ -92,19 +93,15 @@ class Disturbance:
         return noisy * shown
 
 
-def perceptron(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, HIDDEN),
-        nn.SiLU(),
-        nn.Linear(HIDDEN, HIDDEN),
-        nn.SiLU(),
-        nn.Linear(HIDDEN, outputs),
-    )
+def token_mlp(inputs: int, outputs: int) -> nn.Sequential:
+    return perceptron(inputs, HIDDEN, HIDDEN, outputs, activation=nn.SiLU)
 
 
-def traced_planes(inputs: Inputs) -> list[Planes]:
+def first_planes(inputs: Inputs) -> list[Planes]:
     """The masks of the first few scenes."""
-    return [inputs.masks(row).coverage(SIDE, SIDE) for row in range(min(len(inputs), TRACED))]
+    return [
+        inputs.masks(row).coverage(SIDE, SIDE) for row in range(min(len(inputs), SILHOUETTE_IMAGES))
+    ]
 
 
 def scenes_of(inputs: Inputs, count: int, workspace: Workspace) -> Iterator[Floats]:
@@ -113,8 +110,8 @@ def scenes_of(inputs: Inputs, count: int, workspace: Workspace) -> Iterator[Floa
         workspace.progress("Reading tokens", index + 1, count)
 
 
-def _studied(inputs: Inputs, workspace: Workspace) -> list[Floats]:
-    scenes = list(scenes_of(inputs, min(len(inputs), STUDIED), workspace))
+def _sample_scenes(inputs: Inputs, workspace: Workspace) -> list[Floats]:
+    scenes = list(scenes_of(inputs, min(len(inputs), MAX_ROLE_IMAGES), workspace))
     if not any(map(len, scenes)):
         raise InvalidDataset(
             "No image of this dataset has any mask, and the method 'l3' learns from masks alone. "

@@ -6,13 +6,13 @@ from scipy.ndimage import map_coordinates
 
 from l3.methods.roles.moments import CENTRE, COLOUR, PIXELS, SIDE, STRETCH, Floats, frame
 
-REACH = 3.0
+EXTENT = 3.0
 """Of a silhouette, in standard deviations of its mask."""
 
 
 def silhouette(plane: NDArray[np.float32], token: Floats) -> Floats:
     """A (SIDE, SIDE) mask as it looks in its own round frame."""
-    return _sampled(plane, token[CENTRE] + REACH * PIXELS @ frame(token[STRETCH]))
+    return _sampled(plane, token[CENTRE] + EXTENT * PIXELS @ frame(token[STRETCH]))
 
 
 def paint(tokens: Floats, silhouettes: Floats) -> Floats:
@@ -22,7 +22,7 @@ def paint(tokens: Floats, silhouettes: Floats) -> Floats:
     if len(order):
         canvas += tokens[order[0], COLOUR, None, None]
     for token, usual in zip(tokens[order], silhouettes[order], strict=True):
-        places = (PIXELS - token[CENTRE]) @ frame(-token[STRETCH]) / REACH
+        places = (PIXELS - token[CENTRE]) @ frame(-token[STRETCH]) / EXTENT
         cover = (4 * _sampled(usual, places) - 1.3).clip(0, 1)
         canvas += cover * (token[COLOUR, None, None] - canvas)
     return canvas.clip(0, 1)

@@ -69,7 +69,7 @@ class RoleReader(nn.Module):
 
     def adapt(self, scenes: list[Floats]) -> None:
         source = self.source
-        roles = source.refound(scenes)
+        roles = source.adapted(scenes)
         weights = source.information() + (source.share > 0)
         if np.average(roles.share == 0, weights=weights) > MAX_LOST:
             raise InvalidDataset(

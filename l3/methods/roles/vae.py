@@ -11,21 +11,21 @@ from torch import Tensor
 from l3.core.privacy import IMAGES_PER_MEAN
 from l3.data.inputs import Inputs
 from l3.methods.latents.ada_gvae import Gaussian, prior_kl
-from l3.methods.latents.relations import relations_of
+from l3.methods.latents.objectives import latent_objective
 from l3.methods.loop import learn, learn_decoder
 from l3.methods.roles.matching import ABSENT, TRUSTED_FROM, Planes
 from l3.methods.roles.model import (
     GRAIN,
-    Disturbance,
     RoleModel,
-    perceptron,
+    TokenAugmentation,
+    first_planes,
     scenes_of,
-    traced_planes,
+    token_mlp,
 )
 from l3.methods.roles.moments import GEOMETRY, SIDE, WIDTH, Floats
 from l3.methods.roles.painting import paint, silhouette
 from l3.methods.roles.settings import RoleSettings, TokenVaeSettings
-from l3.methods.rows import Row, Table, map_batches
+from l3.methods.rows import Row, RowTable, map_batches
 from l3.nets.optimiser import optimise
 from l3.resuming import Schedule
 from l3.workspace import Workspace
@@ -53,9 +53,9 @@ class TokenVae(RoleModel[RoleSettings]):
         super().__init__(settings, width, built_with)
         self.register_buffer("silhouettes", torch.zeros(settings.roles, SIDE, SIDE))
         self.register_buffer("biases", torch.zeros(settings.roles, WIDTH))
-        self.relations = relations_of(settings, width)
-        self.encoder = perceptron(settings.roles * WIDTH, 2 * self.relations.latents)
-        self.decoder = perceptron(self.relations.latents, settings.roles * WIDTH)
+        self.objective = latent_objective(settings, width)
+        self.encoder = token_mlp(settings.roles * WIDTH, 2 * self.objective.latents)
+        self.decoder = token_mlp(self.objective.latents, settings.roles * WIDTH)
         # Latents that follow labels have no prior, which tuning on the target needs.
         tunes = isinstance(settings, TokenVaeSettings)
         self.source_encoder = copy.deepcopy(self.encoder) if tunes else None
@@ -64,28 +64,28 @@ class TokenVae(RoleModel[RoleSettings]):
         self._trace(*self.find_roles(source, workspace))
         if len(source) < FEWEST_DECODED:
             self.built_with[SMALL_SOURCE] = True
-        table = Table(self._rows(source, workspace), len(source), workspace)
-        disturb = Disturbance(self.reader.source, workspace.device)
+        table = RowTable(self._rows(source, workspace), len(source), workspace)
+        augment = TokenAugmentation(self.reader.source, workspace.device)
         # Judged finely from the start, a far-off number passes for an outlier and is never learnt.
         lenient = LENIENT_SHARE * self.settings.steps
         leniency = Schedule(lambda step: FIRST_LENIENCY * max(0, 1 - step / lenient))
 
         def loss(batch: Tensor) -> Tensor:
-            tokens, present = table[self.relations.images(supervision, batch)]
-            posterior = Gaussian.from_head(self.encoder(disturb(tokens, present).flatten(1)))
-            latents, penalty = self.relations.learn(posterior, supervision, batch)
+            tokens, present = table[self.objective.images(supervision, batch)]
+            posterior = Gaussian.from_head(self.encoder(augment(tokens, present).flatten(1)))
+            latents, penalty = self.objective.learn(posterior, supervision, batch)
             decoded = self.decoder(latents).view_as(tokens)
-            errors = (decoded - tokens) / disturb.resolution.clamp_min(next(leniency))
-            return _misfit(errors, present) + penalty
+            errors = (decoded - tokens) / augment.resolution.clamp_min(next(leniency))
+            return _student_t_loss(errors, present) + penalty
 
-        count = self.relations.count(supervision, len(source))
+        count = self.objective.count(supervision, len(source))
         trained = [*self.encoder.parameters(), *self.decoder.parameters()]
         learn(trained, loss, count, self.settings, workspace, kept=[leniency])
         if self.source_encoder:
             self.source_encoder.load_state_dict(self.encoder.state_dict())
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        tokens, present, narrow = self.refind_roles(target, workspace)
+        tokens, present, narrow = self.adapt_roles(target, workspace)
         self.biases.zero_()
         if self.source_encoder:
             self.encoder.load_state_dict(self.source_encoder.state_dict())
@@ -106,7 +106,7 @@ class TokenVae(RoleModel[RoleSettings]):
             noisy = seen + resolution * torch.randn_like(seen)
             posterior = Gaussian.from_head(self.encoder((noisy * shown).flatten(1)))
             errors = (self.decoder(posterior.sample()).view_as(seen) - seen) / resolution
-            return _misfit(errors, shown) + settings.beta * prior_kl(posterior)
+            return _student_t_loss(errors, shown) + settings.beta * prior_kl(posterior)
 
         optimise(
             self.encoder.parameters(),
@@ -147,16 +147,16 @@ class TokenVae(RoleModel[RoleSettings]):
         return self.has_decoder or "decoder" not in self.decoder_parts
 
     def learn_decoder(self, inputs: Inputs, workspace: Workspace) -> None:
-        planes = traced_planes(inputs)
+        planes = first_planes(inputs)
         self._trace(list(scenes_of(inputs, len(planes), workspace)), planes)
         if self._decodes_tokens:
             return
-        table = Table(self._rows(inputs, workspace), len(inputs), workspace)
+        table = RowTable(self._rows(inputs, workspace), len(inputs), workspace)
 
         def loss(batch: Tensor) -> Tensor:
             tokens, present = table[batch]
             decoded = self.decoder(self._means(tokens, present)).view_as(tokens)
-            return _misfit(decoded - tokens, present)
+            return _student_t_loss(decoded - tokens, present)
 
         learn_decoder(self.decoder.parameters(), loss, len(inputs), self.settings, workspace)
 
@@ -187,6 +187,6 @@ class TokenVae(RoleModel[RoleSettings]):
                 self.silhouettes[role] = torch.from_numpy(np.mean(outlines, axis=0))
 
 
-def _misfit(errors: Tensor, present: Tensor) -> Tensor:
+def _student_t_loss(errors: Tensor, present: Tensor) -> Tensor:
     """A Student t, so that a wrong mask does not take over the latents."""
     return ((TAILS + 1) / 2 * (errors.square() / TAILS).log1p() * present).sum((1, 2)).mean()

@@ -21,7 +21,7 @@ FINEST_NOISE = 0.01
 """A determined effect would otherwise have a likelihood without bound."""
 
 
-class Residual(nn.Module):
+class ResidualMlp(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.first, self.last = nn.Linear(inputs, HIDDEN), nn.Linear(HIDDEN, outputs)
@@ -50,8 +50,8 @@ class Mechanisms(nn.Module):
             self.owned[factor, span] = 1
         self.embeddings = nn.Parameter(torch.randn(factors, EMBEDDING) / 4)
         self.strengths = nn.Parameter(torch.zeros(factors, factors))
-        self.send = Residual(concepts.width + EMBEDDING, EMBEDDING)
-        self.receive = Residual(2 * EMBEDDING, concepts.width)
+        self.send = ResidualMlp(concepts.width + EMBEDDING, EMBEDDING)
+        self.receive = ResidualMlp(2 * EMBEDDING, concepts.width)
 
     def forward(self, latents: Tensor, graph: Tensor) -> Tensor:
         """(B, width) to the same, over a [cause, effect] graph."""

@@ -12,10 +12,10 @@ from l3.tasks.classify.labels import covering_classes, read_classes
 from l3.tasks.entry import BACKBONE_SECONDS, BASELINE, Cost, Levels, Method, Metric, Output, Task
 
 ALIGNING = {
-    "ddc": settings.AligningClassifierSettings,
-    "dan": settings.AligningClassifierSettings,
+    "ddc": settings.DdcClassifierSettings,
+    "dan": settings.DanClassifierSettings,
     "coral": settings.CoralClassifierSettings,
-    "dann": settings.AligningClassifierSettings,
+    "dann": settings.DannClassifierSettings,
     "hafn": settings.HafnClassifierSettings,
 }
 LINEAR = (BASELINE, "erm", "dcdan", *ALIGNING, "adda", "shot", "aad", "auto")
@@ -34,19 +34,22 @@ METHODS = {
     "dcdan": _linear(settings.DcdanSettings, f"{_HERE}.methods.dcdan:Dcdan", adapts=False),
     **{
         name: _linear(
-            own, f"{_HERE}.methods.aligning:{name.title()}", adapts=False, trains_with_target=True
+            own,
+            f"{_HERE}.methods.aligning:AligningClassifier",
+            adapts=False,
+            trains_with_target=True,
         )
         for name, own in ALIGNING.items()
     },
     "adda": _linear(
         settings.AddaClassifierSettings,
-        f"{_HERE}.methods.adapting:Adda",
+        f"{_HERE}.methods.adda:AddaClassifier",
         adapts_with_source=True,
         also_adapts=LINEAR,
     ),
-    "shot": _source_free(f"{_HERE}.methods.adapting:Shot"),
-    "aad": _source_free(f"{_HERE}.methods.adapting:Aad"),
-    "auto": _source_free(f"{_HERE}.methods.auto:Auto"),
+    "shot": _source_free(f"{_HERE}.methods.source_free:ShotClassifier"),
+    "aad": _source_free(f"{_HERE}.methods.source_free:AadClassifier"),
+    "auto": _source_free(f"{_HERE}.methods.auto:AutoClassifier"),
     "l3-paper": Method(
         settings.PaperClassifierSettings,
         f"{_HERE}.methods.paper:PaperClassifier",

@@ -9,42 +9,71 @@ from pydantic import Field
 from l3.core.settings import MaskSettings, nearest_hint
 from l3.data.labels import LABEL, listed
 from l3.errors import InvalidSettings
-from l3.methods.alignment.settings import AlignmentSettings, RadiusSettings
+from l3.methods.alignment.settings import AlignmentSettings, DomainWeight, RadiusSettings
 from l3.methods.paper.settings import PaperSettings
-from l3.methods.settings import BackboneSettings
+from l3.methods.settings import (
+    AdaptationSettings,
+    AdaptLearningRate,
+    AdaptSteps,
+    BackboneSettings,
+    BatchNormSize,
+    BatchSize,
+    LearningRate,
+    Steps,
+)
 
 Binarisation = Literal["deterministic", "stochastic"]
 Share = Annotated[float, Field(ge=0, le=1e12)]
 
 
 class LinearClassifierSettings(BackboneSettings):
-    steps: int = Field(300, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(64, ge=2, le=4096)
-    learning_rate: float = Field(5e-4, gt=0, le=1)
-    penalty: float = Field(1.0, ge=0, description="Of the probe's weights, against summed loss.")
-    finetune: bool = Field(False, description="Whether the backbone learns too. Wants a GPU.")
-    backbone_learning_rate: float = Field(1e-5, gt=0, le=1)
+    steps: Steps = 300
+    batch_size: BatchNormSize = 64
+    learning_rate: LearningRate = 5e-4
+    penalty: float = Field(
+        1.0, ge=0, description="The L2 penalty on the linear probe, against its summed loss."
+    )
+    finetune: bool = Field(
+        False, description="Whether to fine-tune the backbone, which is slow without a GPU."
+    )
+    backbone_learning_rate: LearningRate = Field(
+        1e-5, description="The backbone's peak learning rate, if `finetune` is set."
+    )
 
 
 class AligningClassifierSettings(LinearClassifierSettings, AlignmentSettings):
-    steps: int = Field(500, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: Steps = 500
+
+
+class DdcClassifierSettings(AligningClassifierSettings):
+    LOSS = "ddc"
+
+
+class DanClassifierSettings(AligningClassifierSettings):
+    LOSS = "dan"
+
+
+class DannClassifierSettings(AligningClassifierSettings):
+    LOSS = "dann"
 
 
 class CoralClassifierSettings(AligningClassifierSettings):
-    domain_weight: float = Field(10.0, ge=0, description="Weight of the loss between domains.")
+    LOSS = "coral"
+
+    domain_weight: DomainWeight = 10.0
 
 
 class HafnClassifierSettings(AligningClassifierSettings, RadiusSettings):
-    domain_weight: float = Field(0.05, ge=0, description="Weight of the loss between domains.")
+    domain_weight: DomainWeight = 0.05
 
 
-class AdaptingClassifierSettings(LinearClassifierSettings):
+class AdaptingClassifierSettings(LinearClassifierSettings, AdaptationSettings):
     ADAPTABLE = frozenset(
         {"adapt_steps", "adapt_learning_rate", "batch_size", "backbone_learning_rate"}
     )
 
-    adapt_steps: int = Field(450, ge=1, le=10_000_000, description="Optimiser steps on the target.")
-    adapt_learning_rate: float = Field(3e-4, gt=0, le=1)
+    adapt_steps: AdaptSteps = 450
+    adapt_learning_rate: AdaptLearningRate = 3e-4
 
 
 class SourceFreeSettings(AdaptingClassifierSettings):
@@ -75,39 +104,52 @@ class SourceFreeSettings(AdaptingClassifierSettings):
 
 
 class AddaClassifierSettings(AdaptingClassifierSettings):
-    adapt_learning_rate: float = Field(5e-5, gt=0, le=1)
+    adapt_learning_rate: AdaptLearningRate = 5e-5
 
 
 class DcdanSettings(LinearClassifierSettings):
-    binarisation: Binarisation = "deterministic"
-    lambda1: float = Field(0.1, ge=0, description="Weight of the balancing loss.")
-    lambda2: float = Field(0.1, ge=0, description="How hard images' weights are kept alike.")
-    lambda3: float = Field(0.2, ge=0, description="How hard their sum is kept at 1.")
-    class_balance: float = Field(
-        10.0, ge=0, description="Of classes as treatments; 0 in the paper."
+    binarisation: Binarisation = Field(
+        "deterministic",
+        description="Whether a feature becomes a binary treatment by its sign or at random.",
     )
-    weight_steps: int = Field(10, ge=0, le=10_000, description="Of the weights, in each round.")
-    weight_learning_rate: float = Field(0.1, gt=0, le=1)
+    lambda1: float = Field(0.1, ge=0, description="The weight of the balancing loss.")
+    lambda2: float = Field(
+        0.1, ge=0, description="The weight of the penalty on uneven image weights."
+    )
+    lambda3: float = Field(
+        0.2, ge=0, description="The penalty that keeps image weights summing to 1."
+    )
+    class_balance: float = Field(
+        10.0, ge=0, description="The weight of balancing between classes. The paper has 0."
+    )
+    weight_steps: int = Field(
+        10, ge=0, le=10_000, description="The steps on the image weights in each round."
+    )
+    weight_learning_rate: LearningRate = Field(
+        0.1, description="The learning rate of the image weights."
+    )
 
 
 class PaperClassifierSettings(BackboneSettings, PaperSettings):
-    steps: int = Field(1000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(32, ge=1, le=4096)
-    adapt_steps: int = Field(200, ge=1, le=10_000_000, description="Optimiser steps on the target.")
-    adapt_learning_rate: float = Field(2e-5, gt=0, le=1)
+    steps: Steps = 1000
+    batch_size: BatchSize = 32
+    adapt_steps: AdaptSteps = 200
+    adapt_learning_rate: AdaptLearningRate = 2e-5
 
 
 class TokenClassifierSettings(BackboneSettings, MaskSettings):
     ADAPTABLE = MaskSettings.ADAPTABLE | {"self_training"}
 
-    steps: int = Field(300, ge=1, le=10_000_000, description="Steps of the attention over masks.")
-    learning_rate: float = Field(1e-2, gt=0, le=1)
-    use_masks: bool = Field(True, description="Without masks, no segmenter runs.")
+    steps: Steps = Field(
+        300, description="The number of steps that train the attention over masks."
+    )
+    learning_rate: LearningRate = 1e-2
+    use_masks: bool = Field(True, description="Whether to read masks. If false, no segmenter runs.")
     self_training: float | None = Field(
         None,
         ge=0,
         le=1,
-        description="How far classes follow the target's images. By default it is chosen from "
+        description="The strength of self-training on the target. By default it is chosen from "
         "how well the source's classes cluster and how clearly the target differs.",
     )
 

@@ -53,8 +53,8 @@ class Classify(TaskModule):
         return found
 
     def confusion(self, outputs: Tensor, labels: Labels) -> Confusion:
-        known, theirs = self.levels[LABEL], labels.levels[LABEL]
-        present = (theirs[code] for code in np.unique(labels.column(LABEL)))
+        known, in_dataset = self.levels[LABEL], labels.levels[LABEL]
+        present = (in_dataset[code] for code in np.unique(labels.column(LABEL)))
         names = list(dict.fromkeys([*known, *present]))
         counts = np.zeros((len(names), len(known)), np.int64)
         np.add.at(counts, (labels.matched(LABEL, names), finite(outputs).argmax(dim=1).numpy()), 1)

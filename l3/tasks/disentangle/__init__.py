@@ -10,25 +10,26 @@ from l3.tasks.disentangle.labels import read_factors
 from l3.tasks.entry import BASELINE, Cost, Levels, Method, Metric, Output, Task
 
 _HERE = "l3.tasks.disentangle"
+_PIXEL_VAE = "l3.methods.pixels.vae:PixelVae"
 _on_pixels = partial(Method, cost=Cost(7e-4))
 _share = partial(Metric, is_share=True, plotted=True)
 
 METHODS = {
-    BASELINE: _on_pixels(settings.PixelVaeSettings, "l3.methods.pixels.vae:PixelVae", adapts=False),
+    BASELINE: _on_pixels(settings.PixelVaeSettings, _PIXEL_VAE, adapts=False),
     "l3-paper": Method(settings.PaperVaeSettings, "l3.methods.paper.vae:PaperVae", cost=Cost(1e-3)),
     "l3": Method(TokenVaeSettings, "l3.methods.roles.vae:TokenVae"),
     "beta-vae": _on_pixels(
-        settings.BetaVaeSettings, f"{_HERE}.methods.comparisons:BetaVae", starts_afresh=True
+        settings.BetaVaeSettings, f"{_HERE}.methods.beta_vae:BetaVae", starts_afresh=True
     ),
     "dann": _on_pixels(
         settings.VaeDannSettings,
-        f"{_HERE}.methods.comparisons:Dann",
+        f"{_HERE}.methods.dann:DannVae",
         adapts=False,
         trains_with_target=True,
     ),
     "adda": _on_pixels(
         settings.VaeAddaSettings,
-        f"{_HERE}.methods.comparisons:Adda",
+        _PIXEL_VAE,
         adapts_with_source=True,
         also_adapts=(BASELINE,),
     ),

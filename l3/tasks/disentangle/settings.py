@@ -2,9 +2,13 @@
 
 from pydantic import Field
 
-from l3.methods.latents.settings import AdaGvaeSettings
+from l3.methods.alignment.settings import AlignmentSettings, DomainWeight
+from l3.methods.latents.settings import AdaGvaeSettings, Beta
 from l3.methods.paper.settings import PaperSettings
 from l3.methods.pixels.settings import PixelAddaSettings, PixelSettings
+from l3.methods.settings import (
+    BatchSize,
+)
 
 
 class PixelVaeSettings(PixelSettings, AdaGvaeSettings):
@@ -14,12 +18,14 @@ class PixelVaeSettings(PixelSettings, AdaGvaeSettings):
 class BetaVaeSettings(PixelVaeSettings):
     PAIRED = False
 
-    batch_size: int = Field(32, ge=1, le=4096)
-    beta: float = Field(4.0, ge=0, description="Weight of the KL term.")
+    batch_size: BatchSize = 32
+    beta: Beta = 4.0
 
 
-class VaeDannSettings(PixelVaeSettings):
-    domain_weight: float = Field(30.0, ge=0, description="Weight of the discriminator's loss.")
+class VaeDannSettings(PixelVaeSettings, AlignmentSettings):
+    LOSS = "dann"
+
+    domain_weight: DomainWeight = 30.0
 
 
 class VaeAddaSettings(PixelAddaSettings, AdaGvaeSettings):
@@ -27,4 +33,6 @@ class VaeAddaSettings(PixelAddaSettings, AdaGvaeSettings):
 
 
 class PaperVaeSettings(AdaGvaeSettings, PaperSettings):
-    batch_size: int = Field(16, ge=1, le=4096, description="Pairs in a step, or target images.")
+    batch_size: BatchSize = Field(
+        16, description="The number of source pairs, or target images, in each step."
+    )

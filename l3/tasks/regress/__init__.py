@@ -20,10 +20,10 @@ else:
 __all__ = ["REGRESS", "Regress", "RegressSettings"]
 
 ALIGNING = {
-    "ddc": settings.AligningRegressorSettings,
-    "dan": settings.AligningRegressorSettings,
+    "ddc": settings.DdcRegressorSettings,
+    "dan": settings.DanRegressorSettings,
     "coral": settings.CoralRegressorSettings,
-    "dann": settings.AligningRegressorSettings,
+    "dann": settings.DannRegressorSettings,
     "hafn": settings.HafnRegressorSettings,
 }
 
@@ -40,13 +40,16 @@ METHODS = {
     "l3": Method(settings.TokenRegressorSettings, f"{_HERE}.methods.tokens:TokenRegressor"),
     **{
         name: _on_pixels(
-            own, f"{_HERE}.methods.pixels:{name.title()}", adapts=False, trains_with_target=True
+            own,
+            f"{_HERE}.methods.aligning:AligningRegressor",
+            adapts=False,
+            trains_with_target=True,
         )
         for name, own in ALIGNING.items()
     },
     "adda": _on_pixels(
         settings.AddaRegressorSettings,
-        f"{_HERE}.methods.pixels:Adda",
+        f"{_HERE}.methods.pixels:PixelRegressor",
         adapts_with_source=True,
         also_adapts=(BASELINE,),
         cost=Cost(7e-4),

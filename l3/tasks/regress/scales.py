@@ -34,10 +34,10 @@ class Scales:
 
     def errors(self, predicted: Floats, true: Floats) -> Floats:
         """Unsigned. An angle's is the shorter way round."""
-        gaps = predicted - true
-        return np.abs(np.where(self.wraps, gaps - self.turn * (gaps / self.turn).round(), gaps))
+        diffs = predicted - true
+        return np.abs(np.where(self.wraps, diffs - self.turn * (diffs / self.turn).round(), diffs))
 
     @property
-    def reach(self) -> Floats:
+    def full_range(self) -> Floats:
         """What each column's error is a share of, in `nmae`."""
         return np.where(self.wraps, self.turn, self.span)

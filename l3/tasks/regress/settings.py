@@ -7,21 +7,29 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from l3.data.formats.tables import column_name
-from l3.methods.alignment.settings import AlignmentSettings, RadiusSettings
+from l3.methods.alignment.settings import AlignmentSettings, DomainWeight, RadiusSettings
 from l3.methods.latents.settings import LabelledVaeSettings
 from l3.methods.paper.settings import PaperSettings
 from l3.methods.pixels.settings import PixelAddaSettings
 from l3.methods.roles.settings import RoleSettings
-from l3.methods.settings import Training
+from l3.methods.settings import (
+    BatchNormSize,
+    BatchSize,
+    Steps,
+    Training,
+)
 
 MAX_BATCH_PIXELS = 2**26
 TURNS = {"degrees": 360.0, "deg": 360.0, "radians": math.tau, "rad": math.tau, "": None}
 
 
 class RegressSettings(Training):
-    columns: tuple[str, ...] = Field((), description="By default every column of numbers.")
+    columns: tuple[str, ...] = Field(
+        (), description="The columns to predict. By default, every column of numbers."
+    )
     angles: dict[str, Annotated[float, Field(gt=0)] | None] = Field(
-        {}, description="The columns that wrap, as NAME, NAME=degrees, NAME=radians or NAME=TURN."
+        {},
+        description="The angle columns, as NAME, NAME=degrees, NAME=radians or NAME=TURN.",
     )
 
     @field_validator("columns", mode="before")
@@ -48,28 +56,52 @@ class RegressSettings(Training):
 
 
 class PixelRegressorSettings(RegressSettings):
-    steps: int = Field(4000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(32, ge=2, le=4096)
-    size: int = Field(64, ge=32, le=512, multiple_of=16, description="Frames are resized to this.")
-    recolour: bool = Field(False, description="Whether training sees frames in random colours.")
+    steps: Steps = 4000
+    batch_size: BatchNormSize = 32
+    size: int = Field(
+        64,
+        ge=32,
+        le=512,
+        multiple_of=16,
+        description="The side in pixels that images are resized to.",
+    )
+    recolour: bool = Field(
+        False, description="Whether training augments images with random colours."
+    )
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
         if self.batch_size * self.size**2 > MAX_BATCH_PIXELS:
-            raise ValueError(f"batch_size times size squared is over {MAX_BATCH_PIXELS:,}")
+            raise ValueError(
+                f"a batch would hold over {MAX_BATCH_PIXELS:,} pixels. Lower batch_size or size"
+            )
         return self
 
 
 class AligningRegressorSettings(PixelRegressorSettings, AlignmentSettings):
-    domain_weight: float = Field(0.1, ge=0, description="Weight of the loss between domains.")
+    domain_weight: DomainWeight = 0.1
+
+
+class DdcRegressorSettings(AligningRegressorSettings):
+    LOSS = "ddc"
+
+
+class DanRegressorSettings(AligningRegressorSettings):
+    LOSS = "dan"
+
+
+class DannRegressorSettings(AligningRegressorSettings):
+    LOSS = "dann"
 
 
 class CoralRegressorSettings(AligningRegressorSettings):
-    domain_weight: float = Field(1.0, ge=0, description="Weight of the loss between domains.")
+    LOSS = "coral"
+
+    domain_weight: DomainWeight = 1.0
 
 
 class HafnRegressorSettings(AligningRegressorSettings, RadiusSettings):
-    domain_weight: float = Field(0.005, ge=0, description="Weight of the loss between domains.")
+    domain_weight: DomainWeight = 0.005
 
 
 class AddaRegressorSettings(PixelRegressorSettings, PixelAddaSettings):
@@ -79,8 +111,8 @@ class AddaRegressorSettings(PixelRegressorSettings, PixelAddaSettings):
 class PaperRegressorSettings(RegressSettings, LabelledVaeSettings, PaperSettings):
     ADAPTABLE = PaperSettings.ADAPTABLE
 
-    batch_size: int = Field(32, ge=1, le=4096)
+    batch_size: BatchSize = 32
 
 
 class TokenRegressorSettings(RoleSettings, RegressSettings):
-    steps: int = Field(6000, ge=1, le=10_000_000, description="Optimiser steps on the source.")
+    steps: Steps = 6000

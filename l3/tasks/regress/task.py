@@ -67,7 +67,9 @@ class Regress(TaskModule):
         assert labels.values is not None
         errors = self.scales.errors(self.values(finite(outputs)).numpy(), labels.values)
         columns = zip(self.scales.names, errors.T, strict=True)
-        return {"nmae": (errors / self.scales.reach).mean(1)} | {f"mae/{n}": e for n, e in columns}
+        return {"nmae": (errors / self.scales.full_range).mean(1)} | {
+            f"mae/{n}": e for n, e in columns
+        }
 
     def intervals(
         self, outputs: Tensor, labels: Labels, scores: dict[str, float]

@@ -7,15 +7,26 @@ from pydantic import Field, model_validator
 
 from l3.core.settings import MaskSettings
 from l3.methods.paper.settings import PaperSettings
-from l3.methods.settings import BackboneSettings
+from l3.methods.settings import (
+    AdaptLearningRate,
+    AdaptSteps,
+    BackboneSettings,
+    BatchSize,
+    LearningRate,
+    Steps,
+)
 
 
 class AnswererSettings(BackboneSettings):
-    steps: int = Field(2500, ge=1, le=10_000_000, description="Optimiser steps on the source.")
-    batch_size: int = Field(32, ge=1, le=4096, description="Questions in a step.")
-    learning_rate: float = Field(2e-3, gt=0, le=1)
-    size: Literal["tiny", "small"] = Field("tiny", description="`small` is the published MCAN.")
-    counting_only: bool = Field(False, description="Learn and score only counting questions.")
+    steps: Steps = 2500
+    batch_size: BatchSize = Field(32, description="The number of questions in each step.")
+    learning_rate: LearningRate = 2e-3
+    size: Literal["tiny", "small"] = Field(
+        "tiny", description="The size of the network. `small` is the published MCAN."
+    )
+    counting_only: bool = Field(
+        False, description="Whether to learn and score only the counting questions."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -35,11 +46,11 @@ class MaskAnswererSettings(AnswererSettings, MaskSettings):
 
 
 class TokenAnswererSettings(MaskAnswererSettings):
-    learning_rate: float = Field(3e-3, gt=0, le=1)
+    learning_rate: LearningRate = 3e-3
 
 
 class PaperAnswererSettings(MaskAnswererSettings, PaperSettings):
     ADAPTABLE = PaperSettings.ADAPTABLE
 
-    adapt_steps: int = Field(200, ge=1, le=10_000_000, description="Optimiser steps on the target.")
-    adapt_learning_rate: float = Field(1e-4, gt=0, le=1)
+    adapt_steps: AdaptSteps = 200
+    adapt_learning_rate: AdaptLearningRate = 1e-4

@@ -71,7 +71,7 @@ def test_a_role_that_is_sometimes_absent_does_not_drift_to_another_mask():
 
     target = list(scenes(160))
     roles = Roles.discover(list(scenes(80)), 2)
-    assert (roles.refound(target).match(target) == roles.match(list(scenes(80)))).mean() > 0.98
+    assert (roles.adapted(target).match(target) == roles.match(list(scenes(80)))).mean() > 0.98
 
 
 def test_a_palettes_spare_places_explain_nothing():

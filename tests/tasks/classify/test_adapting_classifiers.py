@@ -12,7 +12,7 @@ from l3.engine.loading import model_class
 from l3.engine.validate.settings import train_settings
 from l3.methods.alignment.distances import FIVE_KERNELS, coral, mmd
 from l3.tasks.classify.methods.base import Classifier
-from l3.tasks.classify.verdict.evidence import Evidence, Labelling
+from l3.tasks.classify.verdict.evidence import Evidence, PredictedLabels
 from l3.tasks.classify.verdict.judging import verdict_on
 from l3.tasks.classify.verdict.rules import judge, weigh
 
@@ -79,7 +79,7 @@ def test_aligning_brings_the_domains_embeddings_together(method, workspace):
     for weight in (0, 2000 if method == "coral" else 5):
         model = new(method, steps=250, domain_weight=weight)
         model.fit_beside(*source, target, workspace)
-        both = [model.network.settled(model.features(i, workspace)) for i in (source[0], target)]
+        both = [model.network.embed_eval(model.features(i, workspace)) for i in (source[0], target)]
         gaps.append(coral(*both) if method == "coral" else mmd(*both, FIVE_KERNELS))
     assert gaps[1] < 0.7 * gaps[0]
 
@@ -177,10 +177,10 @@ def test_one_image_in_each_class_is_too_few_to_judge_by(workspace, monkeypatch):
 )
 def test_a_lone_class_that_splits_neatly_is_not_taken_for_a_rescue(separation, likeness, helped):
     def labelling(labels, *scores):
-        return Labelling(labels, labels.bincount(minlength=6) / len(labels), *scores)
+        return PredictedLabels(labels, labels.bincount(minlength=6) / len(labels), *scores)
 
     evidence = SimpleNamespace(shift=1.4, separation=separation, source_class_size=100)
-    evidence.knows_source, evidence.miss = True, lambda labelling: 1
+    evidence.has_source_stats, evidence.miss = True, lambda labelling: 1
     before = labelling((torch.arange(120) % 10 == 0).long(), 0.2, likeness)
     after = labelling(torch.arange(120) % 6, 0.6, 0.77 * likeness)
     assert (weigh(evidence, before, after).value[0] == "helped") == helped

@@ -9,12 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_fscore_support
 from torch.nn import functional as F
 
-from l3.methods.alignment import distances as alignment
+from l3.methods.alignment import distances
 from l3.metrics.attention import CENTRE, rank_correlation
 from l3.tasks.classify.confusion import Confusion
 from l3.tasks.classify.nets.balancing import imbalance, treatments
 from l3.tasks.classify.nets.clusters import _cosines_to_others
-from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.logistic import LinearHead
 from l3.tasks.classify.nets.neighbours import nearest
 from l3.tasks.classify.nets.network import Network
 
@@ -51,18 +51,18 @@ def test_both_binarisations_pass_gradients_within_one(binarisation, shares):
 def test_losses_between_domains_have_their_closed_forms():
     zeros, ones, cloud = torch.zeros(4, 1), torch.ones(4, 1), torch.randn(50, 3)
     # Half of all pairs are 1 apart, so the kernel of width 1/2 is exp(-2) across domains.
-    assert alignment.mmd(zeros, ones, alignment.ONE_KERNEL) == pytest.approx(2 - 2 * math.exp(-2))
-    assert alignment.mmd(cloud, cloud, alignment.FIVE_KERNELS) == pytest.approx(0, abs=1e-5)
-    assert alignment.coral(cloud, cloud + 5) == pytest.approx(0, abs=1e-8)
+    assert distances.mmd(zeros, ones, distances.ONE_KERNEL) == pytest.approx(2 - 2 * math.exp(-2))
+    assert distances.mmd(cloud, cloud, distances.FIVE_KERNELS) == pytest.approx(0, abs=1e-5)
+    assert distances.coral(cloud, cloud + 5) == pytest.approx(0, abs=1e-8)
     expected = np.square(3 * np.cov(cloud.T)).sum() / (4 * 3**2)
-    assert alignment.coral(cloud, 2 * cloud) == pytest.approx(expected, rel=1e-4)
-    assert alignment.norm_gap(torch.tensor([[1.0], [-3.0]]), radius=2) == 0
+    assert distances.coral(cloud, 2 * cloud) == pytest.approx(expected, rel=1e-4)
+    assert distances.norm_distance(torch.tensor([[1.0], [-3.0]]), radius=2) == 0
 
 
 def test_the_probe_is_scikit_learns_logistic_regression():
     labels = torch.arange(1200) % 4 % 3
     features = torch.randn(1200, 6) + 1.5 * F.one_hot(labels, 6)
-    probe = Linear.zeros(6, 3).refitted(features, F.one_hot(labels).float(), penalty=3)
+    probe = LinearHead.zeros(6, 3).refitted(features, F.one_hot(labels).float(), penalty=3)
     scaled = ((features - features.mean(0)) / features.var(0, correction=0).sum().sqrt()).numpy()
     theirs = LogisticRegression(C=1 / 3, class_weight="balanced").fit(scaled, labels.numpy())
     assert probe(features).softmax(1).numpy() == pytest.approx(
@@ -79,13 +79,13 @@ def test_a_network_folds_into_one_layer():
 
 
 def test_a_class_mean_leaves_out_an_image_and_its_companions():
-    points, beliefs = F.normalize(torch.randn(12, 5)), torch.randn(12, 3).softmax(1)
+    points, probs = F.normalize(torch.randn(12, 5)), torch.randn(12, 3).softmax(1)
     companions = nearest(points, 2)
-    found = _cosines_to_others(points, beliefs.T @ points, beliefs, companions)
+    found = _cosines_to_others(points, probs.T @ points, probs, companions)
     for row in range(12):
         others = [other for other in range(12) if other not in (row, *companions[row].tolist())]
         assert len(others) == 9
-        means = F.normalize(beliefs[others].T @ points[others])
+        means = F.normalize(probs[others].T @ points[others])
         torch.testing.assert_close(found[row], means @ points[row], atol=1e-4, rtol=0)
 
 

@@ -40,7 +40,7 @@ from l3.tasks.classify.imported.spec import (
 )
 from l3.tasks.classify.imported.weights import Saved, read_weights
 from l3.tasks.classify.methods.linear import LinearClassifier
-from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.logistic import LinearHead
 from l3.tasks.classify.settings import LinearClassifierSettings
 from l3.tasks.classify.task import Classify
 from l3.tasks.entry import BASELINE
@@ -282,7 +282,7 @@ def _checkpoint(
         model = LinearClassifier(settings, len(names), built_with)
     assert model.body
     model.body.stored = torch.frombuffer(bytearray(stored), dtype=torch.uint8)
-    model.readout.become(Linear(weight, bias))
+    model.readout.copy_from(LinearHead(weight, bias))
     manifest = Manifest(
         task="classify",
         method=BASELINE,

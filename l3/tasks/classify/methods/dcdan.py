@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from l3.data.inputs import Inputs
 from l3.resuming import Attributes, Schedule
 from l3.tasks.classify.methods.linear import Erm, errors
-from l3.tasks.classify.nets.balancing import gaps, imbalance, standardised, treatments
+from l3.tasks.classify.nets.balancing import imbalance, mean_differences, standardised, treatments
 from l3.tasks.classify.settings import DcdanSettings
 from l3.workspace import Workspace
 
@@ -21,44 +21,44 @@ class Dcdan(Erm[DcdanSettings]):
     image_weights: Tensor
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
+        data, labels = self.feature_source(source, workspace), supervision.to(workspace.device)
         settings, steps, classes = self.settings, Schedule(int), F.one_hot(labels).float()
-        log_weights = torch.zeros(len(feed), device=workspace.device, requires_grad=True)
+        log_weights = torch.zeros(len(data), device=workspace.device, requires_grad=True)
         weighing = torch.optim.Adam([log_weights], settings.weight_learning_rate)
 
         def balance() -> None:
             """On all images at once: in a batch, chance alone looks like imbalance."""
-            features = feed.whole()
-            values = standardised(self.network.settled(features))
+            features = data.all_features()
+            values = standardised(self.network.embed_eval(features))
             features = self.network.scaled(features)
             for _ in range(settings.weight_steps):
-                weights = log_weights.exp() / len(feed)
-                gap = imbalance(values, treatments(values, settings.binarisation), weights)
+                weights = log_weights.exp() / len(data)
+                balancing = imbalance(values, treatments(values, settings.binarisation), weights)
                 # Classes differ most cheaply in a spurious cue, so this lifts images that lack it.
-                class_gap = gaps(features, classes, weights).square().mean()
+                by_class = mean_differences(features, classes, weights).square().mean()
                 weighing.zero_grad()
-                self._weight_loss(gap + settings.class_balance * class_gap, weights).backward()
+                self._weight_loss(balancing + settings.class_balance * by_class, weights).backward()
                 weighing.step()
-            self.image_weights = len(feed) * log_weights.detach().softmax(0).cpu()
+            self.image_weights = len(data) * log_weights.detach().softmax(0).cpu()
 
         def loss(batch: Tensor) -> Tensor:
             if next(steps) % math.ceil(settings.steps / ROUNDS) == 0:
                 balance()
             weights = self.image_weights[batch].to(workspace.device)
-            embedded = self.network.embed(feed.batch(batch))
+            embedded = self.network.embed(data.batch(batch))
             values = standardised(embedded)
-            gap = imbalance(values, treatments(values, settings.binarisation), weights)
+            balancing = imbalance(values, treatments(values, settings.binarisation), weights)
             task = (weights * errors(self.network.head(embedded), labels[batch])).mean()
-            return task + settings.lambda1 * gap
+            return task + settings.lambda1 * balancing
 
         weights = Attributes(log_weights, "data"), Attributes(self, "image_weights")
-        self.learn(feed, labels, loss, workspace, kept=[steps, weighing, *weights])
+        self.learn(data, labels, loss, workspace, kept=[steps, weighing, *weights])
 
-    def _weight_loss(self, gap: Tensor, weights: Tensor) -> Tensor:
+    def _weight_loss(self, balancing: Tensor, weights: Tensor) -> Tensor:
         """Without the task's loss, which would put all weight on the easiest images."""
         settings = self.settings
         return (
-            settings.lambda1 * gap
+            settings.lambda1 * balancing
             + settings.lambda2 * len(weights) * weights.square().sum()
             + settings.lambda3 * (weights.sum() - 1).square()
         )

@@ -19,8 +19,8 @@ from l3.nets import pretrained
 from l3.nets.optimiser import optimise
 from l3.resuming import Stateful
 from l3.tasks.classify.methods.base import Classifier
-from l3.tasks.classify.nets.features import Feed, Frozen, Tuned
-from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.features import FeatureSource, FineTunedFeatures, FrozenFeatures
+from l3.tasks.classify.nets.logistic import LinearHead
 from l3.tasks.classify.nets.network import FEWEST_IMAGES, Network
 from l3.tasks.classify.nets.summary import poolable
 from l3.tasks.classify.settings import LinearClassifierSettings
@@ -38,8 +38,8 @@ class LinearClassifier(Classifier[S]):
     def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
         super().__init__(settings, classes, built_with)
         self.network = Network(self.width, classes)
-        self.readout = Linear.zeros(self.width, classes)
-        self.learnt_from: list[int] = []
+        self.readout = LinearHead.zeros(self.width, classes)
+        self.dataset_sizes: list[int] = []
         """The size of each dataset that `network` has learnt from since the model was built."""
         self.encoder: pretrained.Encoder | None = None
         if settings.finetune:
@@ -51,13 +51,13 @@ class LinearClassifier(Classifier[S]):
         frozen = self.backbone.load(device)
         return frozen if self.encoder is None else replace(frozen, encode=self.encoder)
 
-    def feed(self, inputs: Inputs, workspace: Workspace) -> Feed:
+    def feature_source(self, inputs: Inputs, workspace: Workspace) -> FeatureSource:
         if self.encoder is None:
-            return Frozen(super().features(inputs, workspace))
-        return Tuned(self.pretrained(workspace.device), inputs, workspace)
+            return FrozenFeatures(super().features(inputs, workspace))
+        return FineTunedFeatures(self.pretrained(workspace.device), inputs, workspace)
 
     def features(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        return self.feed(inputs, workspace).whole()
+        return self.feature_source(inputs, workspace).all_features()
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         return self.readout(self.features(inputs, workspace)).cpu()
@@ -74,44 +74,46 @@ class LinearClassifier(Classifier[S]):
         return Framing.whole(self.input_size, "bicubic"), [logits]
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        feed, labels = self.feed(source, workspace), supervision.to(workspace.device)
+        data, labels = self.feature_source(source, workspace), supervision.to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
-            return errors(self.network(feed.batch(batch)), labels[batch]).mean()
+            return errors(self.network(data.batch(batch)), labels[batch]).mean()
 
-        self.learn(feed, labels, loss, workspace)
+        self.learn(data, labels, loss, workspace)
 
     def conceal(self) -> None:
-        if any(images < FEWEST_IMAGES for images in self.learnt_from):
+        if any(images < FEWEST_IMAGES for images in self.dataset_sizes):
             self.network.clear()
 
-    def trained_readout(self) -> Linear:
+    def trained_readout(self) -> LinearHead:
         return self.summary.probe
 
     def learn(
         self,
-        source: Feed,
+        source: FeatureSource,
         labels: Tensor,
         loss: Loss,
         workspace: Workspace,
-        helpers: Iterable[nn.Parameter] = (),
+        auxiliary: Iterable[nn.Parameter] = (),
         kept: Sequence[Stateful] = (),
     ) -> None:
         """Train on the source. `helpers` learn too, and are not kept."""
         pooled = poolable(labels.bincount())[labels]
-        self.network.standardise(source.whole()[pooled] if pooled.any() else source.whole())
-        parameters = [*self.network.parameters(), *helpers]
+        self.network.standardise(
+            source.all_features()[pooled] if pooled.any() else source.all_features()
+        )
+        parameters = [*self.network.parameters(), *auxiliary]
         steps, rate = self.settings.steps, self.settings.learning_rate
         self.run(self.network, parameters, loss, source, steps, rate, "Training", workspace, kept)
-        self.summary.fit(source.whole(), labels, self.settings.penalty, self.image_weights)
-        self.readout.become(self.trained_readout())
+        self.summary.fit(source.all_features(), labels, self.settings.penalty, self.image_weights)
+        self.readout.copy_from(self.trained_readout())
 
     def run(
         self,
         network: Network,
         parameters: Iterable[nn.Parameter],
         loss: Loss,
-        feed: Feed,
+        data: FeatureSource,
         steps: int,
         learning_rate: float,
         stage: str,
@@ -119,14 +121,16 @@ class LinearClassifier(Classifier[S]):
         kept: Sequence[Stateful] = (),
     ) -> None:
         """Optimise these parameters, and the backbone if it is what feeds them."""
-        tuned = self.encoder if self.encoder and isinstance(feed, Tuned) else nn.Identity()
+        tuned = (
+            self.encoder if self.encoder and isinstance(data, FineTunedFeatures) else nn.Identity()
+        )
         if network is self.network:
-            self.learnt_from.append(len(feed))
+            self.dataset_sizes.append(len(data))
         network.train()
         optimise(
             parameters,
             loss,
-            len(feed),
+            len(data),
             steps=steps,
             batch_size=self.settings.batch_size,
             learning_rate=learning_rate,
@@ -142,7 +146,7 @@ class LinearClassifier(Classifier[S]):
 class Erm(LinearClassifier[S]):
     """The papers' baseline: their network with cross-entropy alone, and DCDAN's uniform twin."""
 
-    def trained_readout(self) -> Linear:
+    def trained_readout(self) -> LinearHead:
         return self.network.folded()
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
 from l3.methods.loop import learn
-from l3.methods.paper.look import CELLS, FUSED, WIDTH, Look, Seen, mlp
+from l3.methods.paper.look import CELLS, FUSED, WIDTH, Look, LookFeatures, mlp
 from l3.methods.paper.training import (
     LOOK_DECODERS,
     feature_learning_loss,
@@ -17,7 +17,7 @@ from l3.methods.paper.training import (
     leverage,
     with_masks,
 )
-from l3.methods.rows import Row, Table, map_batches
+from l3.methods.rows import Row, RowTable, map_batches
 from l3.nets.precision import fast_precision
 from l3.tasks.classify.methods.base import Classifier
 from l3.tasks.classify.settings import PaperClassifierSettings
@@ -40,7 +40,7 @@ class PaperClassifier(Classifier[PaperClassifierSettings]):
         self.head = nn.Linear(FUSED, classes)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        table = Table(self._rows(source, workspace), len(source), workspace)
+        table = RowTable(self._rows(source, workspace), len(source), workspace)
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
@@ -53,7 +53,7 @@ class PaperClassifier(Classifier[PaperClassifierSettings]):
         self.summary.fit(self.features(source, workspace), supervision)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        table = Table(self._rows(target, workspace), len(target), workspace)
+        table = RowTable(self._rows(target, workspace), len(target), workspace)
 
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
@@ -83,6 +83,6 @@ class PaperClassifier(Classifier[PaperClassifierSettings]):
         parts = (cells, pooled.float().expand(CELLS, -1))
         return torch.cat([F.layer_norm(part, part.shape[1:]) for part in parts], dim=1).half()
 
-    def _see(self, cells: Tensor, planes: Tensor, counts: Tensor) -> tuple[Tensor, Seen]:
+    def _see(self, cells: Tensor, planes: Tensor, counts: Tensor) -> tuple[Tensor, LookFeatures]:
         raw = cells.float()
         return raw, self.look(raw, planes, counts)

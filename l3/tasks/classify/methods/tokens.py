@@ -11,7 +11,7 @@ from l3.core.framing import Framing
 from l3.data.inputs import Inputs
 from l3.methods.base import Portable
 from l3.methods.loop import learn
-from l3.methods.rows import PREDICTION_BATCH, Row, Table, map_batches
+from l3.methods.rows import PREDICTION_BATCH, Row, RowTable, map_batches
 from l3.tasks.classify.methods.base import Classifier
 from l3.tasks.classify.nets.logistic import HEAD_GAIN
 from l3.tasks.classify.nets.mask_tokens import GEOMETRY, TokenPool, mask_tokens
@@ -34,7 +34,7 @@ class TokenClassifier(Classifier[TokenClassifierSettings]):
         self.prototypes = Prototypes(self.backbone.width + self.backbone.patch_width, classes)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
-        table = Table(self._rows(source, workspace), len(source), workspace)
+        table = RowTable(self._rows(source, workspace), len(source), workspace)
         labels = supervision.to(workspace.device)
         if self.settings.use_masks:
             self._learn_pool(table, labels, workspace)
@@ -66,7 +66,7 @@ class TokenClassifier(Classifier[TokenClassifierSettings]):
 
         return Framing.whole(self.input_size, "bicubic"), [logits]
 
-    def _learn_pool(self, table: Table, labels: Tensor, workspace: Workspace) -> None:
+    def _learn_pool(self, table: RowTable, labels: Tensor, workspace: Workspace) -> None:
         """Through a head that sees only the tokens, or the global feature would leave no error."""
         head = nn.Linear(self.backbone.patch_width, len(self.prototypes.means)).to(labels.device)
 

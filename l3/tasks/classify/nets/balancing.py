@@ -13,7 +13,7 @@ def treatments(values: Tensor, binarisation: Binarisation) -> Tensor:
     return treated.to(chance.dtype) + (chance - chance.detach())
 
 
-def gaps(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
+def mean_differences(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
     """(values, treatments): each value's weighted mean where a treatment is on, less where off.
 
     A treatment that is always on, or always off, has no gaps.
@@ -27,7 +27,7 @@ def gaps(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
 
 def imbalance(values: Tensor, treated: Tensor, weights: Tensor) -> Tensor:
     """The paper's G, as a mean over pairs, where each of the (N, d) values is a treatment."""
-    squares = gaps(values, treated, weights).square()
+    squares = mean_differences(values, treated, weights).square()
     return (squares.sum() - squares.trace()) / (squares.numel() - len(squares))
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.logistic import LinearHead
 from l3.tasks.classify.nets.neighbours import nearest, neighbour_mean
 from l3.tasks.classify.nets.summary import SourceSummary
 
@@ -17,7 +17,7 @@ NEIGHBOURS = 5
 COMPANIONS = 3
 """The nearest images, often other views of one object, which would only confirm its label."""
 ROUNDS_PER_GRAPH = 5
-EVENING_ROUNDS = 15
+SINKHORN_ROUNDS = 15
 ABSENT_SHARE = 1e-3
 """Of an even share: what a class keeps that the user expects to be absent."""
 HALF_WHITENED_AT = 60
@@ -27,9 +27,9 @@ REMEMBERED_IMAGES = 3
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ClusteringConfig:
     rounds: int
-    evening: float
+    balancing: float
     """From 0, which leaves class shares as they come, to 1, which forces them to be equal."""
     centred: bool
     """Whether all of the target's mean shift is put down to its look, and none to its classes."""
@@ -41,13 +41,13 @@ class Recipe:
     """A source mean counts as `anchor_images`, or this share of a typical class if that is more."""
 
 
-ANY_MIX = Recipe(6, 0.1, False, 1.0, 2.0, 0.3, 4, 0.2)
-EVEN_MIX = Recipe(15, 0.6, True, 0.5, 3.0, 0.15, 2, 0.2)
-AFTER_VOTE = Recipe(8, 0.4, True, 0.5, 4.0, 0.15, 2, 0.0)
-GIVEN_MIX = Recipe(15, 0.8, True, 0.5, 3.0, 0.15, 2, 0.2)
-BLIND_ANY_MIX = Recipe(15, 0.1, False, 1.5, 3.0, 0.4, 2, 0.2)
-BLIND_EVEN_MIX = Recipe(15, 0.75, True, 0.5, 3.0, 0.4, 2, 0.2)
-BLIND_AFTER_VOTE = Recipe(8, 0.6, True, 0.5, 4.0, 0.15, 2, 0.0)
+ANY_MIX = ClusteringConfig(6, 0.1, False, 1.0, 2.0, 0.3, 4, 0.2)
+EVEN_MIX = ClusteringConfig(15, 0.6, True, 0.5, 3.0, 0.15, 2, 0.2)
+AFTER_VOTE = ClusteringConfig(8, 0.4, True, 0.5, 4.0, 0.15, 2, 0.0)
+GIVEN_MIX = ClusteringConfig(15, 0.8, True, 0.5, 3.0, 0.15, 2, 0.2)
+NO_STATS_ANY_MIX = ClusteringConfig(15, 0.1, False, 1.5, 3.0, 0.4, 2, 0.2)
+NO_STATS_EVEN_MIX = ClusteringConfig(15, 0.75, True, 0.5, 3.0, 0.4, 2, 0.2)
+NO_STATS_AFTER_VOTE = ClusteringConfig(8, 0.6, True, 0.5, 4.0, 0.15, 2, 0.0)
 """For an imported model, whose classes' means are guessed."""
 
 
@@ -64,42 +64,44 @@ class Clusters:
         scatter = axes.T @ summary.scatter / spread
         self._source_covariance = scatter @ scatter.T
 
-    def beliefs(self, start: Tensor, recipe: Recipe, shares: Tensor | None = None) -> Tensor:
+    def probabilities(
+        self, start: Tensor, config: ClusteringConfig, shares: Tensor | None = None
+    ) -> Tensor:
         """(N, classes) probabilities, from logits to start with. It evens towards `shares`."""
-        beliefs, count = _evened(start, recipe.evening, shares), len(start)
-        for done in range(recipe.rounds):
-            sizes = beliefs.sum(0)
+        probs, count = _sinkhorn(start, config.balancing, shares), len(start)
+        for done in range(config.rounds):
+            sizes = probs.sum(0)
             expected = 0 if shares is None else shares @ self._means
-            mix = expected if recipe.centred else sizes @ self._means / count
+            mix = expected if config.centred else sizes @ self._means / count
             points = F.normalize(self._points + mix)
-            whitening = self._whitening(points, beliefs, recipe.least_shrinkage)
+            whitening = self._whitening(points, probs, config.least_shrinkage)
             points = F.normalize(points @ whitening)
-            anchor = max(recipe.anchor_images, recipe.anchor_share * float(sizes @ sizes) / count)
-            sums = beliefs.T @ points + anchor * F.normalize(self._means @ whitening)
+            anchor = max(config.anchor_images, config.anchor_share * float(sizes @ sizes) / count)
+            sums = probs.T @ points + anchor * F.normalize(self._means @ whitening)
             if done % ROUNDS_PER_GRAPH == 0:
                 # What tells classes apart counts twice in finding neighbours.
-                telling = torch.linalg.qr(sums.T).Q
-                neighbours = nearest(points + points @ telling @ telling.T, NEIGHBOURS)
+                class_axes = torch.linalg.qr(sums.T).Q
+                neighbours = nearest(points + points @ class_axes @ class_axes.T, NEIGHBOURS)
             logits = (
-                SHARPNESS * _cosines_to_others(points, sums, beliefs, neighbours[:, :COMPANIONS])
-                + recipe.start_weight * start
-                + recipe.neighbour_weight * neighbour_mean(beliefs, neighbours)
+                SHARPNESS * _cosines_to_others(points, sums, probs, neighbours[:, :COMPANIONS])
+                + config.start_weight * start
+                + config.neighbour_weight * neighbour_mean(probs, neighbours)
             )
-            beliefs = _evened(logits, recipe.evening, shares)
-        return beliefs
+            probs = _sinkhorn(logits, config.balancing, shares)
+        return probs
 
-    def head(self, beliefs: Tensor, start: Linear, penalty: float) -> Linear:
+    def head(self, probs: Tensor, start: LinearHead, penalty: float) -> LinearHead:
         """One that gives these labels, and labels new images one at a time."""
         means = self._summary.means
-        shift = self._features.mean(0) - beliefs.mean(0) @ means
+        shift = self._features.mean(0) - probs.mean(0) @ means
         remembered = REMEMBERED_IMAGES * torch.eye(len(means), device=means.device)
         features = torch.cat([self._features, means + shift])
-        return start.refitted(features, torch.cat([beliefs, remembered]), penalty)
+        return start.refitted(features, torch.cat([probs, remembered]), penalty)
 
-    def _whitening(self, points: Tensor, beliefs: Tensor, least_shrinkage: float) -> Tensor:
+    def _whitening(self, points: Tensor, probs: Tensor, least_shrinkage: float) -> Tensor:
         """Of the spread within classes, in both domains."""
-        sums = beliefs.T @ points
-        between = sums.T @ (sums / beliefs.sum(0).clamp_min(1e-6)[:, None])
+        sums = probs.T @ points
+        between = sums.T @ (sums / probs.sum(0).clamp_min(1e-6)[:, None])
         within = self._source_covariance + (points.T @ points - between) / len(points)
         shrinkage = max(least_shrinkage, HALF_WHITENED_AT / (HALF_WHITENED_AT + len(points)))
         identity = torch.eye(len(within), device=within.device)
@@ -107,10 +109,10 @@ class Clusters:
         return torch.linalg.inv(torch.linalg.cholesky(covariance)).T
 
 
-def _cosines_to_others(points: Tensor, sums: Tensor, beliefs: Tensor, companions: Tensor) -> Tensor:
+def _cosines_to_others(points: Tensor, sums: Tensor, probs: Tensor, companions: Tensor) -> Tensor:
     """To each class's sum, less what the point itself and its companions put into it."""
     group = torch.cat([torch.arange(len(points), device=points.device)[:, None], companions], dim=1)
-    products, shares = points @ sums.T, beliefs[group]
+    products, shares = points @ sums.T, probs[group]
     own = points[group] @ points[group].mT @ shares
     squares = sums.square().sum(1) - (shares * (2 * products[group] - own)).sum(1)
     return (products - own[:, 0]) / squares.clamp_min(1e-6).sqrt()
@@ -121,11 +123,11 @@ def log_odds(shares: Tensor) -> Tensor:
     return (len(shares) * shares).clamp_min(ABSENT_SHARE).log()
 
 
-def _evened(logits: Tensor, strength: float, shares: Tensor | None) -> Tensor:
+def _sinkhorn(logits: Tensor, strength: float, shares: Tensor | None) -> Tensor:
     """Unbalanced Sinkhorn iterations towards these class shares, or equal ones."""
-    lift = torch.zeros_like(logits[0])
+    bias = torch.zeros_like(logits[0])
     wanted = 0.0 if shares is None else log_odds(shares)
-    for _ in range(EVENING_ROUNDS):
-        found = (logits + wanted + lift).softmax(1).mean(0)
-        lift = strength * (lift + wanted - (len(lift) * found + 1e-8).log())
-    return (logits + wanted + lift).softmax(1)
+    for _ in range(SINKHORN_ROUNDS):
+        found = (logits + wanted + bias).softmax(1).mean(0)
+        bias = strength * (bias + wanted - (len(bias) * found + 1e-8).log())
+    return (logits + wanted + bias).softmax(1)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torchvision.transforms import v2
 
 from l3.data.inputs import Inputs
-from l3.methods.rows import Table, frames
+from l3.methods.rows import RowTable, frames
 from l3.nets.precision import fast_precision
 from l3.nets.pretrained import Pretrained
 from l3.workspace import Workspace
@@ -20,17 +20,17 @@ LEAST_CROP = 0.7
 """The share of an image that a training crop keeps. None is mirrored: that can change a class."""
 
 
-class Feed(Protocol):
+class FeatureSource(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, indices: Tensor) -> Tensor:
         """Features to train on."""
 
-    def whole(self) -> Tensor:
+    def all_features(self) -> Tensor:
         """Every image's, as prediction would see them now."""
 
 
-class Frozen:
+class FrozenFeatures:
     def __init__(self, features: Tensor) -> None:
         self._features = features
 
@@ -40,16 +40,16 @@ class Frozen:
     def batch(self, indices: Tensor) -> Tensor:
         return self._features[indices]
 
-    def whole(self) -> Tensor:
+    def all_features(self) -> Tensor:
         return self._features
 
 
-class Tuned:
+class FineTunedFeatures:
     def __init__(self, backbone: Pretrained, inputs: Inputs, workspace: Workspace) -> None:
         self._backbone, self._workspace = backbone, workspace
         resized = frames(inputs, backbone.input_size, workspace, Image.Resampling.BICUBIC)
         rows = ((frame,) for frame in resized)
-        self._frames = Table(rows, len(inputs), workspace)
+        self._frames = RowTable(rows, len(inputs), workspace)
         self._crop = v2.RandomResizedCrop(backbone.input_size, scale=(LEAST_CROP, 1))
 
     def __len__(self) -> int:
@@ -61,7 +61,7 @@ class Tuned:
             pooled, _ = self._backbone.encode.train()(torch.stack([*map(self._crop, pixels)]))
         return F.normalize(pooled.float())
 
-    def whole(self) -> Tensor:
+    def all_features(self) -> Tensor:
         return F.normalize(torch.cat(list(self._pooled())))
 
     @torch.no_grad()

@@ -8,12 +8,12 @@ from PIL import Image
 from torch import Tensor, nn
 
 from l3.nets.pretrained import Pretrained
-from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.logistic import LinearHead
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def grad_cam(backbone: Pretrained, head: Linear, image: Image.Image, label: int) -> Tensor:
+def grad_cam(backbone: Pretrained, head: LinearHead, image: Image.Image, label: int) -> Tensor:
     """A square map over the whole image, from 0 to 1, or all 0 if nothing speaks for the class."""
     encoder, layers = backbone.encode.eval(), []
     frame = image.resize((backbone.input_size,) * 2, Image.Resampling.BICUBIC)

@@ -11,12 +11,12 @@ USUAL_SPREAD = 2.0
 """Of one image's logits, in a trained classifier."""
 
 
-def usually_sharp(logits: Tensor) -> Tensor:
+def normalised_temperature(logits: Tensor) -> Tensor:
     """An imported head may have been trained for any time, and be as sure or unsure as any."""
     return logits * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)
 
 
-class Linear(nn.Module):
+class LinearHead(nn.Module):
     """Logits from unit features. No optimiser owns its tensors."""
 
     weight: Tensor
@@ -28,17 +28,17 @@ class Linear(nn.Module):
         self.register_buffer("bias", bias.detach())
 
     @classmethod
-    def zeros(cls, width: int, classes: int) -> "Linear":
+    def zeros(cls, width: int, classes: int) -> "LinearHead":
         return cls(torch.zeros(classes, width), torch.zeros(classes))
 
     def forward(self, features: Tensor) -> Tensor:
         return F.linear(features, self.weight, self.bias)
 
-    def become(self, other: "Linear") -> None:
+    def copy_from(self, other: "LinearHead") -> None:
         self.load_state_dict(other.state_dict())
 
     @torch.enable_grad()
-    def refitted(self, features: Tensor, targets: Tensor, penalty: float) -> "Linear":
+    def refitted(self, features: Tensor, targets: Tensor, penalty: float) -> "LinearHead":
         """A head fitted to (N, classes) `targets`, with classes weighted alike.
 
         `penalty` weighs its squared distance from this one against the summed loss.
@@ -64,4 +64,4 @@ class Linear(nn.Module):
 
         solver.step(loss)
         change = scale * weight.detach()
-        return Linear(self.weight + change, self.bias + bias - change @ centre)
+        return LinearHead(self.weight + change, self.bias + bias - change @ centre)

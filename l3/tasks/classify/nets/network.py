@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from l3.tasks.classify.nets.logistic import Linear
+from l3.tasks.classify.nets.logistic import LinearHead
 
 BOTTLENECK = 256
 DROPOUT = 0.5
@@ -59,7 +59,7 @@ class Network(nn.Module):
         return self.head(self.embed(features))
 
     @torch.no_grad()
-    def settled(self, features: Tensor) -> Tensor:
+    def embed_eval(self, features: Tensor) -> Tensor:
         """`embed` as it is after training, in the middle of it."""
         training = self.training
         embedded = self.eval().embed(features)
@@ -67,9 +67,9 @@ class Network(nn.Module):
         return embedded
 
     @torch.no_grad()
-    def folded(self) -> Linear:
+    def folded(self) -> LinearHead:
         assert self.norm.running_var is not None
         gains = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
         weight = (self.head.weight * gains) @ self.bottleneck.weight / self.spread
-        at_centre = self.head(self.settled(self.centre[None]))[0]
-        return Linear(weight, at_centre - weight @ self.centre)
+        at_centre = self.head(self.embed_eval(self.centre[None]))[0]
+        return LinearHead(weight, at_centre - weight @ self.centre)

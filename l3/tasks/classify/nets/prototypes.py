@@ -113,11 +113,11 @@ class Prototypes(nn.Module):
         is removed whole, and the part along them only as far as the first makes plausible.
         """
         mix = self.source_counts / self.source_counts.sum()
-        gap = points.mean(0) - mix @ self.source_means
-        rank = min(int((mix > 0).sum()) - 1, len(gap) // 2)
+        offset = points.mean(0) - mix @ self.source_means
+        rank = min(int((mix > 0).sum()) - 1, len(offset) // 2)
         axes = torch.linalg.svd(self.source_means, full_matrices=False).Vh[:rank]
-        along = axes @ gap @ axes
-        across = gap - along
+        along = axes @ offset @ axes
+        across = offset - along
         sampling_noise = 1 / len(points) + 1 / self.source_counts.sum()
         evidence = (across.square().sum() - sampling_noise).clamp_min(0)
         share = (EXPLAINED * evidence / along.square().sum().clamp_min(1e-12)).clamp_max(1)
@@ -131,15 +131,17 @@ class Prototypes(nn.Module):
         """
         first_shift = self.shift
         for done in range(ROUNDS):
-            beliefs = self._logits(points).softmax(1)
-            counts = beliefs.sum(0)
-            gaps = beliefs.T @ (points - first_shift) - counts[:, None] * self.source_means
+            probs = self._logits(points).softmax(1)
+            counts = probs.sum(0)
+            residuals = probs.T @ (points - first_shift) - counts[:, None] * self.source_means
             # A class has one vote at most, so that its own change is not taken for the shift.
             votes = 1 / (counts + PRIOR_IMAGES)
-            self.shift = first_shift + strength * (votes @ gaps) / (votes @ counts + PRIOR_CLASSES)
+            self.shift = first_shift + strength * (votes @ residuals) / (
+                votes @ counts + PRIOR_CLASSES
+            )
             self.log_prior = strength * (counts + PRIOR_IMAGES).log()
             if done >= ROUNDS_HELD:
                 # The prior grows with the classes present, or an absent one would annex a part.
                 prior = PRIOR_IMAGES + PRIOR_SHARE * (counts @ counts) / len(points)
-                sums = strength * beliefs.T @ F.normalize(points - self.shift)
+                sums = strength * probs.T @ F.normalize(points - self.shift)
                 self.means = F.normalize(prior * self.source_means + sums)

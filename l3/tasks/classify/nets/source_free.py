@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.resuming import Attributes
-from l3.tasks.classify.nets.features import Feed
+from l3.tasks.classify.nets.features import FeatureSource
 from l3.tasks.classify.nets.neighbours import nearest
 from l3.tasks.classify.nets.network import Network
 
@@ -16,12 +16,12 @@ PSEUDO_LABEL_WEIGHT = 0.3
 ATTRACTED = 3
 
 
-class Objective(Protocol):
+class SourceFreeLoss(Protocol):
     parameters: list[nn.Parameter]
     kept: Attributes
 
     def __init__(
-        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+        self, network: Network, data: FeatureSource, steps: int, shares: Tensor | None = None
     ) -> None:
         """`shares` is how common each class is expected to be, where not all are alike."""
 
@@ -33,13 +33,13 @@ def rarity(shares: Tensor) -> Tensor:
     return 1 / (len(shares) * shares).clamp_min(0.01)
 
 
-class Shot:
+class ShotLoss:
     """Liang et al. 2020: sure and varied predictions from a frozen head, and centroid labels."""
 
     def __init__(
-        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+        self, network: Network, data: FeatureSource, steps: int, shares: Tensor | None = None
     ) -> None:
-        self._network, self._feed = network, feed
+        self._network, self._data = network, data
         self._step, self._interval = 0, max(steps // RELABELLINGS, 1)
         self.parameters, self.kept = network.below_head, Attributes(self, "_step", "_labels")
         self._rarity = None if shares is None else rarity(shares)
@@ -48,44 +48,44 @@ class Shot:
         if self._step % self._interval == 0:
             self._labels = self._centroid_labels()
         self._step += 1
-        logits = self._network(self._feed.batch(batch))
-        beliefs = logits.softmax(1)
-        mix = beliefs.mean(0)
-        information = -(mix * (mix + 1e-6).log()).sum() - F.cross_entropy(logits, beliefs)
+        logits = self._network(self._data.batch(batch))
+        probs = logits.softmax(1)
+        mix = probs.mean(0)
+        information = -(mix * (mix + 1e-6).log()).sum() - F.cross_entropy(logits, probs)
         if self._rarity is not None:
             information = information - mix @ self._rarity.log()
         return PSEUDO_LABEL_WEIGHT * F.cross_entropy(logits, self._labels[batch]) - information
 
     @torch.no_grad()
     def _centroid_labels(self) -> Tensor:
-        embedded = self._network.settled(self._feed.whole())
-        beliefs = self._network.head(embedded).softmax(1)
+        embedded = self._network.embed_eval(self._data.all_features())
+        probs = self._network.head(embedded).softmax(1)
         points = F.normalize(F.pad(embedded, (0, 1), value=1))
         for _ in range(2):
-            labels = (points @ F.normalize(beliefs.T @ points).T).argmax(1)
-            beliefs = F.one_hot(labels, beliefs.shape[1]).float()
+            labels = (points @ F.normalize(probs.T @ points).T).argmax(1)
+            probs = F.one_hot(labels, probs.shape[1]).float()
         return labels
 
 
-class Aad:
+class AadLoss:
     """Yang et al. 2022: a prediction is drawn to its neighbours', and away from the batch's."""
 
     def __init__(
-        self, network: Network, feed: Feed, steps: int, shares: Tensor | None = None
+        self, network: Network, data: FeatureSource, steps: int, shares: Tensor | None = None
     ) -> None:
-        self._network, self._feed, self._step, self._steps = network, feed, 0, steps
+        self._network, self._data, self._step, self._steps = network, data, 0, steps
         self.parameters = list(network.parameters())
-        self.kept = Attributes(self, "_step", "_embedded", "_beliefs")
+        self.kept = Attributes(self, "_step", "_embedded", "_probs")
         self._rarity = 1.0 if shares is None else rarity(shares)
-        self._embedded = network.settled(feed.whole())
-        self._beliefs = network.head(self._embedded).softmax(1).detach()
+        self._embedded = network.embed_eval(data.all_features())
+        self._probs = network.head(self._embedded).softmax(1).detach()
 
     def __call__(self, batch: Tensor) -> Tensor:
-        embedded = self._network.embed(self._feed.batch(batch))
-        beliefs = self._network.head(embedded).softmax(1)
-        self._embedded[batch], self._beliefs[batch] = embedded.detach(), beliefs.detach()
-        attraction = beliefs[:, None] * self._beliefs[nearest(self._embedded, ATTRACTED, batch)]
-        dispersion = (self._rarity * (beliefs.sum(0).square() - beliefs.square().sum(0))).sum()
+        embedded = self._network.embed(self._data.batch(batch))
+        probs = self._network.head(embedded).softmax(1)
+        self._embedded[batch], self._probs[batch] = embedded.detach(), probs.detach()
+        attraction = probs[:, None] * self._probs[nearest(self._embedded, ATTRACTED, batch)]
+        dispersion = (self._rarity * (probs.sum(0).square() - probs.square().sum(0))).sum()
         weight = 1 / (1 + 10 * self._step / self._steps)
         self._step += 1
         return (weight * dispersion - attraction.sum()) / len(batch)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.core.privacy import IMAGES_PER_MEAN, axes_allowed
-from l3.tasks.classify.nets.logistic import USUAL_SPREAD, Linear, usually_sharp
+from l3.tasks.classify.nets.logistic import USUAL_SPREAD, LinearHead, normalised_temperature
 
 SCATTER_RANK = 128
 FOLDS = 5
@@ -27,7 +27,7 @@ class SourceSummary(nn.Module):
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.probe = Linear.zeros(width, classes)
+        self.probe = LinearHead.zeros(width, classes)
         self.register_buffer("means", torch.zeros(classes, width))
         self.register_buffer("counts", torch.zeros(classes))
         self.register_buffer("scatter", torch.zeros(width, SCATTER_RANK))
@@ -35,7 +35,7 @@ class SourceSummary(nn.Module):
         self.register_buffer("sharpness", torch.ones(()))
 
     @property
-    def is_known(self) -> bool:
+    def has_source_stats(self) -> bool:
         """False for an imported model, for a source too small to have a mean, and for a guess."""
         return bool(self.counts.any())
 
@@ -71,7 +71,7 @@ class SourceSummary(nn.Module):
         rank = axes_allowed(len(features) - len(self.means), len(sizes))
         self.scatter = F.pad((axes * sizes)[:, :rank], (0, SCATTER_RANK - rank))
 
-        nothing = Linear.zeros(*self.means.T.shape).to(features.device)
+        nothing = LinearHead.zeros(*self.means.T.shape).to(features.device)
         self.probe = nothing.refitted(features, targets, penalty)
         unseen = torch.arange(len(features), device=features.device) % FOLDS == 0
         unseen &= classes @ classes[~unseen].sum(0) > 0
@@ -96,21 +96,25 @@ class SourceSummary(nn.Module):
             self.means = torch.where(small[:, None], origin + scale * rows, self.means)
 
     @classmethod
-    def guessed(cls, head: Linear, features: Tensor, lean: float = math.inf) -> "SourceSummary":
+    def guessed(
+        cls, head: LinearHead, features: Tensor, prior_images: float = math.inf
+    ) -> "SourceSummary":
         """For an imported model, from its head and a target: a class lies along its weights.
 
         That counts as `lean` images against those that the head gives to the class.
         """
         guess = cls(*head.weight.T.shape).to(features.device)
-        guess.probe.become(head)
+        guess.probe.copy_from(head)
         logits, centred = head(features), features - features.mean(0)
         directions = head.weight - head.weight[logits.argmax(1)].mean(0)
         own = directions[logits.argmax(1)]
         scale = ((centred * own).sum() / own.square().sum().clamp_min(1e-12)).clamp_min(1e-6)
         offsets = scale * directions
-        if lean < math.inf:
-            beliefs = (2 * usually_sharp(logits)).softmax(1)
-            offsets = (beliefs.T @ centred + lean * offsets) / (beliefs.sum(0)[:, None] + lean)
+        if prior_images < math.inf:
+            probs = (2 * normalised_temperature(logits)).softmax(1)
+            offsets = (probs.T @ centred + prior_images * offsets) / (
+                probs.sum(0)[:, None] + prior_images
+            )
         guess.means = features.mean(0) + offsets
         guess.variance = (centred - scale * own).square().sum(1).mean().clamp_min(1e-8)
         guess.sharpness = 2 * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)

@@ -23,13 +23,13 @@ def write_weights(checkpoint: Checkpoint, source: Dataset, folder: Path) -> list
     labels = read_classes(source, training=False)
     labels = labels.renumbered(source.by_content(labels.rows))
     hashes = short_hashes(source.samples[row].digest for row in labels.rows)
-    _, ours, theirs = np.intersect1d(hashes, checkpoint.trained_on, return_indices=True)
-    if not len(ours):
+    _, in_source, in_checkpoint = np.intersect1d(hashes, checkpoint.trained_on, return_indices=True)
+    if not len(in_source):
         raise InvalidDataset("The checkpoint was trained on none of these images. Give its source.")
-    weights = checkpoint.image_weights.numpy()[theirs]
+    weights = checkpoint.image_weights.numpy()[in_checkpoint]
     order = np.argsort(-weights, kind="stable")
-    names = [labels.levels[LABEL][code] for code in labels.column(LABEL)[ours[order]]]
-    ranked = list(zip(labels.rows[ours[order]].tolist(), names, weights[order], strict=True))
+    names = [labels.levels[LABEL][code] for code in labels.column(LABEL)[in_source[order]]]
+    ranked = list(zip(labels.rows[in_source[order]].tolist(), names, weights[order], strict=True))
     write_table(
         folder / "weights.csv",
         ["file_name", "label", "weight"],

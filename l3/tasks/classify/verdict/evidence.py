@@ -18,7 +18,7 @@ TRUSTED_MIX = (0.5, 4.5)
 
 
 @dataclass(frozen=True)
-class Labelling:
+class PredictedLabels:
     labels: Tensor
     mix: Tensor
     """Each class's share."""
@@ -45,27 +45,27 @@ class Evidence:
         self, summary: SourceSummary, features: Tensor, shares: Tensor | None = None
     ) -> None:
         """`shares` are those that the user expects of the classes."""
-        self.knows_source, self.shares = summary.is_known, shares
+        self.has_source_stats, self.shares = summary.has_source_stats, shares
         self._summary, self._centred = summary, features - features.mean(0)
         self._neighbours = nearest(self._centred, NEIGHBOURS)
         self._probed = summary.probe(features).argmax(1)
         self.separation, self.source_class_size = summary.separation, float(summary.counts.mean())
         self.shift = _shift(summary, features)
 
-    def of(self, logits: Tensor) -> Labelling:
+    def of(self, logits: Tensor) -> PredictedLabels:
         labels, means = logits.argmax(1).to(self._centred.device), self._summary.means
         mix = labels.bincount(minlength=len(means)) / len(labels)
         alike, chance = (labels[self._neighbours] == labels[:, None]).float().mean(), mix @ mix
         offsets = (means - mix @ means)[labels]
         likeness = (self._centred * offsets).sum() / offsets.square().sum().clamp_min(1e-9)
         cohesion = (alike - chance) / (1 - chance).clamp_min(1e-6)
-        return Labelling(labels, mix, float(cohesion), float(likeness))
+        return PredictedLabels(labels, mix, float(cohesion), float(likeness))
 
-    def miss(self, labelling: Labelling) -> float:
+    def share_mismatch(self, labelling: PredictedLabels) -> float:
         """The share of labels that would have to change to meet the user's shares, or 1."""
         return 1.0 if self.shares is None else float((labelling.mix - self.shares).abs().sum() / 2)
 
-    def accuracy(self, labelling: Labelling) -> float:
+    def accuracy(self, labelling: PredictedLabels) -> float:
         """The source probe's calibrated belief in these labels, with the shift taken out.
 
         An image's neighbours have half the say, since a cluster is surer than one image.
@@ -84,7 +84,7 @@ def _shift(summary: SourceSummary, features: Tensor) -> float:
     offsets = summary.offsets
     rank = min(len(offsets) - 1, offsets.shape[1] // 2)
     axes = torch.linalg.svd(offsets, full_matrices=False).Vh[:rank]
-    gap = features.mean(0) - summary.centre
-    across = (gap - axes @ gap @ axes).square().sum() / summary.variance
+    offset = features.mean(0) - summary.centre
+    across = (offset - axes @ offset @ axes).square().sum() / summary.variance
     by_chance = 1 / len(features) + (1 / summary.counts.clamp_min(1)).mean() / len(offsets)
     return max(float(across - by_chance), 0.0)

@@ -4,7 +4,7 @@ from l3.core.outcomes import Verdict
 from l3.data.inputs import Inputs
 from l3.methods.base import Model
 from l3.tasks.base import finite
-from l3.tasks.classify.methods.auto import Auto
+from l3.tasks.classify.methods.auto import AutoClassifier
 from l3.tasks.classify.methods.base import Classifier
 from l3.tasks.classify.methods.linear import LinearClassifier
 from l3.tasks.classify.nets.summary import SourceSummary
@@ -23,10 +23,10 @@ def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace
         head, unadapted = before.readout, before.readout(features).cpu()
     else:
         head, unadapted = summary.probe, before.predict(sample, workspace)
-    summary = summary if summary.is_known else SourceSummary.guessed(head, features)
+    summary = summary if summary.has_source_stats else SourceSummary.guessed(head, features)
     evidence = Evidence(summary, features, target.class_shares)
     verdict = judge(evidence, finite(unadapted), finite(after.predict(sample, workspace)))
-    if isinstance(after, Auto):
+    if isinstance(after, AutoClassifier):
         verdict.chosen = after.chosen
         verdict.candidates = {name: finding.value[1] for name, finding in after.findings.items()}
         if after.chosen == "unadapted":

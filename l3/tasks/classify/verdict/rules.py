@@ -5,11 +5,11 @@ from enum import Enum
 from torch import Tensor
 
 from l3.core.outcomes import Verdict
-from l3.tasks.classify.verdict.evidence import Evidence, Labelling
+from l3.tasks.classify.verdict.evidence import Evidence, PredictedLabels
 
 MOST_IMAGES = 10_000
 FEWEST_IMAGES, FEWEST_PER_CLASS = 100, 7
-FEWEST_TAUGHT = 2
+FEWEST_PER_SOURCE_CLASS = 2
 SMALL_CHANGE = 0.06
 NO_SHIFT, FAR_SHIFT = 0.03, 1.0
 CLUSTERED = 0.3
@@ -17,7 +17,7 @@ CLUSTERED = 0.3
 COLLAPSE = 0.6
 """The share of its classes in use below which a model has collapsed."""
 EXPECTED = 0.25
-BLIND_GAIN, CLEAR_BLIND_GAIN = 0.05, 0.08
+NO_STATS_GAIN, CLEAR_NO_STATS_GAIN = 0.05, 0.08
 """In cohesion, for an imported model. Clustering adds nearly as much where nothing has shifted."""
 
 
@@ -32,7 +32,7 @@ class Finding(Enum):
     SCATTERED = "hurt", "Similar images share a label less often than before."
     NO_SHIFT = "unclear", "The target looks like the source, so there was little to gain."
     UNCLUSTERED = "unclear", "The source hardly clusters by class, so clusters prove little."
-    FEW_TAUGHT = "unclear", "The source has too few images in each class to judge by."
+    SMALL_SOURCE = "unclear", "The source has too few images in each class to judge by."
     FEW_IMAGES = "unclear", "The target has too few images for its classes to tell."
     LOPSIDED = "unclear", "One or two classes fill the target, and a rare one could have been lost."
     MIXED = "unclear", "Some of the evidence is for the new labels, and some against."
@@ -41,14 +41,14 @@ class Finding(Enum):
     COHERENT = "helped", "Similar images share a label much more often than before."
 
 
-def weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
+def weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Finding:
     finding = _weigh(evidence, before, after)
     # The user's word on the classes' shares is evidence too.
-    meets_shares = evidence.miss(after) < evidence.miss(before)
+    meets_shares = evidence.share_mismatch(after) < evidence.share_mismatch(before)
     return Finding.MIXED if meets_shares and finding.value[0] == "hurt" else finding
 
 
-def _weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
+def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Finding:
     images, changed = len(after.labels), _changed(before, after)
     likeness = after.likeness / max(before.likeness, 1e-6)
     cohesion, widening = after.cohesion - before.cohesion, after.classes / before.classes
@@ -56,12 +56,12 @@ def _weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
     far = evidence.shift >= FAR_SHIFT
     if changed * images < 3:
         return Finding.UNCHANGED
-    if widening < COLLAPSE and evidence.miss(after) > EXPECTED:
+    if widening < COLLAPSE and evidence.share_mismatch(after) > EXPECTED:
         return Finding.COLLAPSED if min(cohesion, likeness - 1) < 0 else Finding.NARROWED
-    if not evidence.knows_source:
-        return _weigh_blind(before, after)
-    if evidence.source_class_size < FEWEST_TAUGHT:
-        return Finding.FEW_TAUGHT
+    if not evidence.has_source_stats:
+        return _weigh_without_source_stats(before, after)
+    if evidence.source_class_size < FEWEST_PER_SOURCE_CLASS:
+        return Finding.SMALL_SOURCE
     if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
         neat = after.classes >= 5 and after.cohesion >= 0.55 and cohesion >= 0.2 and likeness >= 0.7
         # A lone class splits neatly too, where images cluster by pose, or it was clear before.
@@ -83,17 +83,17 @@ def _weigh(evidence: Evidence, before: Labelling, after: Labelling) -> Finding:
         return Finding.FEW_IMAGES
     if after.classes < 2.5 and after.evenness < 0.95:
         return Finding.LOPSIDED
-    evened = widening > 1.1 and (likeness < 0.99 or after.classes < 4)
+    balanced = widening > 1.1 and (likeness < 0.99 or after.classes < 4)
     starved = far and widening < 0.97 and cohesion < 0.05
-    if evened or starved or likeness < 0.92 or cohesion < (-0.02 if far else 0.005):
+    if balanced or starved or likeness < 0.92 or cohesion < (-0.02 if far else 0.005):
         return Finding.MIXED
     return Finding.SLIGHT if changed < SMALL_CHANGE else Finding.IMPROVED
 
 
-def _weigh_blind(before: Labelling, after: Labelling) -> Finding:
+def _weigh_without_source_stats(before: PredictedLabels, after: PredictedLabels) -> Finding:
     """Likeness is to the head's own weights here, and so only its fall says anything."""
     cohesion = after.cohesion - before.cohesion
-    if after.likeness < 0.94 * before.likeness and cohesion < CLEAR_BLIND_GAIN:
+    if after.likeness < 0.94 * before.likeness and cohesion < CLEAR_NO_STATS_GAIN:
         return Finding.SPLIT
     if cohesion < -0.03:
         return Finding.SCATTERED
@@ -101,9 +101,9 @@ def _weigh_blind(before: Labelling, after: Labelling) -> Finding:
         return Finding.FEW_IMAGES
     if after.classes < 2.5 and after.evenness < 0.95:
         return Finding.LOPSIDED
-    if cohesion < BLIND_GAIN or after.likeness < 0.9 * before.likeness:
+    if cohesion < NO_STATS_GAIN or after.likeness < 0.9 * before.likeness:
         return Finding.MIXED
-    clear = cohesion >= CLEAR_BLIND_GAIN and _changed(before, after) >= SMALL_CHANGE
+    clear = cohesion >= CLEAR_NO_STATS_GAIN and _changed(before, after) >= SMALL_CHANGE
     return Finding.COHERENT if clear else Finding.SLIGHT
 
 
@@ -116,11 +116,11 @@ def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
     return Verdict(
         outcome=outcome,
         reason=reason,
-        estimated_accuracy=evidence.accuracy(after) if evidence.knows_source else None,
+        estimated_accuracy=evidence.accuracy(after) if evidence.has_source_stats else None,
         collapsed=finding in (Finding.COLLAPSED, Finding.NARROWED) or bool(after.mix.max() > 0.99),
         evidence={
             "images": len(after.labels),
-            **(of_source if evidence.knows_source else {}),
+            **(of_source if evidence.has_source_stats else {}),
             "changed": _changed(before, after),
             **{
                 f"{name}_{stage}": getattr(labelling, name)
@@ -131,5 +131,5 @@ def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
     )
 
 
-def _changed(before: Labelling, after: Labelling) -> float:
+def _changed(before: PredictedLabels, after: PredictedLabels) -> float:
     return float((before.labels != after.labels).float().mean())

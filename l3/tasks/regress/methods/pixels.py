@@ -8,14 +8,12 @@ from torch.nn import functional as F
 
 from l3.core.framing import Framing
 from l3.data.inputs import Inputs
-from l3.methods.alignment import losses as gaps
 from l3.methods.base import Portable
 from l3.methods.pixels import conv
-from l3.methods.pixels.training import FEATURES, PixelAdda, PixelModel
+from l3.methods.pixels.training import FEATURES, PixelModel
+from l3.nets.perceptron import perceptron
 from l3.nets.precision import fast_precision
 from l3.tasks.regress.settings import (
-    AddaRegressorSettings,
-    AligningRegressorSettings,
     PixelRegressorSettings,
 )
 from l3.workspace import Workspace
@@ -31,9 +29,7 @@ class PixelRegressor(PixelModel[S]):
         self.features = nn.Sequential(
             conv.ImageEncoder(), nn.Flatten(), nn.Linear(values, FEATURES), nn.BatchNorm1d(FEATURES)
         )
-        self.head = nn.Sequential(
-            nn.ReLU(), nn.Linear(FEATURES, FEATURES), nn.ReLU(), nn.Linear(FEATURES, width)
-        )
+        self.head = nn.Sequential(nn.ReLU(), *perceptron(FEATURES, FEATURES, width))
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         table, wanted = self.table(source, workspace), supervision.to(workspace.device)
@@ -59,49 +55,6 @@ class PixelRegressor(PixelModel[S]):
 
     def error(self, embedded: Tensor, wanted: Tensor) -> Tensor:
         return F.smooth_l1_loss(self.head(embedded), wanted, beta=0.02)
-
-
-class Aligning(PixelRegressor[AligningRegressorSettings]):
-    GAP: type[gaps.Gap]
-
-    def fit_beside(
-        self, source: Inputs, supervision: Tensor, target: Inputs, workspace: Workspace
-    ) -> None:
-        sources, targets = self.table(source, workspace), self.table(target, workspace)
-        wanted = supervision.to(workspace.device)
-        gap = self.GAP(self.settings, FEATURES).to(workspace.device)
-
-        def loss(batch: Tensor) -> Tensor:
-            others = torch.randint(len(target), batch.shape)
-            ours, theirs = self.embed(torch.cat([*sources[batch], *targets[others]])).chunk(2)
-            between = gap.loss(ours, theirs)
-            return self.error(ours, wanted[batch]) + between
-
-        self.train_on(loss, len(source), workspace, gap.parameters(), [gap.strengths])
-
-
-class Ddc(Aligning):
-    GAP = gaps.Ddc
-
-
-class Dan(Aligning):
-    GAP = gaps.Dan
-
-
-class Coral(Aligning):
-    GAP = gaps.Coral
-
-
-class Hafn(Aligning):
-    GAP = gaps.Hafn
-
-
-class Dann(Aligning):
-    GAP = gaps.Dann
-
-
-class Adda(PixelRegressor[AddaRegressorSettings], PixelAdda[AddaRegressorSettings]):
-    pass
 
 
 def _recoloured(pixels: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
 from l3.methods.loop import learn
-from l3.methods.roles.model import Disturbance, RoleModel, perceptron
+from l3.methods.roles.model import RoleModel, TokenAugmentation, token_mlp
 from l3.methods.roles.moments import WIDTH
-from l3.methods.rows import Table, map_batches
+from l3.methods.rows import RowTable, map_batches
 from l3.tasks.regress.settings import TokenRegressorSettings
 from l3.workspace import Workspace
 
@@ -19,22 +19,22 @@ class TokenRegressor(RoleModel[TokenRegressorSettings]):
         self, settings: TokenRegressorSettings, width: int, built_with: dict[str, Any] | None
     ) -> None:
         super().__init__(settings, width, built_with)
-        self.head = perceptron(settings.roles * WIDTH, width)
+        self.head = token_mlp(settings.roles * WIDTH, width)
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
         self.find_roles(source, workspace)
-        table = Table(self._rows(source, workspace), len(source), workspace)
-        disturb = Disturbance(self.reader.source, workspace.device)
+        table = RowTable(self._rows(source, workspace), len(source), workspace)
+        augment = TokenAugmentation(self.reader.source, workspace.device)
         wanted = supervision.to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
-            read = self.head(disturb(*table[batch]).flatten(1))
+            read = self.head(augment(*table[batch]).flatten(1))
             return F.smooth_l1_loss(read, wanted[batch], beta=0.02)
 
         learn(self.head.parameters(), loss, len(source), self.settings, workspace)
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        self.refind_roles(target, workspace)
+        self.adapt_roles(target, workspace)
 
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         def values(tokens: Tensor, present: Tensor) -> Tensor:

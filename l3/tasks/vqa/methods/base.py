@@ -12,7 +12,7 @@ from l3.data.inputs import Inputs
 from l3.errors import InvalidDataset
 from l3.methods.base import Model
 from l3.methods.loop import learn
-from l3.methods.rows import PREDICTION_BATCH, Row, Table
+from l3.methods.rows import PREDICTION_BATCH, Row, RowTable
 from l3.nets.backbone import Backbone
 from l3.nets.precision import fast_precision
 from l3.tasks.vqa.nets.mcan import PADDING, SIZES, Mcan
@@ -26,7 +26,7 @@ BEST_ANSWERS = 5
 BEST_REGIONS = 20
 GRID = 8
 WEIGHT_DECAY = 0.1
-STUDIED = 6000
+STATISTICS_IMAGES = 6000
 
 
 class Answers(NamedTuple):
@@ -52,7 +52,7 @@ class Answers(NamedTuple):
 class Scenes(NamedTuple):
     """A batch of images as regions."""
 
-    looks: Tensor
+    appearance: Tensor
     """(B, R, width) appearance, standardised as in the source."""
     boxes: Tensor
     present: Tensor
@@ -63,8 +63,8 @@ class Scenes(NamedTuple):
 Numbers = Callable[[Scenes], Tensor]
 
 
-def _looks(scenes: Scenes) -> Tensor:
-    return scenes.looks
+def _appearance(scenes: Scenes) -> Tensor:
+    return scenes.appearance
 
 
 class Answerer(Model[S]):
@@ -104,11 +104,11 @@ class Answerer(Model[S]):
         """How many rows `read` gives of each image to train on, one after another."""
         return 1
 
-    def studied(self, scenes: Scenes) -> Tensor:
+    def statistics_mask(self, scenes: Scenes) -> Tensor:
         """(B, R): the regions that statistics are taken over."""
         return scenes.present
 
-    def study(self, table: Table, views: int) -> None:
+    def fit_statistics(self, table: RowTable, views: int) -> None:
         """Keep what adaptation will need of the source."""
 
     def fit(self, source: Inputs, supervision: Tensor, workspace: Workspace) -> None:
@@ -125,7 +125,7 @@ class Answerer(Model[S]):
         self.centre.copy_(centre)
         # A feature that is nearly always 0 must not be blown up where it is not.
         self.spread.copy_(spread.clamp_min(spread.mean() / 100).clamp_min(1e-6))
-        self.study(table, views)
+        self.fit_statistics(table, views)
         images, words = self._encoded(source)
 
         def loss(batch: Tensor) -> Tensor:
@@ -171,23 +171,25 @@ class Answerer(Model[S]):
             cells = patches.float().T.unflatten(1, (self.backbone.grid, -1))
             yield F.adaptive_avg_pool2d(cells, grid).flatten(1).T, grid_boxes(grid)
 
-    def table(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Table:
-        return Table(self._rows(inputs, workspace, views), views * len(inputs), workspace)
+    def table(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> RowTable:
+        return RowTable(self._rows(inputs, workspace, views), views * len(inputs), workspace)
 
-    def scenes(self, table: Table, images: Tensor) -> Scenes:
-        looks, boxes, counts, *extras = table[images]
+    def scenes(self, table: RowTable, images: Tensor) -> Scenes:
+        appearance, boxes, counts, *extras = table[images]
         most = int(counts.max())
         present = torch.arange(most, device=counts.device) < counts[:, None]
-        looks = (looks[:, :most].float() - self.centre) / self.spread
-        return Scenes(looks, boxes[:, :most], present, tuple(extras))
+        appearance = (appearance[:, :most].float() - self.centre) / self.spread
+        return Scenes(appearance, boxes[:, :most], present, tuple(extras))
 
-    def sampled(self, table: Table, numbers: Numbers = _looks) -> Iterator[Tensor]:
+    def sampled(self, table: RowTable, numbers: Numbers = _appearance) -> Iterator[Tensor]:
         """(regions, width) batches. A few thousand images are enough, and come in no order."""
-        for batch in torch.arange(min(len(table.columns[0]), STUDIED)).split(PREDICTION_BATCH):
+        for batch in torch.arange(min(len(table.columns[0]), STATISTICS_IMAGES)).split(
+            PREDICTION_BATCH
+        ):
             scenes = self.scenes(table, batch)
-            yield numbers(scenes)[self.studied(scenes)]
+            yield numbers(scenes)[self.statistics_mask(scenes)]
 
-    def moments(self, table: Table, numbers: Numbers = _looks) -> tuple[Tensor, Tensor]:
+    def moments(self, table: RowTable, numbers: Numbers = _appearance) -> tuple[Tensor, Tensor]:
         """The mean and deviation, by default of standardised appearance."""
         sums = [
             torch.stack([values.double().pow(power).sum(0) for power in range(3)])
@@ -209,19 +211,21 @@ class Answerer(Model[S]):
 
     def _rows(self, inputs: Inputs, workspace: Workspace, views: int) -> Iterator[Row]:
         centre, spread = self.centre.cpu().clone(), self.spread.cpu().clone()
-        for index, (looks, boxes, *extras) in enumerate(self.read(inputs, workspace, views)):
+        for index, (appearance, boxes, *extras) in enumerate(self.read(inputs, workspace, views)):
             if inputs.noise:
                 digest = inputs.digests[index]
-                looks = centre + spread * diffused((looks - centre) / spread, inputs.noise, digest)
+                appearance = centre + spread * diffused(
+                    (appearance - centre) / spread, inputs.noise, digest
+                )
             workspace.progress("Reading regions", index // views + 1, len(inputs))
             # torch 2.8 cannot pad rows of no width, which masks alone give.
             padded = (
                 F.pad(part, (0, 0, 0, self.slots - len(part)))
                 if part.shape[1]
                 else part.new_zeros(self.slots, 0)
-                for part in (looks, boxes)
+                for part in (appearance, boxes)
             )
-            yield next(padded).half(), next(padded), torch.tensor(len(looks)), *extras
+            yield next(padded).half(), next(padded), torch.tensor(len(appearance)), *extras
 
     def _encoded(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         if not inputs.questions:

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
 from l3.errors import InvalidDataset
-from l3.methods.paper.look import CELLS, WIDTH, Look, Seen, mlp
+from l3.methods.paper.look import CELLS, WIDTH, Look, LookFeatures, mlp
 from l3.methods.paper.training import (
     LOOK_DECODERS,
     feature_learning_loss,
@@ -39,13 +39,15 @@ class PaperAnswerer(Answerer[PaperAnswererSettings]):
     def read(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Iterator[Row]:
         regions = self.regions(inputs, workspace, SIDE)
         cells = (_by_cell(*region) for region in regions)
-        for looks, *masks in with_masks(cells, inputs, self.settings.max_masks):
-            yield looks, grid_boxes(SIDE), *masks
+        for appearance, *masks in with_masks(cells, inputs, self.settings.max_masks):
+            yield appearance, grid_boxes(SIDE), *masks
 
     def loss(self, words: Tensor, scenes: Scenes, credits: Tensor) -> Tensor:
         seen, restored = self._see(scenes)
         answers = answer_loss(self.network(words, restored, scenes.present).logits, credits)
-        return answers + feature_learning_loss(self.look, scenes.looks, seen, restored.flatten(1))
+        return answers + feature_learning_loss(
+            self.look, scenes.appearance, seen, restored.flatten(1)
+        )
 
     def answer(self, words: Tensor, scenes: Scenes) -> tuple[Tensor, Tensor]:
         attended = self.network(words, self._see(scenes)[1], scenes.present)
@@ -57,8 +59,10 @@ class PaperAnswerer(Answerer[PaperAnswererSettings]):
         def loss(batch: Tensor) -> Tensor:
             with fast_precision(workspace.device):
                 scenes = self.scenes(table, batch)
-                seen = self.look(scenes.looks, *scenes.extras)
-                return feature_leverage_loss(self.look, scenes.looks, seen, self.settings.align)
+                seen = self.look(scenes.appearance, *scenes.extras)
+                return feature_leverage_loss(
+                    self.look, scenes.appearance, seen, self.settings.align
+                )
 
         leverage(self, self.look, loss, len(target), workspace)
 
@@ -66,8 +70,8 @@ class PaperAnswerer(Answerer[PaperAnswererSettings]):
     def decoder_parts(self) -> tuple[str, ...]:
         return LOOK_DECODERS
 
-    def _see(self, scenes: Scenes) -> tuple[Seen, Tensor]:
-        seen = self.look(scenes.looks, *scenes.extras)
+    def _see(self, scenes: Scenes) -> tuple[LookFeatures, Tensor]:
+        seen = self.look(scenes.appearance, *scenes.extras)
         return seen, self.feed_forward(seen.final.view_as(seen.visual))
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from l3.data.formats.regions import MAX_REGIONS
 from l3.data.inputs import Inputs
-from l3.methods.rows import Row, Table
+from l3.methods.rows import Row, RowTable
 from l3.tasks.vqa.methods.base import GRID, Answerer, Scenes
 from l3.tasks.vqa.nets.mcan import answer_loss
 from l3.tasks.vqa.settings import AnswererSettings
@@ -28,10 +28,10 @@ class RegionAnswerer(Answerer[AnswererSettings]):
         return self.regions(inputs, workspace)
 
     def loss(self, words: Tensor, scenes: Scenes, credits: Tensor) -> Tensor:
-        return answer_loss(self.network(words, scenes.looks, scenes.present).logits, credits)
+        return answer_loss(self.network(words, scenes.appearance, scenes.present).logits, credits)
 
     def answer(self, words: Tensor, scenes: Scenes) -> tuple[Tensor, Tensor]:
-        attended = self.network(words, scenes.looks, scenes.present)
+        attended = self.network(words, scenes.appearance, scenes.present)
         return attended.logits.sigmoid(), attended.weights
 
 
@@ -44,7 +44,7 @@ class QuestionAnswerer(RegionAnswerer):
     def build(self, features: int) -> int:
         return super().build(1)
 
-    def table(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Table:
+    def table(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> RowTable:
         return super().table(replace(inputs, noise=0), workspace, views)
 
     def read(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """`l3` for `vqa`: a token for each mask, MCAN, and a head that counts the tokens asked for."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch.nn import functional as F
 
 from l3.data.formats.regions import MAX_REGIONS
 from l3.data.inputs import Inputs
-from l3.methods.rows import Row, Table
+from l3.methods.rows import Row, RowTable
+from l3.nets.perceptron import perceptron
 from l3.tasks.vqa.methods.base import Answerer, Scenes
-from l3.tasks.vqa.nets import objectness as things
-from l3.tasks.vqa.nets.counter import Counter
+from l3.tasks.vqa.nets import objectness
+from l3.tasks.vqa.nets.counter import CountingMcan
 from l3.tasks.vqa.nets.drift import Drift
 from l3.tasks.vqa.nets.mcan import SIZES
 from l3.tasks.vqa.nets.resegmenting import resegmented
@@ -27,7 +29,7 @@ MOST_VIEWS = 8
 FORM_NOISE = 0.15
 COLOUR_NOISE = 0.2
 FEATURE_NOISE = 1.0
-BLIND = 0.3
+FEATURE_DROPOUT = 0.3
 """The share of steps without the backbone's features, which shift most between domains."""
 FEATURE_WEIGHT = 0.1
 
@@ -39,25 +41,24 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
     form_spread: Tensor
 
     def build(self, features: int) -> int:
-        size = SIZES[self.settings.size]
-        self._colours = things.COLOURS if self.backbone else 0
-        looks = self._colours + features
-        self.register_buffer("form_centre", torch.zeros(things.FORM))
-        self.register_buffer("form_spread", torch.ones(things.FORM))
-        self.drift = Drift(looks)
+        size, mlp = SIZES[self.settings.size], partial(perceptron, activation=nn.GELU)
+        self._colours = objectness.COLOURS if self.backbone else 0
+        appearance = self._colours + features
+        self.register_buffer("form_centre", torch.zeros(objectness.FORM))
+        self.register_buffer("form_spread", torch.ones(objectness.FORM))
+        self.drift = Drift(appearance)
         # One half says what a token shows, and the other how many things it is.
-        self.by_form = _perceptron(things.FORM, 4 * size.width, 2 * size.width)
+        self.by_form = mlp(objectness.FORM, 4 * size.width, 2 * size.width)
         self.by_features = nn.Linear(features, 2 * size.width) if features else None
-        self.by_colour = (
-            _perceptron(self._colours, size.width, size.width) if self.backbone else None
-        )
-        self.network = Counter(size, self.mcan(size.width))
-        return looks
+        self.by_colour = mlp(self._colours, size.width, size.width) if self.backbone else None
+        self.network = CountingMcan(size, self.mcan(size.width))
+        return appearance
 
     @property
     def slots(self) -> int:
         return max(
-            MAX_REGIONS * ("features" in self.built_with), self.settings.max_masks + things.EXTRA
+            MAX_REGIONS * ("features" in self.built_with),
+            self.settings.max_masks + objectness.EXTRA,
         )
 
     def views_of(self, source: Inputs) -> int:
@@ -66,35 +67,39 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
     def read(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Iterator[Row]:
         if inputs.regions:
             for features, boxes in self.regions(inputs, workspace):
-                yield features, boxes, self._padded(things.forms_of(things.planes_of(boxes)))
+                yield (
+                    features,
+                    boxes,
+                    self._padded(objectness.forms_of(objectness.planes_of(boxes))),
+                )
             return
         backbone = self.backbone
         seen = backbone.features(inputs, workspace) if backbone else repeat((None, None))
         for index, (_, patches) in zip(range(len(inputs)), seen, strict=False):
-            image = inputs.image(index).resize((things.SIDE,) * 2, Image.Resampling.BOX)
+            image = inputs.image(index).resize((objectness.SIDE,) * 2, Image.Resampling.BOX)
             pixels = torch.from_numpy(np.array(image)) / 255
-            found = things.completed(inputs.masks(index))
+            found = objectness.completed(inputs.masks(index))
             for view in range(views):
                 planes = resegmented(found, pixels)[: self.slots] if view else found
-                looks = torch.zeros(len(planes), 0)
+                appearance = torch.zeros(len(planes), 0)
                 if backbone and patches is not None:
                     cells = F.adaptive_avg_pool2d(planes, backbone.grid).flatten(1)
                     pooled = F.normalize(cells.square(), p=1) @ patches.float()
-                    looks = torch.cat([things.colours_of(planes, pixels), pooled], dim=1)
-                forms = things.forms_of(planes, mirrored=view % 2 == 1)
-                yield looks, things.boxes_of(planes), self._padded(forms)
+                    appearance = torch.cat([objectness.colours_of(planes, pixels), pooled], dim=1)
+                forms = objectness.forms_of(planes, mirrored=view % 2 == 1)
+                yield appearance, objectness.boxes_of(planes), self._padded(forms)
 
-    def studied(self, scenes: Scenes) -> Tensor:
+    def statistics_mask(self, scenes: Scenes) -> Tensor:
         """Things, since a floor's numbers would dwarf the differences among them."""
-        chosen = scenes.present & (_forms(scenes)[..., things.RIM] < things.GROUND)
+        chosen = scenes.present & (_forms(scenes)[..., objectness.RIM] < objectness.GROUND)
         return chosen if chosen.any() else scenes.present
 
-    def study(self, table: Table, views: int) -> None:
+    def fit_statistics(self, table: RowTable, views: int) -> None:
         self.drift.fit(self.sampled(table), views)
         centre, spread = self.moments(table, _forms)
         self.form_centre.copy_(centre)
-        self.form_spread[: things.RIM] = spread[: things.RIM].clamp_min(0.1)
-        self.form_spread[things.RIM : things.MEASURES] = 0.5
+        self.form_spread[: objectness.RIM] = spread[: objectness.RIM].clamp_min(0.1)
+        self.form_spread[objectness.RIM : objectness.MEASURES] = 0.5
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         self.drift.adapt(self.moments(self.table(target, workspace))[0])
@@ -105,7 +110,8 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
         colours = colours + COLOUR_NOISE * (torch.randn_like(colours) + _shared_noise(colours))
         features = features + FEATURE_NOISE * _shared_noise(features)
         features = features * (
-            torch.rand(len(words), 1, 1, device=words.device) > BLIND * bool(self._colours)
+            torch.rand(len(words), 1, 1, device=words.device)
+            > FEATURE_DROPOUT * bool(self._colours)
         )
         forms = forms + FORM_NOISE * torch.randn_like(forms)
         answers, _ = self._answered(words, scenes.present, forms, colours, features)
@@ -117,7 +123,7 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
 
     def _streams(self, scenes: Scenes) -> Row:
         forms = ((_forms(scenes) - self.form_centre) / self.form_spread).clamp(-5, 5)
-        return forms, *self.drift(scenes.looks).tensor_split([self._colours], dim=2)
+        return forms, *self.drift(scenes.appearance).tensor_split([self._colours], dim=2)
 
     def _answered(
         self, words: Tensor, present: Tensor, forms: Tensor, colours: Tensor, features: Tensor
@@ -143,7 +149,10 @@ class MaskAnswerer(TokenAnswerer):
         return super().build(0)
 
     def read(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Iterator[Row]:
-        return ((looks[:, :0], *rest) for looks, *rest in super().read(inputs, workspace, views))
+        return (
+            (appearance[:, :0], *rest)
+            for appearance, *rest in super().read(inputs, workspace, views)
+        )
 
 
 def _forms(scenes: Scenes) -> Tensor:
@@ -152,7 +161,3 @@ def _forms(scenes: Scenes) -> Tensor:
 
 def _shared_noise(tokens: Tensor) -> Tensor:
     return torch.randn_like(tokens[:, :1])
-
-
-def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))

@@ -14,7 +14,7 @@ CONTEXT = 0.1
 """MCAN's share in what is counted. At full strength it learns the source's images by heart."""
 
 
-class Counter(nn.Module):
+class CountingMcan(nn.Module):
     """A count is the sum, over tokens, of how many things each holds, if they are asked for."""
 
     def __init__(self, size: Size, mcan: Mcan) -> None:
@@ -43,9 +43,9 @@ class Counter(nn.Module):
         numbers = torch.arange(COUNTS, device=tokens.device)
         shares, squares = ((chances * numbers[: len(FIRST_ODDS)] ** n).sum(2) for n in (1, 2))
         variance = (squares - shares**2).sum(1, True) + LEAST_VARIANCE
-        gaps = (numbers - shares.sum(1, True)).square() / variance
+        distances = (numbers - shares.sum(1, True)).square() / variance
         # With heavy tails, a thing that has no mask does not drag the other tokens in.
-        counts = (-TAILS * (gaps / (2 * TAILS)).log1p()).log_softmax(1)
+        counts = (-TAILS * (distances / (2 * TAILS)).log1p()).log_softmax(1)
         others = attended.logits[:, COUNTS:].log_softmax(1)
         counts = counts + self.is_count(attended.question).float()
         answers = torch.cat([counts, others], dim=1).log_softmax(1)

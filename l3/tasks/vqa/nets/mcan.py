@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.nets.perceptron import perceptron
+
 PADDING = 0
 
 
@@ -70,7 +72,7 @@ class Block(nn.Module):
         return self.feed_forward(self.guide(tokens, *question) if self.guide else tokens)
 
 
-class Flatten(nn.Module):
+class AttentionPool(nn.Module):
     """AttFlat."""
 
     def __init__(self, size: Size) -> None:
@@ -92,7 +94,7 @@ class Mcan(nn.Module):
             nn.ModuleList(Block(size, guided) for _ in range(size.layers))
             for guided in (False, True)
         )
-        self.flatten_question, self.flatten_regions = Flatten(size), Flatten(size)
+        self.flatten_question, self.flatten_regions = AttentionPool(size), AttentionPool(size)
         self.head = nn.Sequential(nn.LayerNorm(2 * size.width), nn.Linear(2 * size.width, answers))
 
     def forward(self, words: Tensor, regions: Tensor, present: Tensor) -> Attended:
@@ -113,5 +115,4 @@ def answer_loss(logits: Tensor, credits: Tensor) -> Tensor:
 
 
 def _mlp(size: Size, hidden: int, outputs: int) -> nn.Sequential:
-    first, last = nn.Linear(size.width, hidden), nn.Linear(hidden, outputs)
-    return nn.Sequential(first, nn.ReLU(), nn.Dropout(size.dropout), last)
+    return perceptron(size.width, hidden, outputs, dropout=size.dropout)

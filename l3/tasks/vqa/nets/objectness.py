@@ -26,7 +26,7 @@ GROUND = 0.25
 
 EXTRA = 5
 """The most that `completed` adds."""
-SMALLEST_GAP = 8
+SMALLEST_UNCOVERED = 8
 
 _AXIS = (torch.arange(SIDE) + 0.5) / SIDE
 _PIXELS = torch.cartesian_prod(_AXIS, _AXIS).flip(1)
@@ -35,12 +35,12 @@ _PIXELS = torch.cartesian_prod(_AXIS, _AXIS).flip(1)
 def completed(masks: Masks) -> Tensor:
     """The whole image, its masks, and the largest patches that they leave bare."""
     planes = F.pad(torch.from_numpy(masks.coverage(SIDE, SIDE)), (0, 0, 0, 0, 1, 0))
-    patches, count = ndimage.label(shrunk(1 - planes.amax(0, True))[0].numpy() > 0.5)
+    patches, count = ndimage.label(eroded(1 - planes.amax(0, True))[0].numpy() > 0.5)
     areas = np.bincount(patches.ravel(), minlength=count + 1)[1:]
     largest = np.argsort(-areas, kind="stable")[: EXTRA - 1]
-    bare = patches == 1 + largest[areas[largest] >= SMALLEST_GAP, None, None]
+    bare = patches == 1 + largest[areas[largest] >= SMALLEST_UNCOVERED, None, None]
     planes[0] = 1
-    return torch.cat([planes, grown(torch.from_numpy(bare).float())])
+    return torch.cat([planes, dilated(torch.from_numpy(bare).float())])
 
 
 def planes_of(boxes: Tensor) -> Tensor:
@@ -49,15 +49,15 @@ def planes_of(boxes: Tensor) -> Tensor:
     return (rows[:, :, None] & columns[:, None]).float()
 
 
-def grown(planes: Tensor) -> Tensor:
+def dilated(planes: Tensor) -> Tensor:
     """By a pixel. Shifted copies are much faster here than pooling."""
     padded = F.pad(planes, (1, 1, 1, 1))
     rows = padded[:, :-2].maximum(padded[:, 1:-1]).maximum(padded[:, 2:])
     return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])
 
 
-def shrunk(planes: Tensor) -> Tensor:
-    return 1 - grown(1 - planes)
+def eroded(planes: Tensor) -> Tensor:
+    return 1 - dilated(1 - planes)
 
 
 def boxes_of(planes: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ def nesting(planes: Tensor) -> tuple[Tensor, Tensor]:
 def colours_of(planes: Tensor, pixels: Tensor) -> Tensor:
     """For (SIDE, SIDE, 3) pixels: each mask's mean colour, its hue, and its deviation."""
     # Pixels at the edge are partly of the neighbour's colour.
-    weights = F.normalize((shrunk(planes) + 0.02 * planes).flatten(1), p=1)
+    weights = F.normalize((eroded(planes) + 0.02 * planes).flatten(1), p=1)
     mean, square = (weights @ pixels.flatten(0, 1) ** power for power in (1, 2))
     deviation = (square - mean**2).mean(1, True).clamp_min(0).sqrt()
     return torch.cat([mean, mean / (mean.sum(1, True) + 0.05), deviation], dim=1)
@@ -110,9 +110,9 @@ def forms_of(planes: Tensor, mirrored: bool = False) -> Tensor:
         (areas / deviations.prod(1)).log(),
         rims_of(planes),
     ]
-    reach = 2.6 * deviations.amax(1)
+    extent = 2.6 * deviations.amax(1)
     ticks = torch.linspace(-1, 1, 2 * SKETCH)
-    around = centres[:, None, None] + reach[:, None, None, None] * torch.stack(
+    around = centres[:, None, None] + extent[:, None, None, None] * torch.stack(
         torch.meshgrid(ticks, ticks, indexing="xy"), dim=2
     )
     sketches = F.avg_pool2d(F.grid_sample(planes[:, None], 2 * around - 1, align_corners=False), 2)
@@ -132,7 +132,7 @@ def _relations(planes: Tensor) -> list[Tensor]:
         & (rims_of(planes) < GROUND)
         & ~torch.eye(len(planes), dtype=torch.bool)
     )
-    rings = (grown(planes) - planes).flatten(1)
+    rings = (dilated(planes) - planes).flatten(1)
     touching = ((beside.float() @ cells).clamp_max(1) * rings).sum(1) / (rings.sum(1) + 1e-3)
     inner = within.any(1).float()
     return [

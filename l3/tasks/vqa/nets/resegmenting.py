@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from l3.tasks.vqa.nets.objectness import GROUND, SIDE, colours_of, grown, nesting, rims_of, shrunk
+from l3.tasks.vqa.nets.objectness import GROUND, SIDE, colours_of, dilated, eroded, nesting, rims_of
 
 SPLIT = 0.08
 GROUPED = 0.5
@@ -22,7 +22,7 @@ def resegmented(planes: Tensor, pixels: Tensor) -> Tensor:
     leaves = (rims_of(planes) < GROUND) & (planes.amax((1, 2)) > 0) & ~within.any(0)
     alone = leaves & ~within.any(1)
     kept, added = torch.ones(len(planes), dtype=torch.bool), []
-    touch = grown(grown(planes)).flatten(1) @ planes.flatten(1).T > 1
+    touch = dilated(dilated(planes)).flatten(1) @ planes.flatten(1).T > 1
     for first, second in (touch & alone & alone[:, None]).triu(1).nonzero().tolist():
         if alone[first] and alone[second] and torch.rand(()) < GROUPED:
             alone[[first, second]] = False
@@ -36,4 +36,4 @@ def resegmented(planes: Tensor, pixels: Tensor) -> Tensor:
         added += [plane * side, plane * ~side][: 1 + int(torch.rand(()) < 0.5)]
     planes = torch.stack([*planes[kept], *added])
     change = FATTER * (torch.rand(()) - 0.5 + 0.3 * torch.randn(len(planes), 1, 1))
-    return planes.lerp(grown(planes).where(change > 0, shrunk(planes)), change.abs().clamp_max(1))
+    return planes.lerp(dilated(planes).where(change > 0, eroded(planes)), change.abs().clamp_max(1))

@@ -20,7 +20,7 @@ LEARNING_RATE = 8e-3
 AUDIT_GRID = 256
 
 
-def teach(
+def train_student(
     images: Tensor, masks: Sequence[Masks], slots: int, steps: int, workspace: Workspace
 ) -> Student:
     """`images` is (N, 3, S, S) uint8. The same lesson gives the same student."""
@@ -32,7 +32,7 @@ def teach(
         student = Student(side, slots).to(device).to(memory_format=torch.channels_last)
 
         def loss(batch: Tensor) -> Tensor:
-            moved = [_moved(torch.cat([pixels[row], targets[row]])) for row in batch.tolist()]
+            moved = [_augmented(torch.cat([pixels[row], targets[row]])) for row in batch.tolist()]
             with fast_precision(device):
                 logits, presence = student(torch.stack([planes[:3] for planes in moved]))
             return _matched_loss(logits, presence.float(), [planes[3:] for planes in moved])
@@ -65,12 +65,12 @@ def agreement(sam: Masks, student: Masks) -> float:
     return float(overlaps(*planes).amax(1).mean())
 
 
-def _moved(planes: Tensor) -> Tensor:
+def _augmented(planes: Tensor) -> Tensor:
     """Shifted and maybe mirrored, so that a few images show an object in many places."""
     side = planes.shape[-1]
-    reach = side // 16
-    x, y, mirror = torch.randint(2 * reach + 1, (3,)).tolist()
-    shifted = F.pad(planes, (reach,) * 4, mode="replicate")[:, y : y + side, x : x + side]
+    margin = side // 16
+    x, y, mirror = torch.randint(2 * margin + 1, (3,)).tolist()
+    shifted = F.pad(planes, (margin,) * 4, mode="replicate")[:, y : y + side, x : x + side]
     return shifted.flip(2) if mirror % 2 else shifted
 
 

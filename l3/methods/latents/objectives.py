@@ -12,7 +12,7 @@ from l3.methods.settings import Training
 CONCEPT_NOISE = 0.001**0.5
 
 
-class Relations(ABC):
+class LatentObjective(ABC):
     """A batch is some rows of the task's supervision."""
 
     latents: int
@@ -30,7 +30,7 @@ class Relations(ABC):
         """The latents to decode, and a loss."""
 
 
-class Unrelated(Relations):
+class BetaVaeObjective(LatentObjective):
     """β-VAE (Higgins et al. 2017)."""
 
     def __init__(self, settings: AdaGvaeSettings) -> None:
@@ -42,7 +42,7 @@ class Unrelated(Relations):
         return posterior.sample(), self._beta * prior_kl(posterior)
 
 
-class Pairs(Relations):
+class AdaGvaeObjective(LatentObjective):
     """Ada-GVAE."""
 
     def __init__(self, settings: AdaGvaeSettings) -> None:
@@ -61,7 +61,7 @@ class Pairs(Relations):
         return shared.sample(), self._beta * prior_kl(shared)
 
 
-class Labelled(Relations):
+class SupervisedObjective(LatentObjective):
     """CausalVAE (Yang et al. 2021): the prior of each latent is centred on its label."""
 
     def __init__(self, settings: LabelledVaeSettings, width: int) -> None:
@@ -71,12 +71,12 @@ class Labelled(Relations):
         self, posterior: Gaussian, supervision: Tensor, batch: Tensor
     ) -> tuple[Tensor, Tensor]:
         mean = posterior.mean
-        gap = (mean - supervision[batch].to(mean.device)).square().sum(dim=1).mean() / 2
-        return mean + CONCEPT_NOISE * torch.randn_like(mean), self._weight * gap
+        distance = (mean - supervision[batch].to(mean.device)).square().sum(dim=1).mean() / 2
+        return mean + CONCEPT_NOISE * torch.randn_like(mean), self._weight * distance
 
 
-def relations_of(settings: Training, width: int) -> Relations:
+def latent_objective(settings: Training, width: int) -> LatentObjective:
     if isinstance(settings, LabelledVaeSettings):
-        return Labelled(settings, width)
+        return SupervisedObjective(settings, width)
     assert isinstance(settings, AdaGvaeSettings)
-    return Pairs(settings) if settings.PAIRED else Unrelated(settings)
+    return AdaGvaeObjective(settings) if settings.PAIRED else BetaVaeObjective(settings)
