@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     import_module, import_weights = imported.import_module, imported.import_weights
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 _LOCATIONS = {
     "Checkpoint": "l3.tasks.checkpoint:Checkpoint",
     "Client": "l3.client:Client",

@@ -2,38 +2,21 @@
 
 import io
 import json
-import os
 import re
-import sys
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pillow_heif
 import pytest
-from harness import l3, l3_json, serving, write_dials
+from harness import l3, l3_json, plug_in_example, serving, write_dials
 from PIL import Image
 
 from l3 import load, predict, train
 from l3.data.dataset import Dataset
 
-PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
-
 
 @pytest.fixture(scope="module")
 def plugged(tmp_path_factory):
-    """The example's entry points, as installing it would list them, and one that is broken."""
-    folder = tmp_path_factory.mktemp("site")
-    groups = tomllib.loads((PLUGIN / "pyproject.toml").read_text())["project"]["entry-points"]
-    groups["l3.methods"]["regress.broken"] = "no_such_module:METHOD"
-    lines = (
-        f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in own.items())
-        for group, own in groups.items()
-    )
-    (info := folder / "l3_example-1.0.dist-info").mkdir()
-    (info / "entry_points.txt").write_text("".join(lines))
-    (info / "METADATA").write_text("Name: l3-example\nVersion: 1.0\n")
-    return {"PYTHONPATH": os.pathsep.join([str(folder), str(PLUGIN), *sys.path])}
+    return plug_in_example(tmp_path_factory.mktemp("plugged"))
 
 
 def test_a_plug_ins_task_method_and_segmenter_run(plugged, tmp_path):

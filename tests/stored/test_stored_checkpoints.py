@@ -26,8 +26,8 @@ def inputs(tmp_path_factory):
     return {release: unpack(release / "inputs.tar.xz", root / release.name) for release in RELEASES}
 
 
-def test_every_method_has_a_stored_checkpoint():
-    """For a new method, see README.md here."""
+def test_no_stored_method_is_gone_and_a_release_stores_them_all():
+    """To store a release's checkpoints, see README.md here."""
     stored = {(case["task"], case["method"], case["adapted"]) for case in CASES.values()}
     needed = {
         (task, name, adapted)
@@ -35,7 +35,8 @@ def test_every_method_has_a_stored_checkpoint():
         for name, method in entry.methods.items()
         for adapted in {False, method.adapts}
     }
-    assert needed - stored == set()
+    assert stored - needed == set()
+    assert needed - stored == set() or ".dev" in l3.__version__
 
 
 @pytest.mark.parametrize(("release", "name"), CASES, ids=lambda part: getattr(part, "name", part))

@@ -9,6 +9,7 @@ import secrets
 import subprocess
 import sys
 import time
+import tomllib
 import zipfile
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from l3.client import Client
 
 L3 = [sys.executable, "-m", "l3.cli"]
 PATIENCE = 600
+PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
 QUICK = {"task": "disentangle", "method": "source-only", "settings": {"steps": 2}}
 LOOK = np.array([2, -1, 1, 0, 1, -2, 2, 1, -1, 1, -2, 0, -2, 2, -1, -1]) / 2
 ENDLESS = {**QUICK, "settings": {"steps": 10_000_000}}
@@ -50,6 +52,29 @@ def write_shapes(folder, count, *, seed, ground=30, labels=True, masks=True):
     if labels:
         (folder / "metadata.csv").write_text("\n".join(rows))
     return folder
+
+
+def asked_about_shapes(folder, count, **options):
+    write_shapes(folder, count, **options)
+    rows = [line.split(",") for line in (folder / "metadata.csv").read_text().splitlines()[1:]]
+    rows = [f"{name},What colour is it?,{'rgb'[int(colour)]}" for name, colour, *_ in rows]
+    (folder / "metadata.csv").write_text("\n".join(["file_name,question,answer", *rows]))
+    return folder
+
+
+def plug_in_example(folder):
+    """The example's entry points, as installing it would list them, and one that is broken."""
+    (folder := folder / "site").mkdir()
+    groups = tomllib.loads((PLUGIN / "pyproject.toml").read_text())["project"]["entry-points"]
+    groups["l3.methods"]["regress.broken"] = "no_such_module:METHOD"
+    lines = (
+        f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in own.items())
+        for group, own in groups.items()
+    )
+    (info := folder / "l3_example-1.0.dist-info").mkdir()
+    (info / "entry_points.txt").write_text("".join(lines))
+    (info / "METADATA").write_text("Name: l3-example\nVersion: 1.0\n")
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(PLUGIN), *sys.path])}
 
 
 def zipped(files):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from harness import write_regions, write_shapes
+from harness import asked_about_shapes, write_regions
 
 from l3 import catalog, engine
 from l3.core.hashes import short_hashes, weights_digest
@@ -42,14 +42,6 @@ def sets(tmp_path_factory):
 @pytest.fixture(scope="module")
 def counter(sets):
     return trained_on(sets[0], "l3", steps=250)
-
-
-def asked_about_shapes(folder, count, **options):
-    write_shapes(folder, count, **options)
-    rows = [line.split(",") for line in (folder / "metadata.csv").read_text().splitlines()[1:]]
-    rows = [f"{name},What colour is it?,{'rgb'[int(colour)]}" for name, colour, *_ in rows]
-    (folder / "metadata.csv").write_text("\n".join(["file_name,question,answer", *rows]))
-    return folder
 
 
 def test_l3_counts_and_adaptation_undoes_a_shift(counter, sets):
