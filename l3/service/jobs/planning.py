@@ -1,5 +1,7 @@
 """Checks a submitted job against its datasets and checkpoint, and turns it into a plan."""
 
+from functools import partial
+
 from l3.catalog import imported
 from l3.core.settings import MaskSettings
 from l3.engine.validate.requests import (
@@ -66,10 +68,15 @@ def _plan_extract(plan: Plan, spec: ExtractSpec) -> ExtractSpec:
 
 
 def _plan_train(plan: Plan, spec: TrainSpec) -> TrainSpec:
-    allowed = plan.allowlist.settings(spec.all_settings)
-    request = TrainRequest(
-        spec.task, spec.method, allowed, with_target=spec.target is not None, hold_out=spec.hold_out
+    request_with = partial(
+        TrainRequest,
+        spec.task,
+        spec.method,
+        with_target=spec.target is not None,
+        hold_out=spec.hold_out,
     )
+    request_with(spec.all_settings)  # An invalid setting is named before a forbidden one.
+    request = request_with(allowed := plan.allowlist.settings(spec.all_settings))
     plan.use_dataset(spec.target, request.target_rows)
     plan.use_dataset(spec.check)
     plan.use_dataset(spec.dataset, request.source_labels)
@@ -78,15 +85,16 @@ def _plan_train(plan: Plan, spec: TrainSpec) -> TrainSpec:
 
 
 def _plan_adapt(plan: Plan, spec: AdaptSpec) -> AdaptSpec:
-    allowed = plan.allowlist.settings(spec.settings)
-    request = AdaptRequest(
+    request_with = partial(
+        AdaptRequest,
         plan.manifests[spec.checkpoint],
         spec.method,
-        allowed,
         with_source=spec.source is not None,
         noise=spec.noise,
         hold_out=spec.hold_out,
     )
+    request_with(spec.settings)  # An invalid setting is named before a forbidden one.
+    request = request_with(allowed := plan.allowlist.settings(spec.settings))
     plan.use_dataset(spec.source, request.source_rows)
     plan.use_dataset(spec.dataset, request.target)
     plan.use_dataset(spec.check, request.check_set_labels)
