@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 from l3.data.formats.archive import Limits
 from l3.data.options import ReadOptions
 from l3.service.access.allowlist import Allowlist
-from l3.service.db.tables import DatasetRow, JobRow, UploadRow
+from l3.service.db.tables import DatasetRow, JobRow
 from l3.service.runner.supervisor import Supervisor
 from l3.service.storage import uploads
 from l3.service.storage.bucket import Bucket
@@ -18,10 +18,9 @@ class Importer(Supervisor):
 
     def work(self, session: Session, job: JobRow) -> Ingest:
         store, settings, url = self.backend.store, self.backend.settings, job.spec.get("url")
-        upload = session.get_one(UploadRow, job.upload_id) if job.upload_id else None
         return Ingest(
             files=store.dataset(session.get_one(DatasetRow, job.id), job),
-            upload=store.upload(upload) if upload else [],
+            upload=uploads.parts_for(session, store, job),
             bucket=Bucket.at(url, settings) if url else None,
             limits=Limits(settings.max_files, settings.max_unpacked_bytes),
             allowlist=Allowlist.of(settings, job.project_id),

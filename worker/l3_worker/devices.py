@@ -76,5 +76,4 @@ def _answer(child: Child, subject: str) -> Any:
     except EOFError:
         return Unusable(f"The process that tried {subject} {child.cause_of_death()}.")
     finally:
-        child.kill()
-        child.pipe.close()
+        child.close()

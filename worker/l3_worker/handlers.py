@@ -45,9 +45,7 @@ def run(work: Work, reporter: ProgressReporter) -> Result:
     state = work.store.fetch_all(work.state, refresh=True)
     resume = Resumption(state, work.save_seconds, reporter.should_pause, saved, kept=True)
     workspace = Workspace(work.cache, use_device(work.device), reporter, reporter.loss, resume)
-    named = work.spec.model_dump().values()
-    read = [files for id, files in work.datasets.items() if id in named or not work.is_step]
-    with shared_masks(work.store, work.project, work.cache, read):
+    with shared_masks(work.store, work.project, work.cache, work.datasets_read):
         return _run(work, workspace)
 
 

@@ -11,8 +11,8 @@ from l3_worker.work import Work
 
 def check_and_run(work: Work, reporter: ProgressReporter) -> handlers.Result:
     spec = work.spec.model_dump()
-    for id, files in work.datasets.items():
-        if files.in_place and (id in spec.values() or not work.is_step):
+    for files in work.datasets_read:
+        if files.in_place:
             check_unchanged(files, work.allowlist, work.cache, reporter)
     named = [spec.get("arch"), spec.get("settings", {}).get("segmenter_weights")]
     if "checkpoint" in spec:

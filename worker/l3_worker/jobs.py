@@ -19,7 +19,6 @@ from l3.service.db.tables import (
     DatasetRow,
     JobRow,
     MetricRow,
-    UploadRow,
     WorkerRow,
     job_datasets,
 )
@@ -34,6 +33,7 @@ from l3.service.jobs.specs import (
     TrainSpec,
 )
 from l3.service.runner.supervisor import Supervisor
+from l3.service.storage import uploads
 from l3.service.storage.store import CHECKPOINT_FILE, STATE
 from l3_worker.devices import Device
 from l3_worker.scores import runs_of
@@ -70,7 +70,6 @@ class EngineJobs(Supervisor):
         checkpoints = [id for pair in info.pictured.values() for id in pair]
         if "checkpoint" in job.spec:
             checkpoints.append(job.spec["checkpoint"])
-        upload = session.get_one(UploadRow, job.upload_id) if job.upload_id else None
         return Work(
             spec=spec,
             info=info,
@@ -78,7 +77,7 @@ class EngineJobs(Supervisor):
             checkpoints={
                 id: store.checkpoint(session.get_one(CheckpointRow, id)) for id in checkpoints
             },
-            upload=store.upload(upload) if upload else [],
+            upload=uploads.parts_for(session, store, job),
             allowlist=Allowlist.of(self.backend.settings, job.project_id),
             store=store,
             project=job.project_id,

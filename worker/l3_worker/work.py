@@ -31,5 +31,11 @@ class Work:
     runs: list[Run]
     """An experiment's scores."""
 
+    @property
+    def datasets_read(self) -> list[DatasetFiles]:
+        """The datasets that this job reads. A step reads only those that its own spec names."""
+        named = self.spec.model_dump().values()
+        return [files for id, files in self.datasets.items() if id in named or not self.is_step]
+
     def dataset(self, id: str | None) -> Dataset | None:
         return None if id is None else self.datasets[id].open()

@@ -1,5 +1,7 @@
 """Submitting, cancelling and retrying jobs."""
 
+from collections.abc import Iterable
+
 from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
@@ -32,11 +34,7 @@ def submit(backend: Backend, project: str, spec: JobSpec, key_columns: Idempoten
 
     with backend.database.write() as session:
         check_queue_limit(backend, session, project, 1 + len(plan.steps))
-        # Planning held no lock. With these, a dataset is either gone already or seen to be in use.
-        for dataset in sorted(plan.datasets):
-            lookup.ready_dataset(session, project, dataset, lock=True)
-        if upload is not None:
-            uploads.find_complete(session, project, upload, lock=True)
+        _lock_inputs(session, project, plan.datasets, upload)  # Planning held no lock.
         session.add(row(plan.job, upload_id=upload, **key_columns))
         session.flush()
         session.add_all(row(step, parent_id=plan.job.id) for step in plan.steps)
@@ -84,10 +82,7 @@ def retry(backend: Backend, project: str, id: str) -> None:
         if job.status not in UNSUCCESSFUL:
             raise Conflict(f"Only a failed or cancelled job is retried, and this is {job.status}.")
         reads = select(job_datasets.c.dataset_id).where(job_datasets.c.job_id == id)
-        for dataset in sorted(session.scalars(reads)):
-            lookup.ready_dataset(session, project, dataset, lock=True)
-        if job.upload_id is not None:
-            uploads.find_complete(session, project, job.upload_id, lock=True)
+        _lock_inputs(session, project, session.scalars(reads), job.upload_id)
         session.add(LogRow(job_id=id, attempt=job.attempt, message="Queued again on request."))
         session.execute(
             update(JobRow)
@@ -96,3 +91,13 @@ def retry(backend: Backend, project: str, id: str) -> None:
             .values(error=None, not_before=None, started_at=None, finished_at=None)
         )
     backend.broker.wake()
+
+
+def _lock_inputs(
+    session: Session, project: str, datasets: Iterable[str], upload: str | None
+) -> None:
+    """Lock what a job reads, so that a deletion either has happened already or sees the job."""
+    for dataset in sorted(datasets):
+        lookup.ready_dataset(session, project, dataset, lock=True)
+    if upload is not None:
+        uploads.find_complete(session, project, upload, lock=True)

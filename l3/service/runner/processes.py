@@ -39,6 +39,11 @@ class Child:
         self._process.kill()
         self._process.join()
 
+    def close(self) -> None:
+        """Kill the process, and close the parent's end of the pipe."""
+        self.kill()
+        self.pipe.close()
+
     def cause_of_death(self) -> str:
         self._process.join(5)
         code = self._process.exitcode
@@ -64,8 +69,7 @@ def preload_engine() -> None:
 def wait_for_engine() -> None:
     """Return once the fork server has imported the engine, which on a cold disk takes a minute."""
     child = Child("builtins:id", engine=True)
-    child.kill()
-    child.pipe.close()
+    child.close()
 
 
 @contextmanager

@@ -157,8 +157,7 @@ class Supervisor(ABC):
             cause = f"The job's process {child.cause_of_death()}."
             return HandedBack() if self._stopping.is_set() else cause
         finally:
-            child.kill()
-            child.pipe.close()
+            child.close()
 
     def _record(self, job: JobRow, outcome: Outcome | str) -> None:
         match outcome:

@@ -13,7 +13,7 @@ from l3.service.db import lookup
 from l3.service.db.database import changes_a_row
 from l3.service.db.tables import JobRow, UploadRow, new_id, utc_now
 from l3.service.errors import Conflict, TooLarge
-from l3.service.storage.store import PARTS, StoredFile
+from l3.service.storage.store import PARTS, Store, StoredFile
 
 MAX_PARTS = 10_000
 
@@ -79,6 +79,11 @@ def discard(backend: Backend, project: str, id: str) -> bool:
             return False
     backend.store.remove(backend.store.folder(UploadRow(id=id, project_id=project)))
     return True
+
+
+def parts_for(session: Session, store: Store, job: JobRow) -> list[StoredFile]:
+    """Return the parts of the upload that a job reads, or an empty list if it reads none."""
+    return store.upload(session.get_one(UploadRow, job.upload_id)) if job.upload_id else []
 
 
 def concatenate(parts: Sequence[StoredFile], out: Path) -> Path:

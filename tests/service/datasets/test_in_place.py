@@ -158,7 +158,7 @@ def test_weights_that_become_a_link_after_submission_are_not_read(backend, tmp_p
     )
     link(weights, tmp_path / "data" / "theirs" / "sam.pth")
     with pytest.raises(Forbidden, match=r"sam\.pth"):
-        check_and_run(SimpleNamespace(spec=spec, allowlist=allowlist, datasets={}), silent)
+        check_and_run(SimpleNamespace(spec=spec, allowlist=allowlist, datasets_read=[]), silent)
 
 
 def test_no_kind_of_job_answers_for_a_folder_that_has_changed(tmp_path):
