@@ -1,1 +1,1 @@
-"""The REST API: thin routes over `l3.service`. Never imports torch."""
+"""The REST API, made of thin routes over `l3.service`. It never imports torch."""

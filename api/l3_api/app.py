@@ -1,4 +1,4 @@
-"""Puts the API together."""
+"""Builds the FastAPI application from its routes and middleware."""
 
 from fastapi import FastAPI
 
@@ -26,8 +26,8 @@ from l3_api.routes import (
 def create_app(
     backend: Backend, importers: list[Importer], inference: Inference, *, on_loopback: bool
 ) -> FastAPI:
-    """With no importers, it serves predictions alone."""
-    # No documentation pages: they would run scripts from another site on this origin.
+    """Return the application. With no importers, it serves only predictions and health checks."""
+    # The documentation pages are off, since they would run another site's scripts on this origin.
     app = FastAPI(
         title="l3",
         version=l3.__version__,

@@ -1,4 +1,7 @@
-"""What routes are handed. None holds a transaction: a commit must come before the response."""
+"""The dependencies that FastAPI injects into routes.
+
+None of them holds a transaction, because a commit must come before the response.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +25,7 @@ async def _backend(request: Request) -> Backend:
 
 
 async def _project(request: Request) -> str:
-    """The guard's finding."""
+    """Return the caller's project, which `GuardMiddleware` has determined."""
     return request.state.project
 
 
@@ -35,13 +38,15 @@ async def _idempotency(
 
 @dataclass
 class _Paging:
+    """The query parameters of a paged list. `after` is the `next` of the previous page."""
+
     limit: Annotated[int, Query(ge=1, le=1000)] = 100
     after: Filter = None
 
     def page(
         self, session: Session, table: type[Row], query: Select[Row], view: Callable[[Row], Item]
     ) -> Page[Item]:
-        """Oldest first. Rows that come or go meanwhile shift nothing."""
+        """Return one page, oldest first. Adding or deleting rows does not shift later pages."""
         return self.page_by(session, table.id, query, view)
 
     def page_by(

@@ -1,4 +1,4 @@
-"""Who may call, how often, and with how large a body. Runs before any route reads a byte."""
+"""Authenticates callers and limits their request rate and body size, before any route runs."""
 
 import ipaddress
 import math
@@ -66,7 +66,7 @@ class GuardMiddleware:
         await self._app(scope, receive_within_limit, send)
 
     async def _authenticate(self, scope: Scope, headers: Headers) -> str:
-        """The caller's project."""
+        """Return the caller's project, or raise if the key is invalid or the rate limit is hit."""
         scheme, _, given = headers.get("authorization", "").partition(" ")
         given = given.strip() if scheme.lower() == "bearer" else ""
         configured_key = self._settings.api_key
@@ -78,7 +78,7 @@ class GuardMiddleware:
             except Unavailable:  # Its message names hosts, and this caller may be anyone.
                 detail = "The database cannot be reached."
                 raise HTTPException(503, detail, {"Retry-After": "1"}) from None
-        # Strangers are counted apart, so that they use up nobody's share.
+        # Callers without a key are counted by address, so that they use up no key's limit.
         self._check_rate_limit(caller or f"{project} from {(scope.get('client') or [''])[0]}")
         if not project:
             detail = "Send a valid key as `Authorization: Bearer KEY` (L3_API_KEY for `l3`)."
@@ -86,7 +86,7 @@ class GuardMiddleware:
         return project
 
     def _look_up(self, given: str, scope: Scope) -> tuple[str, str]:
-        """The project and the key's id. Each is empty where there is none."""
+        """Return the caller's project and key id. Each is an empty string if there is none."""
         with self._backend.database.read() as session:
             if given and (key := keys.find(session, given)):
                 return key.project_id, key.id
@@ -103,6 +103,7 @@ class GuardMiddleware:
             raise HTTPException(429, detail, {"Retry-After": str(max(math.ceil(wait), 1))})
 
     def _body_limit(self, path: str, method: str) -> tuple[int, str]:
+        """Return the largest body that a route takes, and the message for a larger one."""
         if path in ("/v1/datasets", "/v1/checkpoints") or method == "PATCH":
             limit, fix = self._settings.max_upload_bytes, " Split it, or raise L3_MAX_UPLOAD_BYTES."
         elif path.endswith("/predict"):
@@ -113,7 +114,10 @@ class GuardMiddleware:
 
 
 def _check_is_local(scope: Scope) -> None:
-    """With no key, only being on this machine authorises, and so is every page in its browser."""
+    """Refuse a request that comes through a proxy or from another site's page in a browser.
+
+    A server with no key trusts any caller on this machine, and both of those connect from it.
+    """
     if is_proxied(scope):
         raise HTTPException(
             403,

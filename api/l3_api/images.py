@@ -1,4 +1,4 @@
-"""The three ways in which a request carries images."""
+"""Reads a request's images from a raw body, a multipart form, or JSON with base64."""
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -23,7 +23,7 @@ class _Batch(Spec):
 
 
 async def images_in(request: Request, file_name: str) -> list[tuple[str, bytes]]:
-    """Each image's name and content. `file_name` names a body that is one image."""
+    """Return each image's name and content. `file_name` names a body that is a single image."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type == "application/json":
         try:

@@ -1,4 +1,4 @@
-"""The API takes datasets in by itself, so that an upload never waits behind training."""
+"""The API imports datasets itself, so that an upload never waits behind training."""
 
 from sqlalchemy.orm import Session
 
@@ -13,6 +13,8 @@ from l3_api.ingest import Ingest
 
 
 class Importer(Supervisor):
+    """The supervisor of ingest jobs, which unpack and check new datasets."""
+
     FUNCTION = "l3_api.ingest:run"
     INGEST = True
 

@@ -28,8 +28,10 @@ class _Request:
 
 
 class Inference:
+    """Queues prediction requests, and starts the inference process when it is needed."""
+
     def __init__(self, settings: ServiceSettings, device: Device | None) -> None:
-        """With no device, it takes the first GPU, or else the CPU."""
+        """If `device` is None, inference uses the first GPU, or else the CPU."""
         self._settings, self._device = settings, device
         self.in_flight = 0
         self._waiting: deque[_Request] = deque()
@@ -39,7 +41,7 @@ class Inference:
 
     @contextmanager
     def slot(self) -> Iterator[None]:
-        """A place in the queue. Taken before the body is read, it bounds memory too."""
+        """Hold a slot in the queue. Taking it before the body is read also bounds memory use."""
         if self.in_flight >= self._settings.inference_queue:
             raise TooMany(
                 f"The inference queue is full ({self._settings.inference_queue} requests). "
@@ -70,7 +72,7 @@ class Inference:
                 self._answer(batch)
 
     def _next_batch(self) -> list[_Request]:
-        """The oldest request, and those behind it that ask the same of the same model."""
+        """Take the oldest request, and later ones that have the same checkpoint and options."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting)
             first, batch, images, size = self._waiting[0], [], 0, 0

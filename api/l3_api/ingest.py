@@ -1,4 +1,4 @@
-"""Unpacks and checks a dataset, in a process of its own, which a bad file cannot take us with."""
+"""Unpacks and checks a dataset in a child process, so that a bad file cannot crash the API."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,8 @@ THUMBNAIL = 256
 
 @dataclass(frozen=True)
 class Ingest:
+    """Everything that the child process needs to import one dataset."""
+
     files: DatasetFiles
     upload: list[StoredFile]
     bucket: Bucket | None
@@ -30,6 +32,7 @@ class Ingest:
 
 
 def run(work: Ingest, progress: Progress) -> dict[str, Any]:
+    """Import the dataset, and return the fields that describe it in the API."""
     if not work.files.in_place:
         return _ingest(work, progress)
     with confined(work.files.root, work.allowlist, progress) as found:
@@ -69,7 +72,7 @@ def _ingest(work: Ingest, progress: Progress) -> dict[str, Any]:
 
 
 def _copy_from(bucket: Bucket, out: Path, limits: Limits, progress: Progress) -> None:
-    """All under the prefix; or, if it is the name of an object, that archive."""
+    """Download every object under the prefix or, if the prefix names one object, that archive."""
     named = replace(bucket, prefix=bucket.prefix.rstrip("/"))
     first = next(named.entries(), None)
     is_archive = first is not None and not first.key
@@ -77,7 +80,9 @@ def _copy_from(bucket: Bucket, out: Path, limits: Limits, progress: Progress) ->
     for count, entry in enumerate([first] if first and is_archive else bucket.entries(), 1):
         size += entry.size
         if count > limits.entries or size > limits.unpacked_bytes:
-            raise InvalidDataset("It is over L3_MAX_FILES or L3_MAX_UNPACKED_BYTES. Split it.")
+            raise InvalidDataset(
+                "The dataset is over L3_MAX_FILES or L3_MAX_UNPACKED_BYTES. Split it."
+            )
         progress("Copying", count - 1, count)
         if is_archive:
             named.get("", out)

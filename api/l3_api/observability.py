@@ -1,4 +1,4 @@
-"""A log line and Prometheus figures for each request, and the queue's figures on demand."""
+"""Logs each request, and collects Prometheus metrics about requests and the queue."""
 
 import logging
 import time
@@ -22,27 +22,35 @@ log = logging.getLogger(__name__)
 
 
 class ServiceMetrics(Collector):
-    """No figure names a project, or anything in one."""
+    """The service's Prometheus metrics. None of them names a project or anything in one."""
 
     def __init__(self, backend: Backend, inference: Inference) -> None:
         self._backend, self._inference = backend, inference
         self.registry = registry = CollectorRegistry()
         by = ["method", "route"]
-        self.requests = Counter("l3_requests", "Answered.", [*by, "status"], registry=registry)
-        self.seconds = Histogram("l3_request_seconds", "Until the answer.", by, registry=registry)
+        self.requests = Counter(
+            "l3_requests", "Requests answered.", [*by, "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "l3_request_seconds", "Time taken to answer a request.", by, registry=registry
+        )
         ProcessCollector(registry=registry)
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield GaugeMetricFamily("l3_inference_requests", "In hand.", self._inference.in_flight)
+        yield GaugeMetricFamily(
+            "l3_inference_requests",
+            "Prediction requests queued or running.",
+            self._inference.in_flight,
+        )
         found = []
         with suppress(Unavailable):
             found = self._database_gauges()
-        yield GaugeMetricFamily("l3_database_up", "Whether it answered.", bool(found))
+        yield GaugeMetricFamily("l3_database_up", "Whether the database answered.", bool(found))
         yield from found
 
     def _database_gauges(self) -> list[GaugeMetricFamily]:
-        jobs = GaugeMetricFamily("l3_jobs", "Jobs and steps.", labels=["status"])
+        jobs = GaugeMetricFamily("l3_jobs", "Jobs and steps, by status.", labels=["status"])
         counts = select(JobRow.status, func.count()).group_by(JobRow.status)
         with self._backend.database.read() as session:
             found = dict(session.execute(counts).all())
@@ -53,12 +61,14 @@ class ServiceMetrics(Collector):
         age = (utc_now() - oldest).total_seconds() if oldest else 0
         return [
             jobs,
-            GaugeMetricFamily("l3_oldest_queued_seconds", "Since it was submitted.", age),
+            GaugeMetricFamily("l3_oldest_queued_seconds", "Age of the oldest queued job.", age),
             GaugeMetricFamily("l3_workers", "Devices with a live worker.", workers),
         ]
 
 
 class ObservabilityMiddleware:
+    """Gives each request an id, and logs, counts and times it."""
+
     def __init__(self, app: ASGIApp, service_metrics: ServiceMetrics) -> None:
         self._app, self._metrics = app, service_metrics
 
@@ -85,6 +95,6 @@ class ObservabilityMiddleware:
             self._metrics.seconds.labels(method, route).observe(seconds)
             log_fields = {"request": id, "method": method, "path": scope["path"], "status": status}
             log_fields |= {"seconds": round(seconds, 4), "project": state.get("project")}
-            # Polling would drown all else.
+            # Clients poll with GET, which would flood the log.
             level = logging.DEBUG if method == "GET" and status < 400 else logging.INFO
             log.log(level, "Request", extra=log_fields)

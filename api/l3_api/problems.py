@@ -1,4 +1,4 @@
-"""Every error leaves as an RFC 9457 problem document. Statuses are chosen here alone."""
+"""Turns every error into an RFC 9457 problem document, and chooses its HTTP status."""
 
 import json
 import reprlib
@@ -74,6 +74,7 @@ def add_handlers(app: FastAPI) -> None:
 
 
 def _explain(error: Mapping[str, Any]) -> str:
+    """Return one of pydantic's validation errors as a sentence that names the field."""
     value, reason = error.get("input"), error["msg"].removeprefix("Value error, ")
     if error["type"] == "json_invalid":
         return f"The body is not valid JSON: {error.get('ctx', {}).get('error', reason)}."

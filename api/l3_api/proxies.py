@@ -24,7 +24,7 @@ _PROGRAMS = (
     *("nginx", "openresty", "haproxy", "apache2", "httpd", "lighttpd", "caddy", "traefik", "envoy"),
     *("socat", "stunnel", "rinetd", "systemd-socket-", "frpc", "ngrok", "cloudflared"),
 )
-"""How the names of their processes start."""
+"""The prefixes of known proxies' process names."""
 _NO_LOGIN = ("nologin", "false")
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _REQUEST, _LISTENING, _ANY = 4, 20, 1, 10, 2**32 - 1
 
@@ -44,7 +44,11 @@ def is_proxied(scope: Scope) -> bool:
 
 @lru_cache(maxsize=256)
 def _peer_is_proxy(connection: int, client: Address, server: Address) -> bool:
-    """`connection` is the id of `client`, which the cache keeps alive. Ports are used again."""
+    """Say whether a proxy holds the other end of a loopback connection.
+
+    Ports are reused, so `connection` keys the cache. It is the `id` of `client`, which the cache
+    keeps alive.
+    """
     peer = _find_socket(client, server)
     if peer is None or peer.state == _LISTENING:
         # With our end gone too, the peer has hung up, and cannot be told from a proxy. With our
@@ -74,7 +78,10 @@ def _find_socket(local: Address, remote: Address) -> _Socket | None:
 
 
 def _is_service_account(user: int) -> bool:
-    """Whether nobody can log in as this user, as with `www-data`. The server's own is let in."""
+    """Say whether nobody can log in as this user, as with `www-data`.
+
+    The user that runs the server never counts as a service account.
+    """
     if user == os.geteuid():
         return False
     try:
@@ -90,7 +97,7 @@ def _is_held_by_a_proxy(peer: _Socket) -> bool:
                 try:
                     if _holds(process, peer):
                         return True
-                except PermissionError:  # Only its user can be seen.
+                except PermissionError:  # Its sockets are hidden, so compare its user.
                     if process.stat().st_uid == peer.user:
                         return True
     return False

@@ -1,4 +1,4 @@
-"""Large bodies, streamed to the store."""
+"""Streams large request bodies to the store."""
 
 import hashlib
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _BUFFER_BYTES = 2**20
 async def receive_part(
     request: Request, backend: Backend, row: UploadRow, offset: int
 ) -> UploadRow:
-    """What arrives is kept, even if the connection then breaks."""
+    """Append the body to an upload. What has arrived is kept even if the connection breaks."""
     part = await run_in_threadpool(uploads.new_part, backend, row, offset)
     try:
         with suppress(ClientDisconnect):
@@ -45,7 +45,11 @@ async def job_from_body(
     parameters: object,
     add: Callable[[str, IdempotencyColumns], str],
 ) -> str:
-    """Calls `add` with the upload that is named, or else with one that is made of the body."""
+    """Create a job by calling `add` with an upload's id, and return the job's id.
+
+    If no `upload` is named, the request's body is stored as a new one. `parameters` identifies the
+    request for its idempotency key.
+    """
     backend = idempotency.backend
     if upload is not None:
         return await run_in_threadpool(
@@ -71,7 +75,8 @@ async def job_from_body(
             raise InvalidDataset("The body is empty. Send a file, or name an `upload`.")
         return await run_in_threadpool(idempotency.run, (parameters, digest), keep_and_add)
     finally:
-        # It stays if a job has it, which only the database can say: a commit's answer can be lost.
+        # `discard` keeps the upload if a job needs it. Only the database knows that for sure,
+        # because the reply to a commit can be lost.
         with anyio.CancelScope(shield=True), suppress(Unavailable):
             await run_in_threadpool(uploads.discard, backend, idempotency.project, row.id)
 
@@ -82,7 +87,7 @@ def find_upload(backend: Backend, project: str, id: str) -> UploadRow:
 
 
 async def _write(request: Request, path: Path, max_bytes: int) -> str:
-    """Gives the body's SHA-256."""
+    """Write the body to a file, and return its SHA-256."""
     digest, buffer = hashlib.sha256(), bytearray()
     with path.open("wb") as file:
 

@@ -1,4 +1,4 @@
-"""From rows to what callers see."""
+"""Turns database rows into the API's response bodies."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -33,7 +33,10 @@ _WAITS_FOR_STEPS = (JobRow.attempt == 0) & JobRow.started_at.is_not(None)
 
 
 def has_status(status: Status) -> ColumnElement[bool]:
-    """A job that waits for its own steps is running, as far as its caller is concerned."""
+    """Return a condition that matches the jobs which callers see with this status.
+
+    A job that waits for its own steps is queued in the database, but is shown as running.
+    """
     if status not in UNFINISHED:
         return JobRow.status == status
     is_running = (JobRow.status == "running") | _WAITS_FOR_STEPS

@@ -18,11 +18,11 @@ from l3_api.inference import Inference
 from l3_worker.devices import Device
 
 IMPORTERS = 2
-"""So that one large dataset does not hold up the small ones."""
+"""The number of datasets imported at once, so that a large one does not hold up small ones."""
 
 
 def listen(backend: Backend, host: str, port: int) -> socket.socket:
-    """Port 0 takes any that is free."""
+    """Open the listening socket. Port 0 picks any free port."""
     if backend.settings.api_key is None and not is_loopback(host):
         with backend.database.read() as session:
             if not keys.any_exist(session):
@@ -47,7 +47,7 @@ def running_api(
     *,
     only_inference: bool = False,
 ) -> Iterator[str]:
-    """Serve in background threads for the length of the block. Gives the URL."""
+    """Serve in background threads for the length of the block, and yield the server's URL."""
     importers = [Importer(backend) for _ in range(0 if only_inference else IMPORTERS)]
     host, port = listener.getsockname()[:2]
     inference = Inference(backend.settings, device)

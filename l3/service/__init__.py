@@ -1,1 +1,1 @@
-"""What the API and the worker share. Free of torch."""
+"""The code that the API and the worker share. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""One process's handles on the database, the store and the broker."""
+"""Opens one process's connections to the database, the file store and the message broker."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +18,8 @@ from l3_migrations import UnknownRevision, is_current, upgrade
 
 @dataclass(frozen=True)
 class Backend:
+    """The settings and connections that every part of the service works with."""
+
     settings: ServiceSettings
     database: Database
     store: Store
@@ -28,7 +30,11 @@ class Backend:
 def connect(
     settings: ServiceSettings, *, worker_here: bool = True, revision: str | None = "head"
 ) -> Iterator[Backend]:
-    """Open the backend, with its database brought up to `revision`. None changes nothing."""
+    """Open the backend, and migrate its database to `revision`.
+
+    With `revision=None` nothing is migrated, and the database must already be up to date.
+    `worker_here` says whether this process runs a worker.
+    """
     settings.secure_home()
     close_own(settings.store_folder, ("projects", "students", "cache"), ("projects",))
     database = Database(settings)

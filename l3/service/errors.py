@@ -1,4 +1,4 @@
-"""Failures of the service, as opposed to the engine's. The API gives each its status."""
+"""The service's own errors. The API maps each one to an HTTP status."""
 
 import errno
 import logging
@@ -9,20 +9,23 @@ from contextlib import contextmanager
 from l3.errors import HubUnreachable, L3Error
 
 STORE_RETRIES = 100
-"""How often a job is put off: for about an hour and a half, and for a quarter of an hour. The
-hub gets less, since a machine that is simply offline looks the same."""
+"""How many times a job is retried while the store is unavailable: about 90 minutes in all.
+
+The model hub gets fewer retries (`L3_HUB_TRIES`, about 15 minutes), because a machine that is
+simply offline looks the same as an outage.
+"""
 
 
 class NotFound(L3Error):
-    """No such dataset, job, checkpoint or file in the caller's project."""
+    """The caller's project has no such dataset, job, checkpoint or file."""
 
 
 class Conflict(L3Error):
-    """A request that is sound, but not while things stand as they do."""
+    """The request is valid, but the current state of a resource does not allow it."""
 
 
 class Forbidden(L3Error):
-    """A path, bucket or model that the operator has not opened to callers."""
+    """The request names a path, bucket or model that the operator has not allowed."""
 
 
 class Unavailable(L3Error):
@@ -34,19 +37,19 @@ class StoreRefused(Unavailable):
 
 
 class TooMany(L3Error):
-    """More than the service takes at once. Trying again later works."""
+    """A queue is full. The same request can succeed later."""
 
 
 class TooLarge(L3Error):
-    """An upload beyond the service's limit."""
+    """An upload is larger than the service's limit."""
 
 
 class Misconfigured(L3Error):
-    """An `L3_…` variable or an option that the service cannot start with."""
+    """The service cannot start with the value of an `L3_…` variable or of an option."""
 
 
 def is_transient(error: BaseException) -> bool:
-    """Whether the store is full, or it or the hub is out of reach: no fault of the work's."""
+    """Say whether a retry may succeed: the store is full, or it or the hub is unreachable."""
     if isinstance(error, StoreRefused):
         return False
     if isinstance(error, sqlite3.OperationalError):
@@ -56,17 +59,17 @@ def is_transient(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """An error as one message that any database or terminal can hold."""
+    """Return an error's message as text that any database or terminal can hold."""
     text = str(error) if isinstance(error, L3Error) else f"{type(error).__name__}: {error}"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
 
 @contextmanager
 def log_errors(log: logging.Logger) -> Iterator[None]:
-    """For work in the background: whatever goes wrong, its next round must still come."""
+    """Log any error in the block and carry on, so that a background loop keeps running."""
     try:
         yield
     except Unavailable as error:
         log.warning("%s", error)
     except Exception:
-        log.exception("Work in the background failed")
+        log.exception("A background task failed")

@@ -1,4 +1,4 @@
-"""JSON has no NaN and no infinity, so here they become null."""
+"""Writes strict JSON. NaN and infinity, which JSON does not have, become null."""
 
 import json
 from typing import Any
@@ -11,4 +11,5 @@ def to_json(value: object, indent: int | None = None) -> bytes:
 
 
 def json_ready(value: object) -> Any:
+    """Return the value as plain lists, dicts and scalars that JSON can hold."""
     return json.loads(to_json(value))

@@ -1,4 +1,4 @@
-"""The service's log on standard error: JSON lines for a collector, and text for a terminal."""
+"""Sends the service's log to standard error, as JSON lines or, on a terminal, as text."""
 
 import logging
 import sys
@@ -11,6 +11,8 @@ _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class _TextFormatter(logging.Formatter):
+    """Formats a record as text, followed by its extra fields as `name=value`."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = (
             f"{name}={value!r}"

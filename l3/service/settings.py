@@ -1,4 +1,4 @@
-"""The service's configuration, from `L3_…` environment variables."""
+"""Reads the service's configuration from `L3_…` environment variables."""
 
 import re
 from contextlib import suppress
@@ -25,7 +25,7 @@ DOCUMENTED_MODELS = (
 )
 SQLITE_SIDE_FILES = ("-journal", "-wal", "-shm")
 COMMAND_FOLDERS = ("runs", "training")
-"""Where interrupted commands keep their work, in the home."""
+"""The folders under `L3_HOME` in which interrupted commands keep their work."""
 _IN_HOME = (
     *COMMAND_FOLDERS,
     "store",
@@ -37,6 +37,8 @@ Names = Annotated[tuple[str, ...], NoDecode]
 
 
 class ServiceSettings(BaseSettings):
+    """The service's settings. Each field is read from the variable `L3_` plus its name."""
+
     model_config = SettingsConfigDict(
         env_prefix="L3_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
     )
@@ -79,7 +81,7 @@ class ServiceSettings(BaseSettings):
 
     @classmethod
     def from_environment(cls) -> Self:
-        """Read the variables. Every command does so first, so this also closes the home."""
+        """Read the variables, and secure the home folder. Every command calls this first."""
         try:
             settings = cls()
         except ValidationError as error:
@@ -91,8 +93,8 @@ class ServiceSettings(BaseSettings):
         return settings
 
     def secure_home(self) -> None:
-        """Make the home if it is missing, and keep what l3 has there from other users."""
-        # A process may need no home. One that does names the fault when it first writes there.
+        """Create the home folder if it is missing, and hide l3's files there from other users."""
+        # Not every process needs a home. One that does reports the error at its first write.
         with suppress(OSError):
             close_own(self.home, _IN_HOME, COMMAND_FOLDERS)
 
@@ -140,7 +142,7 @@ class ServiceSettings(BaseSettings):
 
     @property
     def store_folder(self) -> Path:
-        """The store itself, or this machine's copy of what it has needed from the bucket."""
+        """The store's folder or, if the store is a bucket, this machine's mirror of it."""
         if self.store_url is None or self.in_bucket:
             return self.home / ("mirror" if self.in_bucket else "store")
         if self.store_url.startswith("file://"):
@@ -152,5 +154,5 @@ class ServiceSettings(BaseSettings):
         return self.cache_dir or self.store_folder / "cache"
 
     def cache_of(self, project: str) -> Path:
-        """Where a project's masks and features are kept. No other project reads them."""
+        """Return the folder of a project's cached masks and features. No other project reads it."""
         return self.cache_folder / project

@@ -1,4 +1,4 @@
-"""The database's history. `l3 serve` and `l3 worker` apply it as they start."""
+"""The database's migrations. `l3 serve` and `l3 worker` apply them as they start."""
 
 from pathlib import Path
 
@@ -31,7 +31,7 @@ def is_current(connection: Connection) -> bool:
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
-    """Apply what is missing, inside the caller's transaction. Processes may start together."""
+    """Apply the missing migrations in the caller's transaction. Concurrent calls take turns."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
     config = alembic_config(connection)

@@ -1,4 +1,4 @@
-"""Run by Alembic, on the connection that `alembic_config` was given."""
+"""Alembic runs this module, on the connection that `alembic_config` was given."""
 
 from alembic import context
 

@@ -9,6 +9,6 @@ down_revision = ${repr(down_revision)}
 
 def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
-        # Fail, sooner than stall every request behind a lock that this is waiting for.
+        # Give up on a lock quickly, since every request would queue behind this wait.
         op.execute("SET LOCAL lock_timeout = '5s'")
     ${upgrades if upgrades else "pass"}

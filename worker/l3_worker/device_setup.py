@@ -1,4 +1,4 @@
-"""Devices, as the processes that run the engine see them."""
+"""Sets up a child process to run the engine on its device."""
 
 import os
 
@@ -8,6 +8,7 @@ from l3_worker.devices import Device
 
 
 def use_device(device: Device) -> torch.device:
+    """Limit this process to the device and its share of the cores, and return torch's device."""
     if device.threads:
         torch.set_num_threads(min(device.threads, torch.get_num_threads()))
     if (chosen := torch.device(device.name)).type == "cuda":

@@ -1,4 +1,4 @@
-"""The devices that jobs run on. Only a child process asks torch what there is."""
+"""Chooses the devices that jobs run on. Only child processes ask torch about them."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ class Device:
     name: str
     description: str
     threads: int | None = None
-    """Its share of the cores, where several workers have them."""
+    """This device's share of the CPU cores, if several devices share them."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,17 @@ class Unusable:
 
 
 def find_devices(wanted: str | None) -> list[Device]:
-    """Those named, as in `0,1` or `cpu,cpu`; by default every GPU that works, or else the CPU."""
+    """Return the devices that `wanted` names, as in `0,1` or `cpu,cpu`.
+
+    If it names none, return every GPU that works, or else the CPU.
+    """
     names = _full_names((wanted or "").lower().replace(",", " ").split())
     gpus = [] if set(names) == {"cpu"} else _try_gpus(names)
     return choose_devices(names, gpus, len(os.sched_getaffinity(0)))
 
 
 def choose_devices(names: list[str], gpus: Sequence[str | Unusable], cores: int) -> list[Device]:
-    """`gpus` has each GPU's description, in torch's order."""
+    """Pick the named devices. `gpus` has each GPU's description or fault, in torch's order."""
     found = {f"cuda:{index}": gpu for index, gpu in enumerate(gpus)}
     known = {name: gpu for name, gpu in found.items() if isinstance(gpu, str)}
     problems = {name: gpu.why for name, gpu in found.items() if isinstance(gpu, Unusable)}
@@ -56,7 +59,7 @@ def _full_names(names: list[str]) -> list[str]:
 
 
 def _try_gpus(names: list[str]) -> list[str | Unusable]:
-    """Each in a process of its own, all at once, since a bad driver can crash its caller."""
+    """Test the GPUs in parallel child processes, since a bad driver can crash its caller."""
     count = _answer(Child("l3_worker.gpu_probe:count_gpus", engine=True), "the GPUs")
     if isinstance(count, Unusable):
         return [count]

@@ -1,4 +1,4 @@
-"""The child processes that try the GPUs, so that their parent never touches CUDA."""
+"""Tests the GPUs in child processes, so that their parent never touches CUDA."""
 
 from multiprocessing.connection import Connection
 

@@ -1,4 +1,4 @@
-"""What each kind of job asks of the engine. Runs in the attempt's own process."""
+"""Calls the engine for each kind of job. This runs in the attempt's child process."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -146,7 +146,7 @@ def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
 
 
 def _import(spec: ImportSpec, work: Work) -> Result:
-    """Whatever the upload holds, it is read only as safetensors."""
+    """Turn an upload into a checkpoint. The upload is only ever read as safetensors."""
     file = uploads.concatenate(work.upload, work.out / "upload.safetensors")
     if spec.arch is None:
         work.allowlist.check_checkpoint(read_manifest(file), bundles.names_in(file))

@@ -1,4 +1,4 @@
-"""The inference process: it keeps checkpoints warm, and answers several requests in one batch."""
+"""The inference process keeps checkpoints loaded, and answers several requests in one batch."""
 
 import functools
 import traceback
@@ -19,7 +19,11 @@ from l3_worker.prediction import Files, decoded, predict_files
 
 
 def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> None:
-    """Receives (checkpoint, each request's files, options). Sends each one's answer or error."""
+    """Answer batches until the pipe closes.
+
+    A batch is (checkpoint, each request's files, options). The reply has each request's predictions
+    or its error.
+    """
     workspace = Workspace(device=use_device(device)) if device else Workspace()
 
     @functools.lru_cache(kept_checkpoints)
@@ -33,7 +37,7 @@ def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> Non
                 return
             rows = iter(list(predict_files(predictor(checkpoint), chain(*requests), **options)))
         except L3Error as error:
-            # One caller's bad image is no fault of the others'.
+            # Retry each request alone, so that one caller's bad image fails only that request.
             for files in requests:
                 yield from answers(checkpoint, [files], options) if requests[1:] else [error]
         else:
@@ -47,6 +51,6 @@ def serve(pipe: Connection, kept_checkpoints: int, device: Device | None) -> Non
         try:
             pipe.send(list(answers(*batch)))
         except Exception as error:
-            # Not the error itself: unpickling one of torch's would import torch into the API.
+            # Only text is sent, since unpickling a torch error would import torch into the API.
             pipe.send(RuntimeError(f"{describe(error)}\n{traceback.format_exc()}"))
             return  # CUDA may be unusable now. The next request starts a fresh process.

@@ -10,6 +10,7 @@ from l3_worker.work import Work
 
 
 def check_and_run(work: Work, reporter: ProgressReporter) -> handlers.Result:
+    """Check the job's in-place datasets and model files again, and then run it."""
     spec = work.spec.model_dump()
     for files in work.datasets_read:
         if files.in_place:

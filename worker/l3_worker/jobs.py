@@ -1,4 +1,4 @@
-"""From a job's row to its work, and from its result back to rows."""
+"""Turns a job's row into work for a child process, and the result back into rows."""
 
 import socket
 import time
@@ -41,6 +41,8 @@ from l3_worker.work import Work
 
 
 class EngineJobs(Supervisor):
+    """The supervisor of the jobs that run the engine on one device."""
+
     FUNCTION = "l3_worker.inputs:check_and_run"
 
     def __init__(self, backend: Backend, device: Device) -> None:

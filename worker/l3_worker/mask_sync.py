@@ -1,7 +1,7 @@
-"""Masks and students between machines that share only a bucket. Each has a cache of its own.
+"""Shares masks and student segmenters between machines that have only a bucket in common.
 
-A dataset's masks lie beside it in packs, and go when it does. Features are not shared: they are
-large, and about as quick to compute as to fetch.
+Each machine has its own cache. A dataset's masks are stored beside it in pack files, and are
+deleted with it. Features are not shared: they are large, and about as quick to compute as to fetch.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ MASKS_PER_PACK = 5000
 def shared_masks(
     store: Store, project: str, cache: Path, datasets: Iterable[DatasetFiles]
 ) -> Iterator[None]:
-    """Takes in what others have made before the block, and gives what is new after it."""
+    """Download others' masks and students before the block, and upload new ones after it."""
     if not store.bucket:
         yield
         return
@@ -51,7 +51,7 @@ def shared_masks(
 
 
 def _download_masks(store: Store, files: DatasetFiles, cache: Path) -> set[tuple[str, str]]:
-    """Gives the segmenter and the image of each record that is in a pack."""
+    """Add a dataset's packs to the cache, and return each record's segmenter and image hash."""
     known = set()
     for file in store.fetch_all(files.output.parent / MASKS).glob("[!.]*/[!.]*"):
         pack, segmenter = load_file(file), file.parent.name
@@ -65,6 +65,7 @@ def _download_masks(store: Store, files: DatasetFiles, cache: Path) -> set[tuple
 def _upload_masks(
     store: Store, files: DatasetFiles, cache: Path, known: set[tuple[str, str]]
 ) -> None:
+    """Pack and upload the dataset's cached masks that are not among the `known` ones."""
     images = {digest.tobytes().hex() for digest in files.without_images().index.digests}
     for folder in cache.glob(f"{MASKS}/*"):
         masks = ContentCache(folder)

@@ -1,4 +1,4 @@
-"""Prediction on any number of files, in bounded memory."""
+"""Predicts on any number of files, in batches that bound memory use."""
 
 import base64
 import io
@@ -20,7 +20,7 @@ Files = Sequence[tuple[str, bytes]]
 def predict_files(
     predictor: Predictor, files: Iterable[tuple[str, bytes]], explain: bool, **options: Any
 ) -> Iterator[dict[str, Any]]:
-    """A prediction with its `file_name` for each (name, content)."""
+    """Yield a prediction, with its `file_name`, for each pair of a name and a file's content."""
     for names, images in _batches(files, predictor):
         pictures = [image for image in images if not isinstance(image, Regions)]
         rows = (
@@ -33,6 +33,7 @@ def predict_files(
 
 
 def decoded(predictor: Predictor, latents: list[float]) -> dict[str, Any]:
+    """Return the image that the latents decode to, as a base64 PNG, with the latents' spread."""
     predictor.decode(latents).save(buffer := io.BytesIO(), "PNG")
     return {"image": base64.b64encode(buffer.getvalue()).decode(), **predictor.latent_spread()}
 

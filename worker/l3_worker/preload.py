@@ -1,4 +1,4 @@
-"""Imported once by the fork server, so that no job pays for these imports again.
+"""The fork server imports this module once, so that no job pays for these imports again.
 
 Nothing here may touch CUDA or start a thread pool: neither survives a fork.
 """
@@ -14,8 +14,8 @@ _SLOW_TO_IMPORT = [
     "l3_worker.inference",
     "l3.service.runner.attempt",
     "l3.service.runner.processes",
-    "torch._dynamo",  # by the first optimiser
-    "sklearn.ensemble",  # by DCI
+    "torch._dynamo",  # The first optimiser imports this.
+    "sklearn.ensemble",  # The DCI metric imports this.
     "l3.masks.sam.sam2",
     "l3.engine.adaptation",
     "l3.engine.exporting",

@@ -1,4 +1,4 @@
-"""An experiment's last step shows the work that its other steps have done."""
+"""Writes an experiment's summary and pictures, once all its steps have run."""
 
 from typing import Any
 

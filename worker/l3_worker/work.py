@@ -1,4 +1,4 @@
-"""A job as its process gets it: a spec, and the paths behind the ids that it names."""
+"""Describes a job to the child process that runs it, which has no database connection."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,8 @@ from l3_worker.devices import Device
 
 @dataclass(frozen=True)
 class Work:
+    """A job's spec, with the files behind the ids that it names."""
+
     spec: JobSpec
     info: StepInfo
     datasets: dict[str, DatasetFiles]
@@ -27,9 +29,9 @@ class Work:
     state: Path
     out: Path
     is_step: bool
-    """Whether it is part of a larger job, which will do the showing."""
+    """Whether this is a step of a larger job. A step leaves pictures and reports to that job."""
     runs: list[Run]
-    """An experiment's scores."""
+    """For an experiment, the scores of its steps."""
 
     @property
     def datasets_read(self) -> list[DatasetFiles]:

@@ -1,4 +1,4 @@
-"""A Celery worker with a place for each device, and tickers that make up for lost messages."""
+"""Runs a Celery worker with a supervisor for each device. Polling makes up for lost messages."""
 
 import threading
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ def running_worker(backend: Backend, devices: list[Device]) -> Iterator[None]:
         any(supervisor.drain() for supervisor in supervisors)
 
     def wake_here() -> None:
-        # A message may go to a busy worker, or wait for a broker that is away.
+        # A message may go to a busy worker, or wait for a broker that is down.
         threading.Thread(target=wake.run, name="wake", daemon=True).start()
 
     worker = celery.WorkController(
@@ -46,5 +46,5 @@ def running_worker(backend: Backend, devices: list[Device]) -> Iterator[None]:
             running.callback(supervisor.deregister)
             running.enter_context(supervisor.ticking(wake_here))
         for supervisor in supervisors:
-            running.callback(supervisor.stop)  # All at once, so that none takes up another's job.
+            running.callback(supervisor.stop)  # Stop all first, so none claims another's job.
         yield

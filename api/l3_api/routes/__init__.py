@@ -1,1 +1,1 @@
-"""One module for each collection."""
+"""Each module here holds the routes of one resource."""

@@ -1,3 +1,5 @@
+"""These routes manage aliases, which are movable names for checkpoints."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Path
@@ -22,11 +24,14 @@ class Pointer(Spec):
 
 @router.put("/{name}")
 def set_alias(name: Name, pointer: Pointer, backend: BackendDep, project: Project) -> AliasView:
-    """Name a checkpoint, or move the name. A job keeps the one that it was submitted with."""
+    """Create an alias for a checkpoint, or point an existing alias at another one.
+
+    A job that is already submitted keeps the checkpoint that the alias named then.
+    """
     if ID_PATTERN.fullmatch(name):
         raise InvalidSettings(f"{name!r} could be an id. Give the alias another name.")
     with backend.database.write() as session:
-        # Two that make one alias at once take turns.
+        # Locking the project makes two requests that create the same alias take turns.
         session.get_one(tables.Project, project, with_for_update={"key_share": True})
         id = lookup.checkpoint(session, project, pointer.checkpoint).id
         row = AliasRow(project_id=project, name=name, checkpoint_id=id, updated_at=utc_now())
@@ -35,6 +40,7 @@ def set_alias(name: Name, pointer: Pointer, backend: BackendDep, project: Projec
 
 @router.get("")
 def list_aliases(backend: BackendDep, project: Project, paging: Paging) -> Page[AliasView]:
+    """List the project's aliases, in order of name."""
     with backend.database.read() as session:
         query = select(AliasRow).filter_by(project_id=project)
         return paging.page_by(session, AliasRow.name, query, _view)
@@ -42,6 +48,7 @@ def list_aliases(backend: BackendDep, project: Project, paging: Paging) -> Page[
 
 @router.delete("/{name}", status_code=204)
 def delete_alias(name: Name, backend: BackendDep, project: Project) -> None:
+    """Delete an alias. Its checkpoint stays."""
     with backend.database.write() as session:
         if (row := session.get(AliasRow, (project, name), with_for_update=True)) is None:
             raise NotFound(f"There is no alias {name!r}. GET /v1/aliases lists them.")

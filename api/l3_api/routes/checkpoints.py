@@ -1,3 +1,5 @@
+"""These routes upload, list and download checkpoints."""
+
 from functools import partial
 from typing import Annotated, Any
 
@@ -24,15 +26,20 @@ router = APIRouter(prefix="/v1/checkpoints", tags=["checkpoints"])
 async def upload_checkpoint(
     request: Request,
     idempotency: IdempotencyDep,
-    arch: Annotated[Filter, Query(min_length=1, description="For a classifier's weights.")] = None,
-    classes: Annotated[list[str] | None, Query(description="With `arch`, in order.")] = None,
+    arch: Annotated[
+        Filter, Query(min_length=1, description="The architecture of a classifier's weights.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None, Query(description="The class names, in order. This needs `arch`.")
+    ] = None,
     class_order: imported.ClassOrder | None = None,
     activation: imported.Activation | None = None,
     ema: bool | None = None,
 ) -> JobView:
-    """The body is a safetensors file: an l3 checkpoint, or with `arch`, a classifier's weights.
+    """Upload a checkpoint, and return the `import` job that checks it.
 
-    It answers with an `import` job. The checkpoint will have the job's id.
+    The body is a safetensors file: an l3 checkpoint or, with `arch`, a classifier's weights. The
+    checkpoint will have the job's id.
     """
     choices = imported.Choices(class_order=class_order, activation=activation, ema=ema)
     chosen = choices.model_dump(exclude_none=True)
@@ -56,6 +63,7 @@ def list_checkpoints(
     target: Filter = None,
     parent: Filter = None,
 ) -> Page[CheckpointView]:
+    """List the project's checkpoints, oldest first."""
     query = lookup.matching(
         CheckpointRow, project, method=method, source_id=source, target_id=target, parent_id=parent
     )
@@ -65,14 +73,14 @@ def list_checkpoints(
 
 @router.get("/{id}")
 def get_checkpoint(id: str, backend: BackendDep, project: Project) -> CheckpointView:
-    """Here and wherever else a checkpoint is named, an alias may stand for its id."""
+    """Return a checkpoint. Here and in every other request, an alias may stand for its id."""
     with backend.database.read() as session:
         return checkpoint_view(session, lookup.checkpoint(session, project, id))
 
 
 @router.get("/{id}/lineage")
 def get_lineage(id: str, backend: BackendDep, project: Project) -> Page[CheckpointView]:
-    """The checkpoints that it was adapted from, oldest first, and then itself."""
+    """List the checkpoints that this one was adapted from, oldest first, and then this one."""
     with backend.database.read() as session:
         lineage = [lookup.checkpoint(session, project, id)]
         while lineage[-1].parent_id:
@@ -82,6 +90,7 @@ def get_lineage(id: str, backend: BackendDep, project: Project) -> Page[Checkpoi
 
 @router.get("/{id}/download", response_class=FileResponse, responses=FILE_RESPONSE)
 def download_checkpoint(id: str, backend: BackendDep, project: Project) -> FileResponse:
+    """Download a checkpoint as a safetensors file."""
     with backend.database.read() as session:
         row = lookup.checkpoint(session, project, id)
     file, name = backend.store.checkpoint(row).fetch(), f"{row.id}.safetensors"

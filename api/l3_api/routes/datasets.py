@@ -1,3 +1,5 @@
+"""These routes add, inspect and delete datasets."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -44,7 +46,7 @@ def _read_options(
     pixel_range: _Repeated = None,
     pages: _Repeated = None,
 ) -> ReadOptions:
-    """The last three lists may also be written with commas, as on the command line."""
+    """Collect the query's options. `header`, `pixel_range` and `pages` may also use commas."""
     lists = {"header": header, "pixel_range": pixel_range, "pages": pages}
     return ReadOptions.parse(
         labels=labels,
@@ -62,9 +64,14 @@ async def upload_dataset(
     idempotency: IdempotencyDep,
     options: Annotated[ReadOptions, Depends(_read_options)],
     name: Annotated[str, Query(min_length=1, max_length=200, pattern=PRINTABLE)] = "dataset",
-    upload: Annotated[Filter, Query(description="A complete upload, in place of a body.")] = None,
+    upload: Annotated[
+        Filter, Query(description="The id of a complete upload, in place of a body.")
+    ] = None,
 ) -> DatasetView:
-    """The body is a zip, tar, Parquet or NumPy file. It is checked in the background."""
+    """Add a dataset from a zip, tar, Parquet or NumPy file, which is checked in the background.
+
+    Send the file as the body, or name a complete `upload`.
+    """
     options = Allowlist.of(idempotency.backend.settings, idempotency.project).read_options(options)
 
     def add(upload: str, key_columns: IdempotencyColumns) -> str:
@@ -80,8 +87,11 @@ async def upload_dataset(
 
 @router.post("/folders", status_code=202)
 def add_folder(folder: Folder, request: Request, idempotency: IdempotencyDep) -> DatasetView:
-    """A folder under `L3_ALLOWED_FOLDER` is read in place, and never changed or deleted. A prefix
-    or an archive under `L3_ALLOWED_BUCKETS` is copied."""
+    """Add a dataset from a folder on the server, or from a bucket.
+
+    A folder under `L3_ALLOWED_FOLDER` is read in place, and is never changed or deleted. A prefix
+    or an archive under `L3_ALLOWED_BUCKETS` is copied.
+    """
     allowlist = Allowlist.of(idempotency.backend.settings, idempotency.project)
     options = allowlist.read_options(folder)
     if folder.path.startswith("s3://"):
@@ -117,6 +127,7 @@ def plan_upload(given: Paths) -> UploadPlan:
 def list_datasets(
     backend: BackendDep, project: Project, paging: Paging, name: Filter = None
 ) -> Page[DatasetView]:
+    """List the project's datasets, oldest first."""
     query = lookup.matching(DatasetRow, project, name=name)
     with backend.database.read() as session:
         return paging.page(session, DatasetRow, query, dataset_view)
@@ -124,13 +135,14 @@ def list_datasets(
 
 @router.get("/{id}")
 def get_dataset(id: str, backend: BackendDep, project: Project) -> DatasetView:
+    """Return a dataset, with the status of its import and, once it is ready, its report."""
     with backend.database.read() as session:
         return dataset_view(lookup.find(session, DatasetRow, project, id))
 
 
 @router.get("/{id}/thumbnails/{number}", response_class=FileResponse, responses=FILE_RESPONSE)
 def get_thumbnail(id: str, number: int, backend: BackendDep, project: Project) -> FileResponse:
-    """One of its report's `examples`, counted from 0."""
+    """Return the thumbnail of one of the `examples` in a dataset's report, counted from 0."""
     with backend.database.read() as session:
         row = lookup.ready_dataset(session, project, id)
     report = dataset_view(row).report
@@ -141,7 +153,7 @@ def get_thumbnail(id: str, number: int, backend: BackendDep, project: Project) -
 
 @router.get("/{id}/overlap/{target}")
 def get_overlap(id: str, target: str, backend: BackendDep, project: Project) -> OverlapView:
-    """The images that a source shares with a target, and the classes that only one has."""
+    """Report the images that a source shares with a target, and the classes that only one has."""
     with backend.database.read() as session:
         rows = [lookup.ready_dataset(session, project, own) for own in (id, target)]
     found = overlap(*(backend.store.dataset(row).without_images() for row in rows))
@@ -154,10 +166,13 @@ def delete_dataset(
     backend: BackendDep,
     project: Project,
     keep_derived: Annotated[
-        bool, Query(description="Keep its cached masks and features for a while.")
+        bool, Query(description="Keep its cached masks and features for `L3_KEEP_SECONDS`.")
     ] = False,
 ) -> None:
-    """Refused while an unfinished job needs it. Checkpoints and metrics stay."""
+    """Delete a dataset. Its checkpoints and metrics stay.
+
+    This is refused while an unfinished job needs the dataset.
+    """
     records.delete(backend, project, id, keep_derived)
 
 

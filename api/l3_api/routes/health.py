@@ -1,3 +1,5 @@
+"""These routes serve health checks and Prometheus metrics."""
+
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
@@ -12,12 +14,13 @@ router = APIRouter(tags=["health"])
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
+    """Report that the API's process is running."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
 def ready(backend: BackendDep) -> dict[str, str]:
-    """Whether the database, the store and the broker can be used."""
+    """Report whether the database, the store and the broker can be used. If not, answer 503."""
     try:
         with backend.database.read() as session:
             session.scalar(select(Project.id).limit(1))
@@ -35,5 +38,5 @@ def ready(backend: BackendDep) -> dict[str, str]:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def prometheus(request: Request) -> bytes:
-    """The service's own figures, for Prometheus. Scores are at /v1/metrics."""
+    """Return the service's operational metrics for Prometheus. Scores are at /v1/metrics."""
     return generate_latest(request.app.state.service_metrics.registry)

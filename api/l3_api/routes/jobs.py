@@ -1,3 +1,5 @@
+"""These routes submit, follow, cancel and retry jobs."""
+
 import re
 from collections.abc import AsyncIterator
 from functools import partial
@@ -69,7 +71,7 @@ def list_jobs(
     status: Status | None = None,
     parent: Filter = None,
 ) -> Page[JobView]:
-    """The jobs that were submitted or, with `parent`, the steps of one."""
+    """List the submitted jobs or, with `parent`, the steps of one job."""
     query = lookup.matching(JobRow, project, kind=kind).where(JobRow.parent_id == parent)
     if status:
         query = query.where(has_status(status))
@@ -79,6 +81,7 @@ def list_jobs(
 
 @router.get("/{id}")
 def get_job(id: str, backend: BackendDep, project: Project) -> JobView:
+    """Return a job with its status, progress and results."""
     with backend.database.read() as session:
         return job_view(session, lookup.find(session, JobRow, project, id))
 
@@ -93,7 +96,7 @@ def get_scores(job: Annotated[JobView, Depends(get_job)]) -> ScoreTable:
 async def follow_job(
     job: Annotated[JobView, Depends(get_job)], backend: BackendDep, project: Project
 ) -> AsyncIterator[JobView]:
-    """The job as it is now and after each change, until it has finished."""
+    """Stream the job as server-sent events: now, and after each change until it has finished."""
     yield job
     while job.status in UNFINISHED:
         await anyio.sleep(_EVENT_SECONDS)
@@ -104,21 +107,21 @@ async def follow_job(
 
 @router.post("/{id}/cancel")
 def cancel_job(id: str, backend: BackendDep, project: Project) -> JobView:
-    """Stop a job and its steps. One that has finished stays as it is."""
+    """Cancel a job and its steps. A job that has already finished stays as it is."""
     submission.cancel(backend, project, id)
     return get_job(id, backend, project)
 
 
 @router.post("/{id}/retry", status_code=202)
 def retry_job(id: str, backend: BackendDep, project: Project) -> JobView:
-    """Queue a failed or cancelled job again. Finished steps stay, and training goes on."""
+    """Queue a failed or cancelled job again. Finished steps are kept, and training resumes."""
     submission.retry(backend, project, id)
     return get_job(id, backend, project)
 
 
 @router.get("/{id}/logs")
 def get_log(id: str, backend: BackendDep, project: Project, paging: Paging) -> Page[LogView]:
-    """What has happened to a job and its steps."""
+    """List the log lines of a job and its steps, oldest first."""
 
     def view(row: LogRow) -> LogView:
         fields = {"attempt": row.attempt, "message": row.message, "created_at": row.created_at}
@@ -134,6 +137,7 @@ def get_log(id: str, backend: BackendDep, project: Project, paging: Paging) -> P
 
 @router.get("/{id}/files/{name}", response_class=FileResponse, responses=FILE_RESPONSE)
 def download_file(id: str, name: str, backend: BackendDep, project: Project) -> FileResponse:
+    """Download one of the output files that a job lists in `files`."""
     with backend.database.read() as session:
         job = lookup.find(session, JobRow, project, id)
     files = (job.result or {}).get("files", [])

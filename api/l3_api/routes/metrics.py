@@ -1,3 +1,5 @@
+"""This route lists the scores that evaluation jobs have recorded."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -28,7 +30,10 @@ def list_metrics(
     seed: Annotated[int | None, Query(ge=0, le=MAX_SEED)] = None,
     headline: bool | None = None,
 ) -> Page[MetricView]:
-    """`job` takes in an experiment's steps. Headline rows are those with no condition."""
+    """List the project's scores, oldest first.
+
+    The filter `job` includes an experiment's steps. Headline scores are those with no `condition`.
+    """
     query = lookup.matching(
         MetricRow,
         project,

@@ -1,3 +1,5 @@
+"""These routes run a checkpoint at once, without a job."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,10 +32,10 @@ def _predict_options(
     project: Project,
     do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, to set a factor.")] = None,
     question: Annotated[str | None, Query(description="A question to ask of every image.")] = None,
-    explain: Annotated[bool, Query(description="Add Grad-CAM.")] = False,
+    explain: Annotated[bool, Query(description="Add a Grad-CAM heat map.")] = False,
     label: Annotated[str | None, Query(description="Explain this class.")] = None,
 ) -> tuple[Path | None, dict[str, Any]]:
-    """The checkpoint's file, if it is this server that will read it, and the options."""
+    """Validate the query, and return the checkpoint's local file and the prediction options."""
     with backend.database.read() as session:
         row = lookup.checkpoint(session, project, id)
     manifest = Manifest.model_validate(row.manifest)
@@ -51,7 +53,10 @@ async def predict(
     request: Request,
     file_name: str = "image",
 ) -> Response:
-    """The body is one image, a multipart form of images, or JSON with images in base64."""
+    """Run a checkpoint on images, and return a prediction for each.
+
+    The body is one image, a multipart form of images, or JSON with images in base64.
+    """
     (file, options), inference = prepared, request.app.state.inference
     assert isinstance(inference, Inference)
     with inference.slot():
@@ -74,7 +79,7 @@ def _file(id: str, backend: BackendDep, project: Project) -> Path | None:
 async def decode(
     file: Annotated[Path | None, Depends(_file)], given: Latents, request: Request
 ) -> Response:
-    """Draw the picture that latents stand for, if the task has latents."""
+    """Decode latent values into an image, if the checkpoint's task has latents."""
     inference: Inference = request.app.state.inference
     with inference.slot():
         if file is None:
@@ -84,12 +89,12 @@ async def decode(
 
 
 def _local_file(backend: Backend, row: CheckpointRow) -> Path | None:
-    """None if another server will read it."""
+    """Return the checkpoint's file, or None if a separate inference server will read it."""
     return None if backend.settings.inference_url else backend.store.checkpoint(row).fetch()
 
 
 async def _forward(request: Request) -> Response:
-    """To `l3 inference`, which checks the caller's key for itself."""
+    """Forward the request to the `l3 inference` server, which checks the caller's key itself."""
     state = request.app.state
     if not hasattr(state, "inference_client"):
         settings = state.backend.settings

@@ -1,3 +1,5 @@
+"""This route describes the tasks and their methods."""
+
 from fastapi import APIRouter
 
 from l3.client.views import Page, TaskView

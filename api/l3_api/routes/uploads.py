@@ -1,3 +1,5 @@
+"""These routes receive a large file in parts, so that a broken upload can be resumed."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -17,11 +19,12 @@ router = APIRouter(prefix="/v1/uploads", tags=["uploads"])
 
 
 class NewUpload(Spec):
-    size: int = Field(ge=1, description="Of the whole file, in bytes.")
+    size: int = Field(ge=1, description="The size of the whole file, in bytes.")
 
 
 @router.post("", status_code=201)
 def begin_upload(new: NewUpload, backend: BackendDep, project: Project) -> UploadView:
+    """Start a resumable upload of a file whose size is known."""
     return _view(uploads.begin(backend, project, new.size))
 
 
@@ -33,18 +36,20 @@ async def send_part(
     backend: BackendDep,
     project: Project,
 ) -> UploadView:
-    """The body is the file from `offset` on, or some of that. `offset` must be its `received`."""
+    """Append the body to an upload. `offset` must equal the upload's `received`."""
     row = await run_in_threadpool(find_upload, backend, project, id)
     return _view(await receive_part(request, backend, row, offset))
 
 
 @router.get("/{id}")
 def get_upload(id: str, backend: BackendDep, project: Project) -> UploadView:
+    """Return an upload. Its `received` is the offset from which to continue."""
     return _view(find_upload(backend, project, id))
 
 
 @router.delete("/{id}", status_code=204)
 def delete_upload(id: str, backend: BackendDep, project: Project) -> None:
+    """Delete an upload, unless an unfinished job needs it."""
     if not uploads.discard(backend, project, find_upload(backend, project, id).id):
         raise Conflict("An unfinished job needs this upload. Wait for it, or cancel it.")
 

@@ -1,3 +1,5 @@
+"""This route lists the live workers."""
+
 from fastapi import APIRouter
 from sqlalchemy import select
 
@@ -11,7 +13,7 @@ router = APIRouter(prefix="/v1/workers", tags=["workers"])
 
 @router.get("")
 def list_workers(backend: BackendDep, project: Project, paging: Paging) -> Page[WorkerView]:
-    """One for each device that has a live worker. They serve every project."""
+    """List the live workers, one for each device. Workers serve every project."""
 
     def view(row: WorkerRow) -> WorkerView:
         job = running.get(row.id)

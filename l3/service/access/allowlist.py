@@ -1,4 +1,4 @@
-"""What callers may name outside their own data: server paths, buckets and hub models."""
+"""Limits what callers may name outside their own data: server paths, buckets and hub models."""
 
 import os
 import re
@@ -16,18 +16,23 @@ from l3.service.errors import Forbidden
 from l3.service.settings import COMMAND_FOLDERS, ServiceSettings
 
 BUNDLES = "bundles"
-"""Among the allowed models, it lets callers upload checkpoints that bring their own."""
+"""This entry in `L3_ALLOWED_MODELS` allows uploads of checkpoints that include their own models."""
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,95}(/[A-Za-z0-9][\w.-]{0,95})?", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Allowlist:
+    """The server folder, buckets and hub models that one project may use.
+
+    The service's own files (`own_folders` and `own_bucket`) hold every project's data, so they are
+    never allowed.
+    """
+
     folder: Path | None
     models: tuple[str, ...]
     buckets: tuple[str, ...] = ()
     own_folders: tuple[Path, ...] = ()
     own_bucket: str | None = None
-    """The service's own files hold every project's data, and are never within reach."""
 
     @classmethod
     def of(cls, settings: ServiceSettings, project: str) -> Self:
@@ -46,15 +51,19 @@ class Allowlist:
 
     @classmethod
     def everything(cls) -> Self:
+        """Return the allowlist of a local command, whose user may name any path or model."""
         return cls(Path("/"), ("*",))
 
     @property
     def is_restricted(self) -> bool:
-        """Whether any part of the machine is closed, which for a local command it is not."""
+        """Whether any path on this machine is forbidden. For a local command, none is."""
         return self.folder != Path("/")
 
     def path(self, what: str, given: str) -> Path:
-        """An existing one. Outside the folder, the answer does not tell what exists."""
+        """Return the resolved path, if it is allowed and exists. `what` names it in messages.
+
+        For a path outside the allowed folder, the error does not reveal whether it exists.
+        """
         try:
             path = Path(given).expanduser().resolve()
         except (OSError, ValueError, RuntimeError):
@@ -62,7 +71,7 @@ class Allowlist:
         if self.folder is None or not path.is_relative_to(self.folder):
             raise Forbidden(
                 f"{what} {given!r} is a path on the server, outside the folder that its operator "
-                "opens with L3_ALLOWED_FOLDER."
+                "allows with L3_ALLOWED_FOLDER."
             )
         if self._touches_own_files(path):
             raise Forbidden(f"{what} {given!r} holds the service's own files. Give another.")
@@ -73,20 +82,21 @@ class Allowlist:
         return path
 
     def check_link(self, named: Path, link: Path) -> None:
-        """Refuse a link that leads out of reach. It is `named`, which `path` gave, or lies there.
+        """Refuse a symbolic link that points outside the allowed folder.
 
-        If the operator has since closed the folder, links may lead nowhere but within `named`.
+        `named` is a path that `path` returned, and `link` is that path or lies under it. If the
+        operator no longer allows `named`, the link must point inside `named` itself.
         """
         within = self.folder if self.folder and named.is_relative_to(self.folder) else named
         real = Path(os.path.realpath(link))  # Unlike `resolve`, it does not raise on a loop.
         if not real.is_relative_to(within) or self._touches_own_files(real):
             raise Forbidden(
                 f"{link} is a symbolic link to a place outside the folder that the server's "
-                "operator opens with L3_ALLOWED_FOLDER. Replace it with a copy, or remove it."
+                "operator allows with L3_ALLOWED_FOLDER. Replace it with a copy, or remove it."
             )
 
     def check_model_files(self, named: Path) -> None:
-        """Check every link that loading a model may follow. A config has others read beside it."""
+        """Check every link that loading a model may follow, including other configs beside it."""
         if not self.is_restricted:
             return
         self.check_link(named, named)
@@ -97,16 +107,17 @@ class Allowlist:
                 self.check_link(named, link)
 
     def model_path(self, what: str, given: str) -> Path:
+        """Return the resolved path of a model's files, after checking the path and its links."""
         self.check_model_files(path := self.path(what, given))
         return path
 
     def read_options(self, options: ReadOptions) -> ReadOptions:
-        """Checked. A label table outside its dataset is a path on the server like any other."""
+        """Return the options, after checking each label table that is named by a server path."""
         labels = [str(self.path("labels", n)) if n.startswith("/") else n for n in options.labels]
         return options.model_copy(update={"labels": labels})
 
     def bucket(self, url: str) -> str:
-        """The URL of an object or a prefix."""
+        """Return the URL of an object or a prefix, if it lies in an allowed bucket."""
         url = url.rstrip("/")
         is_plain = url.isprintable() and not {"", ".", ".."} & set(url.split("/")[2:])
         if not (is_plain and any(_is_under(url, allowed) for allowed in self.buckets)):
@@ -119,7 +130,10 @@ class Allowlist:
         return bool(_HUB_NAME.fullmatch(name)) and any(fnmatchcase(name, m) for m in self.models)
 
     def settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Checked, and with any path absolute, so that every process reads the same."""
+        """Check the models and paths in a method's settings, and return the settings.
+
+        Paths are made absolute, so that every process reads the same file.
+        """
         settings = dict(settings)
         if isinstance(weights := settings.get("segmenter_weights"), str):
             settings["segmenter_weights"] = str(self.model_path("segmenter_weights", weights))
@@ -128,7 +142,7 @@ class Allowlist:
         return settings
 
     def check_checkpoint(self, manifest: Manifest, bundled: set[str]) -> None:
-        """An uploaded one may name nothing that its caller could not."""
+        """Refuse an uploaded checkpoint that names a model or path which its caller may not use."""
         if bundled and not self.has_model(BUNDLES):
             raise Forbidden(
                 f"This server takes no bundles: its L3_ALLOWED_MODELS lacks {BUNDLES!r}. Upload "

@@ -1,4 +1,4 @@
-"""API keys. Only their hashes are stored, and each opens one project."""
+"""Manages API keys. Each gives access to one project, and only its hash is stored."""
 
 import hashlib
 import re
@@ -13,15 +13,19 @@ from l3.service.backend import Backend
 from l3.service.db.tables import KeyRow, Project, utc_now
 from l3.service.errors import NotFound
 
-# A project's name is a folder's too, and some file systems ignore case.
+# A project's name is also a folder's name, and some file systems ignore case.
 _PROJECT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 
 
 def create(backend: Backend, project: str, name: str) -> tuple[KeyRow, str]:
-    """The row and the key, which cannot be had again. A new project is made with its first."""
+    """Create a key, and its project if that is new. Return the row and the key itself.
+
+    The key cannot be recovered later.
+    """
     if not _PROJECT.fullmatch(project):
         raise InvalidSettings(
-            f"A project's name has up to 63 small letters, digits, - and _, unlike {project!r}."
+            f"{project!r} is not a valid project name. Use up to 63 lower-case letters, digits, - "
+            "and _, and start with a letter or a digit."
         )
     key = f"l3_{secrets.token_urlsafe(32)}"
     with backend.database.write() as session:
@@ -44,11 +48,15 @@ def revoke(backend: Backend, id_or_key: str) -> None:
 
 
 def find(session: Session, key: str) -> KeyRow | None:
+    """Return the row of a key, unless the key is unknown or revoked."""
     return session.scalar(select(KeyRow).filter_by(digest=_digest(key), revoked_at=None))
 
 
 def any_exist(session: Session) -> bool:
-    """Revoked ones count: revoking the last key must not open the door."""
+    """Say whether a key was ever created.
+
+    Revoked keys count, so that revoking the last key does not turn authentication off.
+    """
     return session.scalar(select(KeyRow.id).limit(1)) is not None
 
 

@@ -1,4 +1,7 @@
-"""What goes with a deleted dataset: its files, all that shows or names them, and its cache."""
+"""Removes a deleted dataset's files, its cached masks and features, and its traces in jobs.
+
+Those traces are the output files that show its images, and any text that may name its files.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +21,7 @@ from l3.service.storage import uploads
 from l3.service.storage.store import CHECKPOINT_FILE, DELETED_DIGESTS, MASKS, STATE
 
 ERASED = {"erased": True}
-"""The result of a deleted dataset's import, once no row names any of its files."""
+"""This replaces the result of a deleted dataset's ingest job, once no row names its files."""
 ERASED_CAUSE = "The cause was deleted with the job's dataset, since it may name its files."
 
 
@@ -27,7 +30,10 @@ def deleted_datasets() -> Select[DatasetRow]:
 
 
 def remove(backend: Backend, row: DatasetRow) -> None:
-    """Remove all but the row. It can be called again, and a sweep finishes what was cut short."""
+    """Remove everything of a deleted dataset except its row.
+
+    It is safe to call this again. If it is interrupted, the next sweep finishes the work.
+    """
     store = backend.store
     if row.job.status == "succeeded" and (digests := _digests(backend, row)):
         store.put(digests_file(backend, row), b"".join(digests))
@@ -42,13 +48,16 @@ def remove(backend: Backend, row: DatasetRow) -> None:
 
 
 def unfinished(backend: Backend) -> list[DatasetRow]:
-    """The deleted datasets that jobs may still show or name."""
+    """Return the deleted datasets whose images or file names may still appear in jobs."""
     with backend.database.read() as session:
         return [row for row in session.scalars(deleted_datasets()) if row.job.result != ERASED]
 
 
 def clear_caches(backend: Backend) -> None:
-    """Catch this machine's cache up with others' deletions, and drop what was kept long enough."""
+    """Remove deleted datasets from this machine's cache and mirror.
+
+    This covers deletions made on other machines, and kept masks and features that have expired.
+    """
     with backend.database.read() as session:
         rows = session.scalars(deleted_datasets()).all()
     for row in rows:
@@ -62,12 +71,12 @@ def clear_caches(backend: Backend) -> None:
 
 
 def digests_file(backend: Backend, row: DatasetRow) -> Path:
-    """Where the hashes of a deleted dataset's images are listed, for every machine's cache."""
+    """Return the file that lists a deleted dataset's image hashes, for each machine's cleanup."""
     return backend.store.folder(row) / DELETED_DIGESTS / "digests"
 
 
 def _is_kept(backend: Backend, row: DatasetRow) -> bool:
-    """Whether a deleted dataset's masks and features are still to stay in the cache."""
+    """Say whether a deleted dataset's masks and features should still stay in the cache."""
     oldest = utc_now() - timedelta(seconds=backend.settings.keep_seconds)
     return not row.forgotten and row.deleted_at is not None and row.deleted_at > oldest
 
@@ -90,7 +99,8 @@ def _listed_digests(backend: Backend, row: DatasetRow) -> set[bytes]:
 def _clear_cache(backend: Backend, row: DatasetRow) -> None:
     """Drop the masks and features of the images that no other dataset of the project has.
 
-    It is left for a later call while the list is not written, or a command works in the cache.
+    This does nothing while the list of hashes is not yet written, or while a command is using the
+    cache. A later call then does the work.
     """
     if row.job.result != ERASED:
         return
@@ -104,7 +114,7 @@ def _clear_cache(backend: Backend, row: DatasetRow) -> None:
             if digests and other.status == "ready":
                 digests -= _digests(backend, other)
         for other in () if row.forgotten else deleted:
-            if digests and _is_kept(backend, other):  # A later run has asked to keep them too.
+            if digests and _is_kept(backend, other):  # Its deletion asked to keep these images.
                 digests -= _listed_digests(backend, other)
         for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
             ContentCache(folder).forget(digest.hex() for digest in digests)
@@ -122,7 +132,7 @@ def _clear_mirror(backend: Backend, row: DatasetRow) -> None:
 
 
 def _ids_of_jobs_using(row: DatasetRow) -> Select[str]:
-    """The jobs that read a dataset, and their steps."""
+    """Return a query for the ids of the jobs that read a dataset, and of their steps."""
     parents = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id == row.id)
     return select(JobRow.id).where(or_(JobRow.id.in_(parents), JobRow.parent_id.in_(parents)))
 
@@ -133,7 +143,10 @@ def _jobs_using(backend: Backend, row: DatasetRow) -> Sequence[JobRow]:
 
 
 def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
-    """Files go first, since the rows are what lists them. Any free text may name a file."""
+    """Remove the output files that show the dataset's images, and text that may name its files.
+
+    The files are removed first, because only the rows record which files there are.
+    """
     store, job_ids, kept = backend.store, _ids_of_jobs_using(row), imageless_files()
     for job in _jobs_using(backend, row):
         for name in set((job.result or {}).get("files", [])) - kept:
@@ -141,7 +154,7 @@ def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
         if job.attempt and job.status != "succeeded":  # It can never be retried.
             store.remove(store.folder(job) / STATE)
     with backend.database.write() as session:
-        # In order, so that two deletions which share a job do not deadlock.
+        # Rows are locked in order, so that two deletions which share a job do not deadlock.
         query = select(JobRow).where(JobRow.id.in_(job_ids)).order_by(JobRow.id)
         for job in session.scalars(query.with_for_update(key_share=True)).all():
             job.error = job.error and ERASED_CAUSE
@@ -161,4 +174,5 @@ def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
 
 
 def _cleared_marker(backend: Backend, row: DatasetRow) -> Path:
+    """Return the file whose presence says that this cache has been cleared of the dataset."""
     return backend.settings.cache_of(row.project_id) / DELETED_DIGESTS / row.id

@@ -1,7 +1,8 @@
-"""A folder that is read in place is its owner's to change, so every job checks it first.
+"""Detects changes to a dataset folder that is read in place, without being copied.
 
-Masks and features are cached by content, and labels are in the index. A job may therefore read
-none of the folder's files, and would never notice a change by itself.
+Its owner may change the folder at any time. Masks and features are cached by content, and labels
+are in the index, so a job may read none of its files and would never notice. Every job therefore
+checks the folder first.
 """
 
 import hashlib
@@ -30,14 +31,14 @@ _REPORTED_EVERY = 10_000
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """What the file system says of a folder, with no file read."""
+    """A summary of a folder's file system metadata, made without reading any file."""
 
     files: str
     """A digest of each file's name, size and times."""
     structure: str
-    """The same for its folders and links, whose times change when a link is swapped in."""
+    """A digest of its folders and links, whose times change when a link is swapped in."""
     newest: float
-    """When any of them last changed. Unlike a file's modification time, this cannot be set."""
+    """The latest change time (ctime) of any entry. Unlike mtime, a user cannot set it."""
 
 
 def read_dataset(root: Path, options: ReadOptions, progress: Progress) -> Dataset:
@@ -46,12 +47,12 @@ def read_dataset(root: Path, options: ReadOptions, progress: Progress) -> Datase
 
 @contextmanager
 def confined(root: Path, allowlist: Allowlist, progress: Progress) -> Iterator[Fingerprint]:
-    """Refuse a folder with a link that leads out of reach, before the block or during it."""
+    """Refuse a folder that links to a forbidden place, or whose entries change in the block."""
     before = fingerprint(root, allowlist, progress)
     try:
         yield before
     finally:
-        # After a failure too, since its message may quote what a link led to.
+        # This also runs after a failure, whose message may quote a forbidden file.
         if (
             allowlist.is_restricted
             and fingerprint(root, allowlist, progress).structure != before.structure
@@ -63,11 +64,12 @@ def confined(root: Path, allowlist: Allowlist, progress: Progress) -> Iterator[F
 
 
 def fingerprint(root: Path, allowlist: Allowlist, progress: Progress) -> Fingerprint:
+    """Return a folder's fingerprint, and check each link in it against the allowlist."""
     files, structure, times = hashlib.sha256(), hashlib.sha256(), [0.0]
 
     def enter(path: Path) -> None:
         allowlist.check_link(root, path)
-        with suppress(OSError):  # Reading it will name the fault.
+        with suppress(OSError):  # The error is reported when the entry is read.
             for stat in (path.lstat(), path.stat()) if path.is_dir() else [path.lstat()]:
                 structure.update(b"%d %d;" % (stat.st_ino, stat.st_ctime_ns))
                 times[0] = max(times[0], stat.st_ctime)
@@ -87,7 +89,7 @@ def fingerprint(root: Path, allowlist: Allowlist, progress: Progress) -> Fingerp
 def check_unchanged(
     files: DatasetFiles, allowlist: Allowlist, cache: Path, progress: Progress
 ) -> None:
-    """Refuse a folder that would not be read as it was. One that was only touched is let in."""
+    """Refuse a folder whose images or annotations have changed. New file times alone are fine."""
     found = fingerprint(files.root, allowlist, progress)
     checked = cache / "checked" / files.output.parent.name
     if found.files == files.stamp or (checked.exists() and checked.read_text() == found.files):
@@ -111,6 +113,7 @@ def check_unchanged(
 
 
 def _describe_change(stored: Dataset, now: Dataset) -> str | None:
+    """Return a sentence about the first difference between two datasets, or None if they match."""
     before, after = ({s.file_name: s.digest for s in dataset.samples} for dataset in (stored, now))
     if before != after:
         name, _ = min(before.items() ^ after.items())

@@ -1,4 +1,4 @@
-"""Adding and deleting datasets."""
+"""Adds datasets to a project, and marks them as deleted."""
 
 import logging
 
@@ -37,7 +37,10 @@ def add(
     folder: str | None = None,
     url: str | None = None,
 ) -> str:
-    """From one of an upload, a folder that is read in place, and a bucket."""
+    """Queue the import of a dataset, and return its id.
+
+    Give exactly one of `upload`, `folder` (which is read in place) and `url` (in a bucket).
+    """
     spec = {name: value for name, value in (("url", url), ("options", options.given)) if value}
     job = JobRow(
         id=new_id(), project_id=project, kind=INGEST, spec=spec, upload_id=upload, **key_columns
@@ -51,9 +54,10 @@ def add(
 
 
 def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) -> None:
-    """Remove its files, and what was made of them. Checkpoints and metrics stay.
+    """Delete a dataset's files and what was derived from them. Checkpoints and metrics stay.
 
-    `keep_derived` keeps its cached masks and features, until they expire or it is deleted again.
+    With `keep_derived`, its cached masks and features stay until they expire, or until the dataset
+    is deleted again without it.
     """
     with backend.database.write() as session:
         kept = deletion.deleted_datasets().filter_by(project_id=project, id=id, forgotten=False)
@@ -78,4 +82,4 @@ def delete(backend: Backend, project: str, id: str, keep_derived: bool = False) 
     try:
         deletion.remove(backend, row)
     except (Unavailable, OSError) as error:
-        log.warning("Dataset %s is left for the next sweep: %s", id, error)
+        log.warning("The next sweep will finish deleting dataset %s: %s", id, error)

@@ -1,4 +1,4 @@
-"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+"""Provides connections and transactions that behave alike on SQLite and PostgreSQL."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -34,10 +34,12 @@ _POOL = {"pool_size": 10, "max_overflow": 40}
 # Without these, a connection to a machine that has vanished is waited on for hours.
 _POSTGRES = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 IDLE_TRANSACTION_SECONDS = 10
-"""After this, the server ends the transaction of a frozen process, and so frees its locks."""
+"""PostgreSQL ends a transaction that idles this long, which frees a frozen process's locks."""
 
 
 class Database:
+    """A connection pool. Its sessions raise `Unavailable` if the database cannot be used."""
+
     def __init__(self, settings: ServiceSettings) -> None:
         url = _url(settings)
         if file := sqlite_file(settings):
@@ -53,7 +55,7 @@ class Database:
             event.listen(self._engine, "connect", _prepare_postgres)
         self._writer = self._engine.execution_options(writes=True)
         self.clock: ColumnElement[float] = literal_column(_CLOCKS[url.get_backend_name()], Double)
-        """Seconds since 1970 at the database: workers' own clocks may disagree."""
+        """The database's time in seconds since 1970. Workers' own clocks may disagree."""
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -62,14 +64,14 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """Commits as the block ends, so before any response that reports it."""
+        """Open a transaction that commits as the block ends, before any response is sent."""
         session = Session(self._writer, expire_on_commit=False)
         with self._translate_outages(), session, session.begin():
             yield session
 
     @contextmanager
     def snapshot(self) -> Iterator[Session]:
-        """Reads that all see one moment, for as long as they take."""
+        """Open a session whose reads all see the same moment, however long they take."""
         with self.read() as session:
             if self._engine.dialect.name == "postgresql":
                 session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
@@ -96,6 +98,7 @@ def changes_a_row(session: Session, change: Update | Delete) -> bool:
 
 
 def sqlite_file(settings: ServiceSettings) -> Path | None:
+    """Return the database's file, or None if the database is not SQLite."""
     if (url := _url(settings)).get_backend_name() != "sqlite":
         return None
     name = str(url.database)

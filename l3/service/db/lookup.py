@@ -1,4 +1,4 @@
-"""Finding rows. Every query starts from the caller's project."""
+"""Finds rows for a caller. Queries for a project's rows never return another project's."""
 
 import re
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ ALIAS_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
 def visible(table: type[Row], project: str) -> Select[Row]:
+    """Return a query for a project's rows, without deleted datasets and internal ingest jobs."""
     query = select(table).where(table.project_id == project)
     if table is DatasetRow:
         return query.where(DatasetRow.deleted_at.is_(None))
@@ -36,12 +37,13 @@ def visible(table: type[Row], project: str) -> Select[Row]:
 
 
 def matching(table: type[Row], project: str, **filters: object) -> Select[Row]:
-    """The rows whose columns have these values. None matches anything."""
+    """Return a query for the visible rows that have these values. A filter of None is ignored."""
     given = {column: value for column, value in filters.items() if value is not None}
     return visible(table, project).filter_by(**given)
 
 
 def find(session: Session, table: type[Row], project: str, id: str, *, lock: bool = False) -> Row:
+    """Return a project's row by its id, or raise `NotFound`."""
     query = visible(table, project).where(table.id == id)
     row = None
     if ID_PATTERN.fullmatch(id):
@@ -63,15 +65,17 @@ def checkpoint(session: Session, project: str, id_or_alias: str) -> CheckpointRo
 
 
 def job_and_steps(job: str) -> ColumnElement[bool]:
-    """A job and its steps."""
+    """Return a condition that matches a job and its steps."""
     return or_(JobRow.id == job, JobRow.parent_id == job)
 
 
 def live_workers(database: Database) -> Select[WorkerRow]:
+    """Return a query for the workers that have sent a heartbeat recently."""
     return select(WorkerRow).where(WorkerRow.seen > database.clock - 4 * HEARTBEAT_SECONDS)
 
 
 def ready_dataset(session: Session, project: str, id: str, *, lock: bool = False) -> DatasetRow:
+    """Return a dataset's row, or raise `Conflict` if its import has not succeeded."""
     row = find(session, DatasetRow, project, id, lock=lock)
     if row.status == "importing":
         raise Conflict(f"Dataset {row.name!r} is still importing. Wait until it is ready.")

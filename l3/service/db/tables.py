@@ -28,12 +28,12 @@ from l3.client.views import UNFINISHED, Status
 INGEST = "ingest"
 """The kind of job that unpacks and checks a dataset. Callers see it as the dataset's status."""
 HEARTBEAT_SECONDS = 5
-"""How often a worker says that it is there."""
+"""The interval at which a worker records that it is alive."""
 ID_PATTERN = re.compile(r"[0-9a-f]{24}")
 
 
 def new_id() -> str:
-    """Ids sort by age, which orders both the queue and the pages of a list."""
+    """Return a new id. Ids sort by creation time, which orders the queue and paged lists."""
     return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 
@@ -42,7 +42,7 @@ def utc_now() -> datetime:
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite drops time zones, so times are stored as UTC and marked so on the way out."""
+    """Stores times as UTC and restores the zone on reading, because SQLite drops time zones."""
 
     impl = DateTime
     cache_ok = True
@@ -78,7 +78,7 @@ class Project(Base):
 
 
 class Owned(Base):
-    """A row of one project."""
+    """The base of every table whose rows belong to one project."""
 
     __abstract__ = True
 
@@ -88,7 +88,7 @@ class Owned(Base):
 
 
 def _paged(table: str, *columns: str) -> Index:
-    """For a project's list with these filters, in order of id."""
+    """Return an index for listing a project's rows in order of id, filtered by these columns."""
     return Index("_".join(["ix", table, "by", "project", *columns]), "project_id", *columns, "id")
 
 
@@ -108,6 +108,8 @@ job_datasets = Table(
 
 
 class JobRow(Owned):
+    """A job or, if it has a `parent_id`, one of a job's steps."""
+
     __tablename__ = "jobs"
     __table_args__ = (
         _paged("jobs", "parent_id"),
@@ -119,23 +121,23 @@ class JobRow(Owned):
     kind: Mapped[str]
     spec: Mapped[dict[str, Any]]
     role: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """What planning added to the spec: a `specs.Role`."""
+    """What planning added to the spec, as a `specs.StepInfo` in JSON."""
     parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     status: Mapped[Status] = mapped_column(default="queued", index=True)
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
     lease_until: Mapped[float | None]
-    """Seconds since 1970, on the database's clock."""
+    """When the running attempt's lease expires, in seconds since 1970 on the database's clock."""
     progress: Mapped[dict[str, Any] | None]
     result: Mapped[dict[str, Any] | None]
     error: Mapped[str | None]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     served: Mapped[float] = mapped_column(server_default="0")
-    """Seconds of workers' time that it and its steps have had."""
+    """The seconds of worker time that the job and its steps have used."""
     deferrals: Mapped[int] = mapped_column(server_default="0")
     not_before: Mapped[float | None]
-    """While it waits for the store or the hub, on the database's clock. `error` then says why."""
+    """The earliest time of a deferred job's retry, on the database's clock. `error` says why."""
     worker_id: Mapped[str | None]
     upload_id: Mapped[str | None] = mapped_column(index=True)
     idempotency_key: Mapped[str | None]
@@ -158,7 +160,7 @@ class UploadRow(Owned):
     size: Mapped[int] = mapped_column(BigInteger)
     received: Mapped[int] = mapped_column(BigInteger, default=0)
     parts: Mapped[list[str]] = mapped_column(default=list)
-    """The names of its files in the store, in order."""
+    """The file names of the upload's parts in the store, in order."""
     touched_at: Mapped[datetime] = mapped_column(default=utc_now)
 
 
@@ -167,7 +169,7 @@ class KeyRow(Owned):
 
     name: Mapped[str]
     digest: Mapped[str] = mapped_column(index=True, unique=True)
-    """SHA-256. A key has 256 random bits, so a slow hash would add nothing."""
+    """The key's SHA-256. A key has 256 random bits, so a slow hash would add nothing."""
     revoked_at: Mapped[datetime | None]
 
 
@@ -180,11 +182,14 @@ class WorkerRow(Base):
     description: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
     seen: Mapped[float]
-    """On the database's clock."""
+    """The time of the last heartbeat, on the database's clock."""
 
 
 class DatasetRow(Owned):
-    """Has the id of the job that takes it in. Deleting it keeps the row, for metrics to name."""
+    """A dataset, which shares its id with its ingest job.
+
+    Deleting a dataset keeps its row, because metrics refer to it.
+    """
 
     __tablename__ = "datasets"
     __table_args__ = (_paged("datasets"),)
@@ -192,10 +197,10 @@ class DatasetRow(Owned):
     id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True, sort_order=-2)
     name: Mapped[str]
     folder: Mapped[str | None]
-    """Set for a folder that is read in place, and is never the service's to change."""
+    """The server folder of a dataset that is read in place. The service never changes it."""
     deleted_at: Mapped[datetime | None]
     forgotten: Mapped[bool] = mapped_column(server_default=false(), index=True)
-    """Whether its deletion takes its cached masks and features at once."""
+    """Whether deleting the dataset also removes its cached masks and features at once."""
 
     job: Mapped[JobRow] = relationship(lazy="selectin")
 
@@ -207,7 +212,7 @@ class DatasetRow(Owned):
 
 
 class CheckpointRow(Owned):
-    """Has the id of the job that made it, so that a plan can name it beforehand."""
+    """A checkpoint. It has the id of the job that made it, so a plan can name it in advance."""
 
     __tablename__ = "checkpoints"
     __table_args__ = (_paged("checkpoints"),)

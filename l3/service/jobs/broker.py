@@ -1,4 +1,4 @@
-"""Wake-ups for workers. A message carries nothing, so losing or doubling one does no harm."""
+"""Sends wake-up messages to workers. A message has no content, so it may be lost or repeated."""
 
 import logging
 import ssl
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 class Broker:
     def __init__(self, url: str, *, worker_here: bool) -> None:
-        # Messages in memory reach no other process: there, the worker's ticker does it all.
+        # The in-memory broker reaches no other process. A worker elsewhere polls the queue.
         self._has_consumer = worker_here or url != MEMORY_BROKER
         address = f"{url}localhost" if url == MEMORY_BROKER else url  # With no host, kombu warns.
         address, tls = _split_tls(address)
@@ -41,7 +41,7 @@ class Broker:
         )
 
     def wake(self) -> None:
-        """Tell a worker to look at the queue. If this fails, a ticker does it later."""
+        """Tell a worker to look at the queue. If this fails, the worker's polling finds the job."""
         if not self._has_consumer:
             return
         try:
@@ -63,7 +63,7 @@ class Broker:
 def _split_tls(url: str) -> tuple[str, dict[str, Any]]:
     """Take the `ssl_…` options out of a URL, and check the certificate unless they say not to.
 
-    Left to itself, kombu checks nothing, and takes a misspelt `ssl_cert_reqs` for `none`.
+    By default, kombu checks nothing, and takes a misspelt `ssl_cert_reqs` for `none`.
     """
     address, _, query = url.partition("?")
     options = dict(parse_qsl(query))

@@ -1,4 +1,4 @@
-"""The API and the command line both read an experiment's request with these functions."""
+"""Interprets requests in the same way for the API and for the command line."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,12 +14,12 @@ from l3.service.jobs.specs import Domain, ExperimentSpec, Variant
 
 
 def with_local_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings with their paths absolute, for the command line, whose user may name any."""
+    """Return the settings with absolute paths. A local command's user may name any path."""
     return Allowlist.everything().settings(settings)
 
 
 def experiment_variants(spec: ExperimentSpec) -> list[Variant]:
-    """Everything that an experiment compares, baseline first, each with all its settings."""
+    """Return the variants that an experiment compares, baseline first, with all their settings."""
     check_noise(spec.task, max(spec.noise, default=0))
     default = [] if spec.variants else [catalog.find_task(spec.task).default_method]
     methods = list(dict.fromkeys([catalog.BASELINE, *(spec.methods or default)]))
@@ -36,4 +36,5 @@ def experiment_variants(spec: ExperimentSpec) -> list[Variant]:
 
 
 def domain_of(manifest: Manifest, dataset: Dataset) -> Domain:
+    """Say whether a dataset is the one that a checkpoint was trained on, or a target."""
     return "source" if dataset.images_digest == manifest.source_digest else "target"

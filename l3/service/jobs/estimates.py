@@ -1,4 +1,4 @@
-"""How long a job will take: a rough count of its work, scaled by how like jobs have gone."""
+"""Estimates how long a job will take, from a rough cost and the times of similar past jobs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,21 +13,24 @@ from l3.core.settings import Settings
 from l3.service.db.tables import JobRow
 from l3.service.jobs.specs import AdaptSpec, ExtractSpec, JobSpec, StepInfo, TrainSpec
 
-# Seconds on one core of a server's CPU.
+# Costs are in seconds on one core of a server's CPU.
 START = 1.0
 READING, SAM, STUDENT = 0.003, 0.25, 0.005
-"""For an image."""
+"""The cost of reading one image, of segmenting it with SAM, and of doing so with the student."""
 SAM_IMAGES = 600
-"""Beyond this, a student takes over."""
+"""SAM segments at most this many images. A small student model segments the rest."""
 FINE_TUNED_SAMPLE = 0.3
-"""For each sample of a training step in which the backbone learns too."""
+"""The cost of one sample in a training step that also updates the backbone."""
 HISTORY_JOBS = 500
 
 
 def single_core_cost(
     spec: JobSpec, info: StepInfo, model: tuple[str, str, Settings] | None, images: int
 ) -> tuple[str, float]:
-    """The kind of work, and its seconds. `model` is its task, method and settings."""
+    """Return a name for this kind of work, and its cost in seconds on one CPU core.
+
+    `model` is the task, method and settings of the checkpoint that the job makes or reads.
+    """
     if isinstance(spec, ExtractSpec):
         parts = info.part[1] if info.part else 1
         return spec.kind, START + _masks(min(images, spec.sample or images)) / parts
@@ -36,7 +39,7 @@ def single_core_cost(
     task, method, settings = model
     seconds = START + READING * images
     if isinstance(spec, TrainSpec | AdaptSpec):
-        # Scoring mostly finds these in the cache.
+        # Only these jobs pay for masks and features. Scoring mostly finds them in the cache.
         cost = catalog.find_method(task, method).cost
         seconds += cost.per_image * images
         seconds += _masks(images) * settings.needs_masks
@@ -48,6 +51,7 @@ def single_core_cost(
 
 
 def estimate(session: Session, project: str, steps: Sequence[StepInfo]) -> EstimateView:
+    """Add up the steps' costs, each scaled by how long the project's similar jobs really took."""
     done = select(JobRow.role, JobRow.served).filter_by(project_id=project, status="succeeded")
     ratios = defaultdict(list)
     for info, served in session.execute(done.order_by(JobRow.id.desc()).limit(HISTORY_JOBS)):

@@ -1,4 +1,8 @@
-"""The job queue. Its rows are the only truth, and every write of an attempt is fenced."""
+"""The job queue, which lives entirely in the database.
+
+A worker holds a job under a lease. Every write is fenced: it takes effect only if the writer's
+attempt is still the job's current one.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,17 +16,17 @@ from l3.service.db.database import changes_a_row
 from l3.service.db.tables import INGEST, Base, JobRow, LogRow, UtcDateTime, job_needs, utc_now
 
 PRIORITY_LEVELS = 6
-"""A job drops a level with each fourfold of the time that it has had. Higher levels go first."""
+"""A job's priority drops one level each time the worker time that it has used grows fourfold."""
 MAX_BACKOFF_SECONDS = 60
 PREEMPTIBLE_KINDS = ("extract", "train", "adapt")
-"""The kinds that can make way at any time. The others can only while they fill the cache."""
+"""These kinds of job can pause at any time. The others can pause only while they fill the cache."""
 
 
 class Queue:
-    """One lane of it. Datasets come in through their own, so that no upload waits for a GPU.
+    """The queue of either engine jobs or ingest jobs, so that no upload waits for a GPU.
 
-    A `JobRow` given to these methods is the one that `claim` returned: it stands for that
-    attempt. A method that returns False found the attempt no longer current, and wrote nothing.
+    A `JobRow` given to these methods must be the one that `claim` returned, and stands for that
+    attempt. A write returns False, and changes nothing, if the attempt is no longer current.
     """
 
     def __init__(self, backend: Backend, *, ingest: bool = False) -> None:
@@ -42,7 +46,7 @@ class Queue:
             return session.scalar(self._ready().limit(1)) is not None
 
     def claim(self, worker: str | None = None) -> JobRow | None:
-        """Take the oldest job of the highest level that waits for no other, under a lease."""
+        """Lease the oldest ready job of the highest priority, or return None if no job is ready."""
         first = self._ready().order_by(self._level, JobRow.id).limit(1)
         locked = first.with_for_update(skip_locked=True, key_share=True, of=JobRow)
         with self._database.write() as session:
@@ -66,7 +70,7 @@ class Queue:
         return job
 
     def should_preempt(self, job: JobRow) -> bool:
-        """Whether a job of a higher level waits, and this is the running one that has had most."""
+        """Say whether this is the longest-running job, and a job of higher priority is waiting."""
         candidates = or_(JobRow.id == job.id, JobRow.kind.in_(PREEMPTIBLE_KINDS))
         running = select(JobRow.id, self._level).where(candidates, JobRow.status == "running")
         with self._database.read() as session:
@@ -78,7 +82,7 @@ class Queue:
             )
 
     def failed_dependency(self, job: JobRow) -> JobRow | None:
-        """The first job that this one waited for in vain."""
+        """Return the first job that this one depends on and that did not succeed, if any."""
         with self._database.read() as session:
             return session.scalar(
                 select(JobRow)
@@ -91,14 +95,14 @@ class Queue:
     def renew(
         self, job: JobRow, seconds: float = 0, log_lines: Sequence[str] = (), **values: Any
     ) -> bool:
-        """`seconds` is the work since the last renewal, and `said` its lines for the log."""
+        """Extend the lease, add `seconds` of worker time, and store log lines and column values."""
         values |= {"lease_until": self._lease(), "served": JobRow.served + seconds}
         if renewed := self._change(job, log_lines, **values):
             self._update_parent(job, served=JobRow.served + seconds)
         return renewed
 
     def succeed(self, job: JobRow, result: dict[str, Any], rows: Sequence[Base] = ()) -> bool:
-        """Record the job's end and all that it made, in one transaction."""
+        """Mark the job as succeeded and add the rows that it made, in one transaction."""
         with self._database.write() as session:
             if not _update_if_current(session, job, **_ended("succeeded"), result=result):
                 return False
@@ -106,7 +110,7 @@ class Queue:
         return True
 
     def attempt_succeeded(self, job: JobRow) -> bool:
-        """Whether this attempt is the one that succeeded. A commit's answer can be lost."""
+        """Say whether this attempt was recorded as succeeded. A commit's reply can be lost."""
         with self._database.read() as session:
             now = session.get_one(JobRow, job.id)
         return now.status == "succeeded" and now.attempt == job.attempt
@@ -115,11 +119,11 @@ class Queue:
         return self._change(job, [f"Failed: {cause}"], **_ended("failed"), error=cause)
 
     def release(self, job: JobRow, why: str = "Handed back.") -> bool:
-        """Give a job back, through no fault of its own."""
+        """Put a job back in the queue, without counting a crash."""
         return self._change(job, [why], status="queued", lease_until=None)
 
     def defer(self, job: JobRow, cause: str, tries: int) -> bool:
-        """Queue the job for later, unless it has been put off `tries` times since it last saved."""
+        """Retry the job later, or fail it after `tries` deferrals since it last saved its state."""
         if job.deferrals >= tries:
             return self.fail(job, f"{cause} Gave up after attempt {job.attempt}.")
         return self._change(
@@ -159,12 +163,13 @@ class Queue:
         return changed
 
     def _update_parent(self, job: JobRow, **values: Any) -> None:
-        """Apart from the step's own change: holding both rows could deadlock with a cancel."""
+        """Update a step's parent in its own transaction, to avoid a deadlock with a cancel."""
         if job.parent_id is not None:
             with self._database.write() as session:
                 session.execute(update(JobRow).where(JobRow.id == job.parent_id).values(values))
 
     def _ready(self) -> Select[str]:
+        """Return a query for the queued jobs that are due and wait for no unfinished job."""
         need = aliased(JobRow)
         waits = exists().where(
             job_needs.c.job_id == JobRow.id,

@@ -1,4 +1,4 @@
-"""What a caller may ask of each kind of job."""
+"""Defines the request body, or spec, of each kind of job."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -12,9 +12,14 @@ MAX_SEED = 2**32 - 1
 Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
 Noise = Annotated[
     int,
-    Field(ge=0, le=MAX_NOISE, description="A step of diffusion noise, if the task takes it."),
+    Field(
+        ge=0,
+        le=MAX_NOISE,
+        description="The diffusion step whose noise is added to the images, "
+        "if the task supports it.",
+    ),
 ]
-HoldOut = Annotated[bool, Field(description="Leave the target's held-out images unseen.")]
+HoldOut = Annotated[bool, Field(description="Keep the target's held-out images out of adaptation.")]
 CheckSet = Annotated[
     str | None,
     Field(description="A dataset of a few labelled target images, which adaptation never sees."),
@@ -23,20 +28,28 @@ Domain = Literal["source", "target"]
 
 
 class Spec(BaseModel):
+    """The base of request bodies, which are immutable and refuse unknown fields."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class ExtractSpec(Spec):
+    """Segments a dataset's images into masks."""
+
     kind: Literal["extract"] = "extract"
     dataset: str
     settings: dict[str, Any] = {}
-    sample: int | None = Field(None, ge=1, description="Only this many images, as a preview.")
+    sample: int | None = Field(
+        None, ge=1, description="Segment only this many images, as a preview."
+    )
 
 
 class TrainingSpec(Spec):
+    """The fields that training jobs and experiments share."""
+
     task: str
     settings: dict[str, Any] = {}
-    backbone: str | None = Field(None, description="Short for the setting of this name.")
+    backbone: str | None = Field(None, description="A shorthand for `settings.backbone`.")
 
     @property
     def all_settings(self) -> dict[str, Any]:
@@ -50,62 +63,79 @@ class TrainingSpec(Spec):
 
 
 class TrainSpec(TrainingSpec):
+    """Trains a model on a source dataset."""
+
     kind: Literal["train"] = "train"
-    method: str | None = Field(None, description="By default the task's own.")
+    method: str | None = Field(None, description="If omitted, the task's default method is used.")
     dataset: str
     seed: Seed = 0
-    target: str | None = Field(None, description="For a method that trains with it: `dann`.")
+    target: str | None = Field(
+        None,
+        description="The target dataset, for a method that reads it in training, such as `dann`.",
+    )
     check: CheckSet = None
     hold_out: HoldOut = False
 
 
 class AdaptSpec(Spec):
+    """Adapts a checkpoint to a target dataset, without using the target's labels."""
+
     kind: Literal["adapt"] = "adapt"
     checkpoint: str
     dataset: str
     method: str | None = None
     settings: dict[str, Any] = {}
-    seed: Seed | None = Field(None, description="By default the checkpoint's.")
-    source: str | None = Field(None, description="For a method that adapts with it: `adda`.")
+    seed: Seed | None = Field(None, description="If omitted, the checkpoint's seed is used.")
+    source: str | None = Field(
+        None, description="The source dataset, for a method that reads it to adapt, such as `adda`."
+    )
     check: CheckSet = None
     hold_out: HoldOut = False
     noise: Noise = 0
 
 
 class EvaluateSpec(Spec):
+    """Scores a checkpoint on a labelled dataset."""
+
     kind: Literal["evaluate"] = "evaluate"
     checkpoint: str
     dataset: str
     standard_split: bool = Field(
-        False, description="Score only the images that adapting to this dataset would leave."
+        False, description="Score only the images that are scored after adapting to this dataset."
     )
     without: str | None = Field(None, description="A dataset whose images are not scored.")
     noise: Noise = 0
 
 
 class PredictSpec(Spec):
+    """Runs a checkpoint on every image of a dataset."""
+
     kind: Literal["predict"] = "predict"
     checkpoint: str
     dataset: str
     question: str | None = Field(None, description="A question to ask of every image.")
     do: dict[str, str | bool | int | FiniteFloat] = Field(
-        {}, description="Factors to set, if the task takes them."
+        {}, description="The values to set factors to, if the task supports interventions."
     )
 
 
 class ImportSpec(Spec, imported.Choices):
-    """With `arch`, the upload is a classifier's weights. Without, it is an l3 checkpoint."""
+    """Imports an upload: a classifier's weights if `arch` is given, or else an l3 checkpoint."""
 
     kind: Literal["import"] = "import"
     upload: str
     arch: str | None = Field(None, min_length=1, max_length=500)
     classes: list[str] | dict[str, str] | dict[str, int] = Field(
-        [], description="A list, each folder's name, or each name's index. By default the model's."
+        [],
+        description="The class names: a list, a map from folder to name, or a map from name to "
+        "output index. If omitted, the model's own names are used.",
     )
     preprocessing: dict[str, Any] = {}
 
 
 class Direction(Spec):
+    """A source dataset and the target dataset to adapt to."""
+
     source: str
     target: str
     check: CheckSet = None
@@ -120,6 +150,8 @@ class Variant(Spec):
 
 
 class ExperimentSpec(TrainingSpec):
+    """Compares methods by training, adapting and scoring each on every direction and seed."""
+
     kind: Literal["experiment"] = "experiment"
     methods: list[str] = Field([], max_length=100)
     variants: list[Variant] = Field([], max_length=100)
@@ -128,9 +160,12 @@ class ExperimentSpec(TrainingSpec):
     check: CheckSet = None
     directions: list[Direction] = Field([], max_length=100)
     seeds: list[Seed] = Field([0], min_length=1, max_length=100)
-    noise: list[Noise] = Field([], max_length=20, description="Further targets, with noise.")
+    noise: list[Noise] = Field(
+        [], max_length=20, description="Noise steps. Each adds a run on a noisy copy of the target."
+    )
     score_held_out: bool = Field(
-        True, description="If adapting saw the held-out images, adapt again without them."
+        True,
+        description="If adaptation saw the held-out images, also adapt without them.",
     )
 
     @property
@@ -159,18 +194,23 @@ JOB_SPEC: TypeAdapter[JobSpec] = TypeAdapter(JobSpec)
 
 
 class StepInfo(BaseModel):
-    """A job's place in the plan that it is part of. Callers cannot set this."""
+    """What planning records about a job or step. Callers cannot set it.
+
+    It is stored in the job's `role` column, so its field names must not change.
+    """
 
     title: str = ""
     name: str | None = None
-    """What a trained checkpoint is reported as, where that is not its method."""
+    """The name under which a trained checkpoint is reported, if that is not its method's."""
     domain: Domain | None = None
     condition: dict[str, Any] | None = None
     splits: list[str | None] | None = None
-    """The splits whose scores are kept, where not all are."""
+    """The splits whose scores are kept. None keeps them all."""
     part: tuple[int, int] | None = None
+    """For a shared extraction, this step's index and the number of steps."""
     pictured: dict[str, tuple[str, str]] = {}
     """The trained and the final checkpoint of each method in an experiment's picture."""
     work: str = ""
+    """The kind of work, by which `estimates` finds similar jobs."""
     estimate: float = 0
-    """What kind of work it is, and its seconds on one CPU core: see `estimates`."""
+    """The estimated seconds on one CPU core."""

@@ -1,4 +1,4 @@
-"""Submitting, cancelling and retrying jobs."""
+"""Submits, cancels and retries jobs."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ from l3.service.storage import uploads
 
 
 def submit(backend: Backend, project: str, spec: JobSpec, key_columns: IdempotencyColumns) -> str:
-    """Queue a job with all its steps, or refuse it and store nothing."""
+    """Queue a job with all its steps and return its id, or refuse it and store nothing."""
     plan = plan_job(backend, project, spec)
     upload = spec.upload if isinstance(spec, ImportSpec) else None
 
@@ -49,13 +49,14 @@ def submit(backend: Backend, project: str, spec: JobSpec, key_columns: Idempoten
 
 
 def check_queue_limit(backend: Backend, session: Session, project: str, more: int) -> None:
-    # Counted by status alone, which has the index that stays small.
+    """Raise `TooMany` if `more` jobs would take the project over `L3_MAX_QUEUED_JOBS`."""
+    # Filtering by status alone uses the status index, in which few jobs are unfinished.
     counts = select(JobRow.project_id, func.count()).where(JobRow.status.in_(UNFINISHED))
     waiting = dict(session.execute(counts.group_by(JobRow.project_id)).all()).get(project, 0)
     if waiting + more > (limit := backend.settings.max_queued_jobs):
         raise TooMany(
-            f"The project has {waiting:,} unfinished jobs and steps, and {more:,} more would pass "
-            f"L3_MAX_QUEUED_JOBS, {limit:,}. Wait for some, or cancel them."
+            f"The project has {waiting:,} unfinished jobs and steps, and {more:,} more would "
+            f"exceed L3_MAX_QUEUED_JOBS, {limit:,}. Wait for some, or cancel them."
         )
 
 
@@ -74,7 +75,7 @@ def cancel(backend: Backend, project: str, id: str) -> None:
 
 
 def retry(backend: Backend, project: str, id: str) -> None:
-    """Queue a failed or cancelled job again. Finished steps stay, and training goes on."""
+    """Queue a failed or cancelled job again. Finished steps are kept, and training resumes."""
     with backend.database.write() as session:
         job = lookup.find(session, JobRow, project, id, lock=True)
         if job.parent_id is not None:

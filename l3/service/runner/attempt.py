@@ -1,4 +1,7 @@
-"""The child's side of an attempt: it works, and reports down a pipe. It has no database."""
+"""Runs one attempt at a job in a child process, which reports to its supervisor over a pipe.
+
+The child has no database connection. The classes here are the messages that it sends.
+"""
 
 import os
 import pkgutil
@@ -26,11 +29,13 @@ class Progressed:
     total: int
     training: bool = False
     loss: float | None = None
-    """The mean since the last message that had one."""
+    """The mean loss since the last message that carried one."""
 
 
 @dataclass(frozen=True)
 class Saved:
+    """Training has saved its state, and can resume from it."""
+
     pass
 
 
@@ -44,17 +49,21 @@ class Failed:
     cause: str
     trace: str | None = None
     names_files: bool = False
-    """Whether the cause is about a dataset, and so is kept only where its deletion can reach."""
+    """Whether the cause may name a dataset's files. If so, it stays out of the server's log."""
 
 
 @dataclass(frozen=True)
 class Deferred:
+    """The store or the model hub is unavailable, so the job should be retried later."""
+
     cause: str
     by_hub: bool
 
 
 @dataclass(frozen=True)
 class HandedBack:
+    """The job stopped before its end, and goes back to the queue."""
+
     pass
 
 
@@ -62,7 +71,7 @@ Outcome = Succeeded | Failed | Deferred | HandedBack
 
 
 class ProgressReporter:
-    """The work's end of the pipe. It is a `Progress`."""
+    """A `Progress` callback that sends progress and losses to the supervisor."""
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe, self._stage, self._time = pipe, "", 0.0
@@ -84,13 +93,13 @@ class ProgressReporter:
         self._pipe.send(Saved())
 
     def should_pause(self) -> bool:
-        """That is all that the supervisor ever sends."""
+        """Say whether the supervisor has asked for a pause, the only message that it ever sends."""
         return self._pipe.poll()
 
 
 def run(pipe: Connection, function: str, work: object, store: Store, out: Path) -> None:
-    """Call `function(work, line)`, publish what it wrote to `out`, and send the outcome."""
-    # The API and inference come first for the cores, and go last when memory runs out.
+    """Call `function(work, reporter)`, publish what it wrote to `out`, and send the outcome."""
+    # Jobs yield the CPU to the API and inference, and are killed first when memory runs out.
     os.nice(5)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("800")
@@ -109,6 +118,7 @@ def run(pipe: Connection, function: str, work: object, store: Store, out: Path) 
 
 
 def outcome_of(error: Exception) -> Deferred | Failed:
+    """Turn an error into a deferral if it is transient, or else into a failure."""
     if is_transient(error):
         return Deferred(describe(error), isinstance(error, HubUnreachable))
     is_expected = isinstance(error, L3Error | OSError)

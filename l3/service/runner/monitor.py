@@ -1,4 +1,4 @@
-"""The supervisor's side of an attempt: it listens to the child, and keeps the lease."""
+"""Follows a running attempt from the supervisor's side."""
 
 import logging
 import threading
@@ -14,9 +14,9 @@ from l3.service.runner.processes import Child
 from l3.service.settings import ServiceSettings
 
 RENEW_SECONDS = 0.5
-"""Progress is written, and a cancellation noticed, this often."""
+"""The interval at which the lease is renewed, progress is stored and a cancellation is noticed."""
 PREEMPT_CHECK_SECONDS = 2.0
-"""How long a shorter job waits before this one makes way: an idle worker would have taken it."""
+"""How long a shorter job waits before this one is paused. An idle worker would take it sooner."""
 SAVING_SECONDS = 20
 """How long a worker that is told to stop gives training to save its state."""
 
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class AttemptMonitor:
+    """Reads a child's messages, renews its job's lease, and asks it to pause when needed."""
+
     def __init__(
         self, job: JobRow, queue: Queue, settings: ServiceSettings, first_log_line: str
     ) -> None:
@@ -35,7 +37,7 @@ class AttemptMonitor:
         self._preempt_wanted = self._has_saved = self._is_training = False
 
     def until_done(self, child: Child, stopping: threading.Event, preemptible: bool) -> Outcome:
-        """`shares` is whether a long job makes way for short ones."""
+        """Wait for the attempt's outcome. With `preemptible`, a long job pauses for short ones."""
         stop_by, pausing = None, False
         while self._renew_if_due():
             now = time.monotonic()
@@ -45,7 +47,7 @@ class AttemptMonitor:
                     break
             if not pausing and (stopping.is_set() or (preemptible and self._should_preempt())):
                 pausing = True
-                log.info("The job should make way", extra={"job": self._job.id})
+                log.info("Asking the job to pause", extra={"job": self._job.id})
                 with suppress(ConnectionError):  # Its last message may still be in the pipe.
                     child.pipe.send("pause")
             if child.pipe.poll(RENEW_SECONDS / 4):
@@ -60,7 +62,7 @@ class AttemptMonitor:
         return HandedBack()
 
     def renew(self) -> bool:
-        """False if the job was cancelled or taken over."""
+        """Renew the lease and store progress. Return False if the job was cancelled or taken."""
         now, values = time.monotonic(), {"progress": self._progress}
         try:
             reset_counters = {"crashes": 0, "deferrals": 0} if self._has_saved else {}
@@ -69,7 +71,7 @@ class AttemptMonitor:
             )
             self._log_lines = []
         except Unavailable as error:
-            # Work goes on through an outage. If the job changed hands, the fence tells us later.
+            # Work continues through an outage. A later write shows if the job was reclaimed.
             log.warning("%s", error)
             current = True
         self._last_renewal = time.monotonic()
@@ -99,6 +101,7 @@ class AttemptMonitor:
         return None
 
     def _should_preempt(self) -> bool:
+        """Say whether two checks in a row found that this job should pause for another."""
         if time.monotonic() - self._last_preempt_check < PREEMPT_CHECK_SECONDS:
             return False
         was, self._preempt_wanted, self._last_preempt_check = (

@@ -1,4 +1,4 @@
-"""Child processes that start quickly and never outlive their parent."""
+"""Starts child processes quickly, and makes sure that they never outlive their parent."""
 
 import multiprocessing
 import os
@@ -15,10 +15,10 @@ from l3.core.signals import STOPPING
 
 
 class Child:
-    """Runs `module:function`, named so that the parent need not import what it imports.
+    """A process that runs `module:function`, given by name so that the parent need not import it.
 
-    The function gets its end of `pipe`, then the arguments. With `engine`, the child is forked
-    from a server that has imported torch but never touched CUDA, which saves seconds a job.
+    The function gets its end of `pipe`, then the arguments. With `engine`, the child is forked from
+    a server that has imported torch but never touched CUDA, which saves seconds for each job.
     """
 
     def __init__(self, function: str, *arguments: Any, engine: bool) -> None:
@@ -45,6 +45,7 @@ class Child:
         self.pipe.close()
 
     def cause_of_death(self) -> str:
+        """Return how the process ended, as a phrase that follows "The process"."""
         self._process.join(5)
         code = self._process.exitcode
         if code == -signal.SIGKILL:
@@ -56,9 +57,10 @@ class Child:
 
 def preload_engine() -> None:
     """Start the fork server, which imports the engine in the background."""
-    # Libraries ask whether CUDA is there as they load. This way of asking survives a fork.
+    # Libraries check for CUDA as they load. Checking through NVML is safe before a fork.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    # Or glibc hands each step's tensors back to the kernel, and a quarter of a job is page faults.
+    # Without these, glibc returns each step's tensors to the kernel, and page faults take a
+    # quarter of a job's time.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     forkserver.set_forkserver_preload(["l3_worker.preload"])
@@ -74,8 +76,11 @@ def wait_for_engine() -> None:
 
 @contextmanager
 def _block_stop_signals() -> Iterator[None]:
-    """Ctrl-C reaches the whole process group, and so do SIGHUP and systemd's SIGTERM.
-    Children inherit this mask, and leave them to us."""
+    """Block the stop signals while a child starts, so that it inherits the mask.
+
+    Ctrl-C, SIGHUP and systemd's SIGTERM reach the whole process group, and only the parent should
+    act on them.
+    """
     resource_tracker.ensure_running()  # Starting it later would lift the mask.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, *STOPPING})
     try:
@@ -86,7 +91,7 @@ def _block_stop_signals() -> Iterator[None]:
 
 def _main(function: str, *arguments: Any) -> None:
     os.dup2(2, 1)  # Standard output belongs to `--json`.
-    # The fork is done. With this, optimisers would try a GPU whose driver is too old, and fail.
+    # If this stayed set after the fork, optimisers would try a GPU whose driver is too old.
     os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     pkgutil.resolve_name(function)(*arguments)

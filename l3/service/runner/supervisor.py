@@ -23,14 +23,16 @@ from l3.service.storage.store import STATE
 
 _TICK_SECONDS = 1.0
 _OUTAGE_SECONDS = 600
-"""How long finished work is held for a database that is away."""
+"""How long the supervisor keeps trying to record an outcome while the database is unavailable."""
 
 log = logging.getLogger(__name__)
 
 
 class Supervisor(ABC):
+    """Runs the jobs of one queue. A subclass says what the child does and what is recorded."""
+
     FUNCTION: ClassVar[str]
-    """`module:function` that the child calls with the work and an `attempt.Line`."""
+    """The `module:function` that the child calls with the work and a `ProgressReporter`."""
     INGEST: ClassVar[bool] = False
 
     def __init__(self, backend: Backend, location: str = "the API") -> None:
@@ -43,26 +45,27 @@ class Supervisor(ABC):
 
     @abstractmethod
     def work(self, session: Session, job: JobRow) -> object:
-        """All that the child needs for a job."""
+        """Return everything that the child needs to run a job."""
 
     def rows(self, session: Session, job: JobRow, result: dict[str, Any]) -> list[Base]:
-        """The rows that a job's result adds."""
+        """Return the rows to add to the database for a job's result."""
         return []
 
     def on_tick(self) -> None:  # noqa: B027
-        """Called about once a second."""
+        """Do a subclass's periodic work. This is called about once a second."""
 
     def after_attempt(self, job: JobRow) -> None:  # noqa: B027
-        """Called after every attempt, however it ended."""
+        """Clean up after an attempt, however it ended."""
 
     def drain(self) -> bool:
-        """Run jobs until none is ready. False if that is being done already."""
+        """Run jobs until none is ready. Return False if another thread is already doing so."""
         if not self._busy.acquire(blocking=False):
             return False
         try:
             with log_errors(log):
                 if not self.INGEST:
-                    wait_for_engine()  # Before any claim: no lease is renewed while a child starts.
+                    # Wait before claiming, since no lease is renewed while a child starts.
+                    wait_for_engine()
                 while not self._stopping.is_set() and (job := self.queue.claim(self.id)):
                     self._attempt(job)
         finally:
@@ -77,9 +80,9 @@ class Supervisor(ABC):
 
     @contextmanager
     def ticking(self, wake: Callable[[], object]) -> Iterator[None]:
-        """Keep reclaiming lapsed jobs, and call `wake` whenever this is idle and one is ready.
+        """Keep reclaiming expired leases, and call `wake` when this is idle and a job is ready.
 
-        Leaving the block gives the running job back, for any worker to take up.
+        Leaving the block puts the running job back in the queue, for any worker to resume.
         """
 
         def tick() -> None:
@@ -141,7 +144,7 @@ class Supervisor(ABC):
             self.after_attempt(job)
 
     def _run(self, job: JobRow) -> Outcome | str:
-        """A string is the cause of a crash."""
+        """Run the job in a child process. Return its outcome or, if it crashed, the cause."""
         store = self.backend.store
         with self.backend.database.read() as session:
             work = self.work(session, job)
@@ -187,7 +190,7 @@ class Supervisor(ABC):
 
 
 def failure_message(dependency: JobRow) -> str:
-    """Why a step did not succeed, as the jobs that wait for it report it."""
+    """Return why a step did not succeed, worded for the jobs that depend on it."""
     title = StepInfo.model_validate(dependency.role).title
     if dependency.status == "cancelled":
         return f"Step {title!r} was cancelled."

@@ -1,6 +1,6 @@
-"""A backup is a folder: the tables as JSON lines, and the files that their rows name.
+"""Writes a backup: a folder with the tables as JSON lines, and the files that their rows name.
 
-It is the same from every database and store, and restores into any.
+The format is the same for every database and store, and can be restored into any of them.
 """
 
 import json
@@ -36,14 +36,15 @@ FORMAT = 1
 _ROUNDS = 20
 
 NeededFiles = dict[Path, bool]
-"""Files and datasets' folders in the store, and whether a backup is useless without each."""
+"""Maps each file or dataset folder to copy to whether the backup must fail if it is missing."""
 
 
 def back_up(backend: Backend, out: Path, progress: Progress) -> None:
     """Copy the tables as they are at one moment, with all their files, while the service runs.
 
-    A file never changes, and its row goes before it does. So a copy is whole if the rows still
-    name the file afterwards. If they do not, the tables are read again, and what is new is copied.
+    A stored file never changes, and its row is deleted before it is. A copy is therefore complete
+    if the rows still name the file afterwards. If they do not, the tables are read again, and any
+    new files are copied.
     """
     check_empty(out)
     store, copied = backend.store, set[Path]()
@@ -82,7 +83,7 @@ def _write_tables(session: Session, folder: Path) -> None:
 
 def _needed_files(backend: Backend, session: Session) -> NeededFiles:
     store, deleted = backend.store, session.scalars(deletion.deleted_datasets()).all()
-    # Uploads come first, since a dataset that is being imported will soon be done with its own.
+    # Uploads are copied first, because a running import deletes its upload when it ends.
     uploads = session.scalars(select(UploadRow))
     needed = {part.path: False for row in uploads for part in store.upload(row)}
     needed |= {deletion.digests_file(backend, row): False for row in deleted}
@@ -104,7 +105,7 @@ def _needed_files(backend: Backend, session: Session) -> NeededFiles:
 
 
 def _copy_all(backend: Backend, paths: list[Path], scratch: Path, progress: Progress) -> bool:
-    """Gives whether any of them was deleted meanwhile."""
+    """Copy the paths, and return whether any of them was deleted meanwhile."""
     store, failures = backend.store, dict[Path, OSError]()
     for done, path in enumerate(paths, 1):
         try:

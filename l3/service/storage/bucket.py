@@ -1,4 +1,4 @@
-"""Objects under one prefix of an S3-compatible store."""
+"""Reads and writes objects under one prefix of an S3-compatible store."""
 
 import base64
 import functools
@@ -18,7 +18,7 @@ _DELETE_BATCH = 1000
 _TRANSIENT_CODES = re.compile(
     "Timeout|Quota|Full|SlowDown|Throttl|Aborted|Incomplete|BadDigest|Upload$"
 )
-"""Among the codes that stores send with a status below 500."""
+"""The error codes that are worth a retry, although stores send them with a status below 500."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Bucket:
-    """Keys are relative to the prefix. It can be sent to another process."""
+    """A prefix in a bucket, to which all keys are relative. It can be sent to another process."""
 
     name: str
     prefix: str
@@ -54,12 +54,12 @@ class Bucket:
             client.upload_file(str(file), self.name, self.prefix + key)
 
     def get(self, key: str, file: Path) -> None:
-        """Whole or not at all."""
+        """Download an object. The file appears only once it is complete."""
         with self.client() as client, staging_folder(file.parent) as scratch:
             client.download_file(self.name, self.prefix + key, str(scratch / file.name))
 
     def entries(self, start: str = "") -> Iterator[Entry]:
-        """In order of key."""
+        """Yield the objects whose keys begin with `start`, in order of key."""
         with self.client() as client:
             listing = client.get_paginator("list_objects_v2")
             for page in listing.paginate(Bucket=self.name, Prefix=self.prefix + start):
@@ -81,6 +81,7 @@ class Bucket:
 
     @contextmanager
     def client(self) -> Iterator[Any]:
+        """Yield a boto client, and turn its errors into the service's own."""
         from boto3.exceptions import Boto3Error
         from botocore.exceptions import BotoCoreError, ClientError
 
@@ -93,7 +94,7 @@ class Bucket:
 
 
 def _translated(error: Any) -> Exception:
-    """Boto's own message names the endpoint, and callers see this one."""
+    """Return the service's error for boto's, whose message would show callers the endpoint."""
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return StoreRefused(
             "The store's certificate is not trusted. Check L3_S3_ENDPOINT, or name its authority's "
@@ -113,7 +114,7 @@ def _translated(error: Any) -> Exception:
 
 
 def _sign_with_md5(request: Any, **event: object) -> None:
-    """Every store takes this checksum of a deletion, and some know no other. Boto sends CRC32."""
+    """Replace boto's CRC32 checksum of a delete request with MD5, which every store accepts."""
     del request.headers["x-amz-checksum-crc32"], request.headers["x-amz-sdk-checksum-algorithm"]
     del request.headers["Content-MD5"]  # A request that is sent again is signed again.
     digest = hashlib.md5(request.body, usedforsecurity=False).digest()

@@ -28,9 +28,10 @@ _LACKS_FILES = "The backup that it was restored from lacks its files. Add the da
 
 
 def restore(settings: ServiceSettings, backup: Path, progress: Progress) -> list[str]:
-    """Gives the names of the datasets whose files the backup lacks, which are marked as failed.
+    """Restore a backup, and return the names of the datasets whose files it lacks.
 
-    The rows come last and all at once, so a failure can be retried.
+    Those datasets are marked as failed. The rows are written last and in one transaction, so a
+    failed restore can be run again.
     """
     try:
         header = json.loads((backup / "backup.json").read_bytes())
@@ -62,7 +63,7 @@ def restore(settings: ServiceSettings, backup: Path, progress: Progress) -> list
 
 
 def _copy_files(backup: Path, store: Store, progress: Progress) -> None:
-    """No file in the store is replaced. One that an earlier try copied is passed over."""
+    """Copy the backup's files to the store, skipping those already there and replacing none."""
     folders = sorted(backup.glob("projects/*/*/*"))
     for copied, folder in enumerate(folders, 1):
         target = store.root / folder.relative_to(backup)
@@ -89,7 +90,10 @@ def _add_missing(folder: Path, target: Path) -> None:
 
 
 def _fail_incomplete_datasets(backend: Backend) -> list[str]:
-    """A backup may be damaged, or may have been taken while a dataset was deleted."""
+    """Mark datasets with missing files as failed, and return their names.
+
+    A backup may be damaged, or may have been taken while a dataset was being deleted.
+    """
     with backend.database.read() as session:
         rows = session.scalars(select(DatasetRow).filter_by(deleted_at=None)).all()
     ready = (row for row in rows if row.status == "ready")
@@ -113,7 +117,7 @@ def _is_complete(files: DatasetFiles) -> bool:
 
 
 def _rows(file: Path, table: Table) -> Iterator[dict[str, Any]]:
-    """Parents first, where a table refers to itself: a job's steps have earlier ids than it."""
+    """Yield a table's rows, parents first. The file has a job's steps before the job itself."""
     if not file.exists():
         return
     times = [column.name for column in table.columns if isinstance(column.type, DateTime)]

@@ -1,8 +1,8 @@
-"""Where files live. Every attempt has a folder of its own, so a stale one overwrites nothing.
+"""The file store. Each attempt has its own folder, so a stale attempt overwrites nothing.
 
     projects/PROJECT/JOB/ATTEMPT/   what an attempt made; it never changes once published
     projects/PROJECT/JOB/state/     what training has saved
-    projects/PROJECT/UPLOAD/parts/
+    projects/PROJECT/UPLOAD/parts/  the parts of an upload
 
 Work is done on local paths. With a bucket, they are a mirror: files are published to the bucket,
 and fetched where they are missing. A folder of images is one tar there.
@@ -33,7 +33,7 @@ STATE, PARTS, MASKS, DELETED_DIGESTS = "state", "parts", "masks", "forgotten"
 
 @dataclass(frozen=True)
 class Section:
-    """One of the folders above."""
+    """One folder of a job or upload, such as an attempt's. `owner` is the job's or upload's id."""
 
     project: str
     owner: str
@@ -42,6 +42,8 @@ class Section:
 
 
 class Store:
+    """Maps rows to their files, and keeps the local mirror in step with the bucket, if any."""
+
     def __init__(self, settings: ServiceSettings) -> None:
         self.root = settings.store_folder
         self.bucket = Bucket.at(str(settings.store_url), settings) if settings.in_bucket else None
@@ -50,7 +52,7 @@ class Store:
         return self.root / "projects" / row.project_id / row.id
 
     def output(self, job: JobRow) -> Path:
-        """The folder of the row's attempt: for a job that succeeded, the attempt that counted."""
+        """Return the output folder of the job's latest attempt."""
         return self.folder(job) / str(job.attempt)
 
     def dataset(self, row: DatasetRow, attempt: JobRow | None = None) -> "DatasetFiles":
@@ -66,7 +68,7 @@ class Store:
         return [StoredFile(self, self.folder(row) / PARTS / name) for name in row.parts]
 
     def publish(self, path: Path, progress: Progress = silent) -> None:
-        """Make a file, or a folder's entries, safe from the loss of this machine's power."""
+        """Make a file, or a folder's entries, durable: upload them, or flush them to disk."""
         entries = sorted(path.iterdir()) if path.is_dir() else [path]
         for done, entry in enumerate(entries):
             if self.bucket and entry.is_dir():
@@ -75,7 +77,7 @@ class Store:
             elif self.bucket:
                 self.bucket.put(self._key(entry), entry)
             elif entry.is_dir():
-                os.sync()  # One call, where each image's own would take minutes.
+                os.sync()  # Flushing each image separately would take minutes.
             else:
                 _flush(entry)
         if not self.bucket:
@@ -83,7 +85,7 @@ class Store:
                 _flush(folder)
 
     def put(self, file: Path, content: bytes) -> None:
-        """Write and publish. If that fails, the mirror does not pretend otherwise."""
+        """Write and publish a file. If publishing fails, the local copy is removed too."""
         write_atomically(file, content)
         try:
             self.publish(file)
@@ -92,6 +94,7 @@ class Store:
             raise
 
     def fetch(self, file: Path) -> Path:
+        """Return a file's local path, after downloading it if the mirror lacks it."""
         if self.bucket and not file.exists():
             self.bucket.get(self._key(file), file)
         elif self.bucket:
@@ -99,6 +102,7 @@ class Store:
         return file
 
     def fetch_tree(self, folder: Path) -> Path:
+        """Return a folder's local path, after unpacking its tar if the mirror lacks it."""
         if self.bucket and not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_name(f".{folder.name}.lock")):
@@ -110,6 +114,7 @@ class Store:
         return folder
 
     def fetch_all(self, folder: Path, refresh: bool = False) -> Path:
+        """Download everything under a folder. With `refresh`, local files are replaced."""
         for entry in self.bucket.entries(f"{self._key(folder)}/") if self.bucket else ():
             path = self.root / entry.key
             if refresh:
@@ -128,7 +133,7 @@ class Store:
         shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
     def sections(self) -> Iterator[Section]:
-        """All that the store holds. With a bucket, one comes once for each of its files."""
+        """Yield every section in the store. A bucket yields a section once for each file."""
         if not self.bucket:
             yield from self.local_sections()
             return
@@ -146,6 +151,7 @@ class Store:
         return self.root / "projects" / section.project / section.owner / section.name
 
     def check(self) -> None:
+        """Raise `Unavailable` if the store cannot be used."""
         if not (os.access(self.root, os.W_OK) and shutil.disk_usage(self.root).free):
             raise Unavailable("The store's folder is full, or cannot be written to.")
         if self.bucket:
@@ -167,6 +173,8 @@ class Store:
 
 @dataclass(frozen=True)
 class StoredFile:
+    """A file in the store, which may have to be fetched before it is read."""
+
     store: Store
     path: Path
 
@@ -176,13 +184,15 @@ class StoredFile:
 
 @dataclass(frozen=True)
 class DatasetFiles:
+    """The locations of a dataset's images, index and thumbnails."""
+
     store: Store
     output: Path
     in_place: str | None
     stamp: str | None = None
-    """A digest of the names, sizes and times that the files in place had when they were read."""
+    """For a folder read in place, the digest of its files' names, sizes and times at import."""
     read_at: float = 0
-    """When that was, in seconds since 1970."""
+    """The time of the import, in seconds since 1970."""
 
     @property
     def root(self) -> Path:
@@ -201,7 +211,7 @@ class DatasetFiles:
         return self.without_images()
 
     def without_images(self) -> Dataset:
-        """Enough to check a request against."""
+        """Open the dataset with only its index fetched, which is enough to validate a request."""
         return Dataset.open(self.root, self.store.fetch(self.index))
 
 

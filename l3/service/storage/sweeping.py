@@ -1,4 +1,4 @@
-"""Collects the files that nothing needs: what crashes, failures and lost connections left."""
+"""Garbage-collects the files that crashes, failures and broken connections left behind."""
 
 import logging
 import threading
@@ -26,7 +26,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
-    """In the background. Each machine sweeps its own cache and mirror, and the API the store."""
+    """Sweep in a background thread for the length of the block.
+
+    Every machine cleans its own cache and mirror. With `store`, which the API sets, the shared
+    store is swept too.
+    """
     stopping = threading.Event()
 
     def keep_sweeping() -> None:
@@ -47,7 +51,7 @@ def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
 
 
 def sweep(backend: Backend) -> int:
-    """Gives the number of folders that it removed."""
+    """Remove whatever the store no longer needs, and return the number of folders removed."""
     store, oldest = backend.store, utc_now() - timedelta(seconds=backend.settings.keep_seconds)
     with backend.database.write() as session:
         session.execute(delete(WorkerRow).where(WorkerRow.seen < backend.database.clock - DAY))
@@ -57,7 +61,7 @@ def sweep(backend: Backend) -> int:
         with log_errors(log):
             deletion.remove(backend, row)
     for section, job, dataset, is_upload in _with_owners(backend, store.sections()):
-        with log_errors(log):  # One folder must not keep the rest from their turn.
+        with log_errors(log):  # An error in one folder must not stop the sweep.
             if dataset is not None and dataset.deleted_at and section.name != DELETED_DIGESTS:
                 deletion.remove(backend, dataset)
             elif is_upload or not _is_garbage(section, job, oldest.timestamp()):
@@ -72,7 +76,7 @@ def sweep(backend: Backend) -> int:
 
 
 def trim_mirror(backend: Backend) -> None:
-    """Of what has not been used for a day, and no unfinished job reads."""
+    """Remove mirrored files that have not been used for a day and that no unfinished job reads."""
     if not backend.store.bucket:
         return
     unfinished = select(JobRow.id).where(JobRow.status.in_(UNFINISHED))
@@ -86,7 +90,7 @@ def trim_mirror(backend: Backend) -> None:
 
 def _is_garbage(section: Section, job: JobRow | None, oldest: float) -> bool:
     if job is None:
-        # Jobs' rows are never deleted, so anything else is another database's, and stays.
+        # Jobs' rows are never deleted, so any other folder belongs to another database.
         return section.name == PARTS and section.modified < min(oldest, time.time() - DAY)
     if section.name == STATE:
         ended_long_ago = job.finished_at is not None and job.finished_at.timestamp() < oldest
@@ -100,6 +104,7 @@ def _is_garbage(section: Section, job: JobRow | None, oldest: float) -> bool:
 def _with_owners(
     backend: Backend, sections: Iterable[Section]
 ) -> Iterator[tuple[Section, JobRow | None, DatasetRow | None, bool]]:
+    """Yield each section with its job, its dataset, and whether it belongs to a known upload."""
     remaining = iter(sections)
     while batch := list(islice(remaining, _QUERY_BATCH)):
         ids = {section.owner for section in batch}

@@ -1,4 +1,4 @@
-"""Files that arrive in parts, so that a broken connection costs only what had not arrived."""
+"""Stores uploads in parts, so that a client can resume after a broken connection."""
 
 import shutil
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def begin(backend: Backend, project: str, size: int) -> UploadRow:
 
 
 def new_part(backend: Backend, row: UploadRow, offset: int = 0) -> Path:
-    """Where to write the bytes that follow `offset`."""
+    """Return the path for a new part, which must start at `offset`."""
     if offset != row.received or len(row.parts) >= MAX_PARTS:
         raise _part_conflict(row, offset)
     path = backend.store.folder(row) / PARTS / new_id()
@@ -36,7 +36,7 @@ def new_part(backend: Backend, row: UploadRow, offset: int = 0) -> Path:
 
 
 def keep_part(backend: Backend, part: Path) -> int:
-    """Gives its size."""
+    """Publish a part to the store, and return its size."""
     size = part.stat().st_size
     backend.store.publish(part)
     if backend.store.bucket:
@@ -45,7 +45,7 @@ def keep_part(backend: Backend, part: Path) -> int:
 
 
 def append(backend: Backend, row: UploadRow, part: Path) -> UploadRow:
-    """Of two requests that go on from one offset, the first counts."""
+    """Add a part to an upload. If two requests continue from the same offset, the first wins."""
     received, parts = row.received + keep_part(backend, part), [*row.parts, part.name]
     with backend.database.write() as session:
         changed = changes_a_row(
@@ -62,6 +62,7 @@ def append(backend: Backend, row: UploadRow, part: Path) -> UploadRow:
 
 
 def find_complete(session: Session, project: str, id: str, *, lock: bool = False) -> UploadRow:
+    """Return an upload's row, or raise `Conflict` if some of its bytes have not arrived."""
     row = lookup.find(session, UploadRow, project, id, lock=lock)
     if row.received < row.size:
         raise Conflict(f"The upload has {row.received:,} of its {row.size:,} bytes. Send the rest.")
@@ -69,7 +70,7 @@ def find_complete(session: Session, project: str, id: str, *, lock: bool = False
 
 
 def discard(backend: Backend, project: str, id: str) -> bool:
-    """False if an unfinished job needs it."""
+    """Delete an upload. Return False, and keep it, if an unfinished job needs it."""
     needed = exists().where(JobRow.upload_id == id, JobRow.status.in_(UNFINISHED))
     with backend.database.write() as session:
         row = session.get(UploadRow, id, with_for_update=True)
@@ -87,7 +88,7 @@ def parts_for(session: Session, store: Store, job: JobRow) -> list[StoredFile]:
 
 
 def concatenate(parts: Sequence[StoredFile], out: Path) -> Path:
-    """The whole file, at `out`."""
+    """Join an upload's parts into the file `out`, and return its path."""
     with out.open("wb") as whole:
         for part in parts:
             with part.fetch().open("rb") as file:
@@ -100,4 +101,4 @@ def concatenate(parts: Sequence[StoredFile], out: Path) -> Path:
 def _part_conflict(row: UploadRow, offset: int) -> Conflict:
     if len(row.parts) >= MAX_PARTS:
         return Conflict(f"The upload has {MAX_PARTS:,} parts. Begin again, with larger ones.")
-    return Conflict(f"The upload has {row.received} bytes. Go on from there, not from {offset}.")
+    return Conflict(f"The upload has {row.received} bytes. Continue from there, not from {offset}.")

@@ -9,7 +9,7 @@ down_revision = None
 
 def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
-        # Fail, sooner than stall every request behind a lock that this is waiting for.
+        # Give up on a lock quickly, since every request would queue behind this wait.
         op.execute("SET LOCAL lock_timeout = '5s'")
     projects = op.create_table(
         "projects",

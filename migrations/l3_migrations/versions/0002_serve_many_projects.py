@@ -9,7 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
-        # Fail, sooner than stall every request behind a lock that this is waiting for.
+        # Give up on a lock quickly, since every request would queue behind this wait.
         op.execute("SET LOCAL lock_timeout = '5s'")
     op.create_table(
         "workers",

@@ -62,7 +62,7 @@ def test_a_long_job_makes_way_for_a_short_one_and_ends_as_if_it_had_not(shape_se
         (attempt,) = server.started.engine_processes()
         attempt.suspend()
         short = client.submit("train", dataset=dataset, **QUICK).id
-        eventually(lambda: "should make way" in server.started.log.read_text())
+        eventually(lambda: "Asking the job to pause" in server.started.log.read_text())
         attempt.resume()
         short, long = client.wait(short), client.wait(long)
         assert short.finished_at < long.finished_at
