@@ -76,10 +76,10 @@ class AdaptRequest:
     ) -> None:
         self._manifest, self._hold_out = manifest, hold_out
         self.task, self.method = manifest.task, adapt_method(manifest, method)
-        self.settings = adapt_settings(manifest, self.method, settings)
-        self.class_shares = self.settings.expected_shares(manifest.labels)
         wanted = find_method(self.task, self.method).adapts_with_source
         _check_given(self.method, "source", "adapts", wanted, with_source)
+        self.settings = adapt_settings(manifest, self.method, settings)
+        self.class_shares = self.settings.expected_shares(manifest.labels)
         check_noise(self.task, noise)
         self._trained_on = datasets.TrainedOn(
             self.task, manifest.feature_width, manifest.source_digest, manifest.labels
