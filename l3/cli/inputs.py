@@ -13,6 +13,7 @@ from l3.data.formats.layout import Layout
 from l3.data.formats.packed import is_packed
 from l3.data.formats.regions import is_table, records_in
 from l3.data.formats.table_files import TABLES
+from l3.data.formats.tables import table_suffix
 from l3.data.labelling.findings import unread_files
 from l3.data.labels import LABEL, Labels, listed
 from l3.data.options import NO_LABELS, ReadOptions
@@ -75,7 +76,7 @@ def images_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     layout = Layout(path)
-    others = (name for name in layout.others if Path(name).suffix.lower() not in TABLES)
+    others = (name for name in layout.others if table_suffix(name) not in TABLES)
     unread = [PassedOver(what=what, why=why) for what, why in unread_files(others)]
     for line in () if layout.records else passed_over_lines(unread):
         say(line)

@@ -58,7 +58,7 @@ def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
     if is_unread and (file := getattr(image, "fp", None)) and _exceeds_pillow(image):
         file.seek(0)
         return read_image(file.read(), getattr(image, "filename", "") or "The image", pixels)
-    return _as_rgb(_values_or_image(_upright(image)), pixels)
+    return _as_rgb(_values_or_image(image, pixels), pixels)
 
 
 def examine(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Examined:
@@ -141,7 +141,7 @@ def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Valu
         if not isinstance(values, int):
             return _turned(values, orientation), frames
         image.seek(values)
-    return _values_or_image(_upright(_loaded(image))), frames
+    return _values_or_image(_loaded(image), pixels), frames
 
 
 def _header(data: bytes) -> ImageFile.ImageFile:
@@ -162,8 +162,14 @@ def _exceeds_pillow(image: Image.Image) -> bool:
     return has_pages or planes.is_deep_colour(image)
 
 
-def _values_or_image(image: Image.Image) -> Image.Image | Values:
-    return np.asarray(image) if image.mode == "F" or image.mode.startswith("I") else image
+def _values_or_image(image: Image.Image, pixels: Pixels) -> Image.Image | Values:
+    """Return the upright image, as an array if it has more than 8 bits."""
+    upright = _upright(image)
+    if not (image.mode == "F" or image.mode.startswith("I")):
+        return upright
+    # Checkpoints of format 1 were trained on the values as Pillow reads them.
+    values = np.asarray(upright)
+    return values if pixels.range == PER_FILE else planes.as_tagged(values, image)
 
 
 def _from_array(data: bytes, name: str, pixels: Pixels) -> Image.Image | Values:

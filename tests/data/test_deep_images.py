@@ -72,6 +72,33 @@ def test_a_narrow_range_is_stretched_alike_for_every_frame(write, values):
     assert read[-1].max() < 40
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(2**24, 0), (1, 2**31 - 100)], ids=["wide", "narrow"]
+)
+def test_unsigned_32_bit_values_do_not_wrap(write, order, scale, offset):
+    files = [tiff(values, byteorder=order) for values in GREY.astype("u4") * scale + offset]
+    assert np.abs(pixels_of(scanned(write, files))[..., 0] - GREY).max() <= 6
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(("kind", "white"), [("u1", 255), ("u2", 65535), ("u2", 4095), ("f4", 1)])
+def test_a_min_is_white_tiff_is_inverted(write, order, kind, white):
+    negatives = ((255 - GREY) * (white / 255)).astype(kind)
+    files = [tiff(values, photometric="miniswhite", byteorder=order) for values in negatives]
+    assert np.abs(pixels_of(scanned(write, files))[..., 0] - GREY).max() <= 6
+
+
+def test_min_is_white_is_followed_for_pages_and_loaded_images_but_not_by_format_1():
+    negative, pixels = (255 - COLOUR[0]).astype("u2") * 257, Pixels(range=(0, 65535))
+    paged = tiff(np.moveaxis(negative, 2, 0), photometric="miniswhite")
+    assert (np.asarray(read_image(paged, "", pixels)) == COLOUR[0]).all()
+    single = tiff(negative[..., 0], photometric="miniswhite")
+    (image := Image.open(io.BytesIO(single))).load()
+    assert (np.asarray(as_seen(image, pixels))[..., 0] == GREY[0]).all()
+    assert (np.asarray(read_image(single, "", FORMAT_1_PIXELS))[..., 0] == 255 - GREY[0]).all()
+
+
 def test_faulty_pixels_and_padding_do_not_set_the_range(write):
     values = 7850 + GREY.astype("u2")
     values[1, 5, 5], values[1, 9, 9], values[2, :, :4] = 65535, 3, 0

@@ -28,7 +28,7 @@ _SHARD = re.compile(
 )
 _FEW_PICTURES = 10
 _PACKED = re.compile(r"\.(parquet|npy|npz|tar|tar\.gz|tgz)$", re.IGNORECASE)
-_BESIDE = re.compile(r"(\.(csv|tsv|txt|jsonl|xlsx?)|(^|/)graph\.json)$", re.IGNORECASE)
+_BESIDE = re.compile(r"(\.(csv|tsv|txt|jsonl|xlsx?)(\.gz)?|(^|/)graph\.json)$", re.IGNORECASE)
 """The files beside packed images that may hold their labels."""
 
 

@@ -12,6 +12,8 @@ from l3.errors import InvalidImage
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION = 274
+_MIN_IS_WHITE = 0
+_UNSIGNED = 1
 _CODESTREAM = b"\xff\x4f\xff\x51"
 
 # Pillow logs an error for each TIFF of many bands, which is then read here.
@@ -46,6 +48,29 @@ def colour_values(data: bytes, image: ImageFile.ImageFile) -> Values:
     return without_alpha((png_decode if image.format == "PNG" else jpeg2k_decode)(data))
 
 
+def as_tagged(values: Values, image: Image.Image) -> Values:
+    """Correct the values that Pillow read from a deep grey TIFF.
+
+    Pillow reads unsigned 32-bit values as signed, and inverts a min-is-white image only if it
+    has at most 8 bits.
+    """
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return values
+    tags = image.tag_v2
+    bits = int(np.max(tags.get(TiffImagePlugin.BITSPERSAMPLE, 8)))
+    if bits == 32 and np.max(tags.get(TiffImagePlugin.SAMPLEFORMAT, _UNSIGNED)) == _UNSIGNED:
+        values = values.astype(np.uint32)
+    is_negative = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _MIN_IS_WHITE
+    return _inverted(values, bits) if is_negative else values
+
+
+def _inverted(values: Values, bits: int) -> Values:
+    """Convert min-is-white values to min-is-black ones of the same type."""
+    if values.dtype.kind == "f":
+        return 1 - values
+    return 2**bits - 1 - values if values.dtype.kind == "u" else ~values
+
+
 def tiff_values(
     data: bytes, name: str, pages: Sequence[int] | None, most_pixels: int
 ) -> tuple[Values | int, int]:
@@ -57,8 +82,10 @@ def tiff_values(
         orientation = int(first.tags.valueof(_ORIENTATION, 1))
         # A smaller page is a thumbnail, or a level of a pyramid.
         full = [page.aspage() for page in file.pages if page.size >= first.size]
-        is_colour = first.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
-        are_planes = not is_colour and all(page.shape == first.shape for page in full)
+        is_grey = first.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
+        # Shallow min-is-white pages are those of a fax or a scan, and never channels.
+        is_grey |= first.photometric == PHOTOMETRIC.MINISWHITE and first.bitspersample > 8
+        are_planes = is_grey and all(page.shape == first.shape for page in full)
         bands = first.samplesperpixel if are_planes else 1
         chosen = _chosen(name, len(full) * bands, pages, are_planes)
         if len(chosen) == bands == 1 and full[chosen[0]].bitspersample <= 8:
@@ -69,7 +96,9 @@ def tiff_values(
         has_alpha = any(first.extrasamples)
         read = {}
         for number in {at // bands for at in chosen}:
-            values = full[number].asarray()
+            values, tags = full[number].asarray(), full[number].tags
+            if tags.valueof(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _MIN_IS_WHITE:
+                values = _inverted(values, full[number].bitspersample)
             is_band_first = full[number].axes.startswith("S")
             read[number] = np.moveaxis(values, 0, -1) if is_band_first else np.atleast_3d(values)
     if not are_planes:

@@ -1,5 +1,6 @@
 """Reads a file of any name as tables: delimited text, lists, JSON, Parquet and spreadsheets."""
 
+import io
 import json
 import re
 import zipfile
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from l3.data.formats import parquet, tables
+from l3.data.formats import label_studio, parquet, tables
 from l3.data.formats.files import SUFFIXES, is_image
 from l3.data.formats.folder_classes import words_of
 from l3.data.formats.tables import Rows, Table, as_number, column_name
@@ -16,8 +17,6 @@ from l3.errors import InvalidDataset
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 LISTS = (".txt", ".lst", ".list", ".dat", ".data", ".labels", "")
 TABLES = (".csv", ".tsv", ".tab", *tables.JSON_LINES, ".json", ".parquet", *SHEETS, *LISTS)
-MAX_WHOLE_BYTES = 2**30
-"""The largest spreadsheet, unpacked, or JSON file. Each is read into memory at once."""
 _HEAD_BYTES = 2**14
 _LOOKAHEAD = 50
 _IMAGE_WORDS = frozenset(
@@ -44,12 +43,12 @@ def is_key_header(header: str) -> bool:
 
 def may_name_images(path: Path, knows: IsImageName) -> bool:
     """Whether a file is worth reading as a table, going by its first lines."""
-    suffix = path.suffix.lower()
+    suffix = tables.table_suffix(path.name)
     if not path.is_file() or suffix in SHEETS:
         return path.is_file()
     if suffix == ".parquet":
         return parquet.is_a_table(path, path.name)
-    with path.open("rb") as file:
+    with tables.open_bytes(path, path.name, _HEAD_BYTES) as file:
         # Text in another encoding must be found too, so that it can be refused by name.
         head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
     if suffix == ".json" and '"question_id"' in head:
@@ -68,7 +67,7 @@ def may_name_images(path: Path, knows: IsImageName) -> bool:
 
 def _ids_name_images(path: Path, knows: IsImageName) -> bool:
     """Whether a first column of ids names any image, as it may late in a whole set's table."""
-    with path.open(encoding="utf-8-sig", errors="ignore") as file:
+    with io.TextIOWrapper(tables.open_bytes(path, path.name), "utf-8-sig", "ignore") as file:
         ids = (re.split(r"[,;\t|]", line, maxsplit=1)[0].strip('" \n') for line in file)
         return is_key_header(next(ids, "")) and any(map(knows, ids))
 
@@ -77,7 +76,7 @@ def tables_in(
     path: Path, name: str, knows: IsImageName, header: Sequence[str]
 ) -> Iterator[tuple[Table, str]]:
     """Each table of a file with its delimiter. `header` names the columns of one that has none."""
-    suffix = path.suffix.lower()
+    suffix = tables.table_suffix(path.name)
     if suffix == ".json":
         if records := _json_records(path, name):
             yield tables.table_of(name, enumerate(records, 1)), ""
@@ -200,7 +199,7 @@ def _sheets(path: Path, name: str) -> Iterator[tuple[str, Rows]]:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as packed:
-                _check_size(name, sum(member.file_size for member in packed.infolist()))
+                tables.check_size(name, sum(member.file_size for member in packed.infolist()))
         with CalamineWorkbook.from_path(path) as book:
             for title in book.sheet_names:
                 sheet = book.get_sheet_by_name(title, load_merged_cells=can_merge)
@@ -225,7 +224,7 @@ def _as_text(value: Any) -> str:
 
 def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
     """From a list of records, or an object of each image's label or record. Else there are none."""
-    _check_size(name, path.stat().st_size)
+    tables.check_size(name, path.stat().st_size)
     with tables.open_text(path, name) as file:
         text = file.read()
     try:
@@ -250,6 +249,8 @@ def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
             for key, value in document.items()
         ]  # fmt: skip
     is_records = isinstance(document, list) and all(isinstance(row, dict) for row in document)
+    if is_records and label_studio.is_export(document):
+        return list(label_studio.flattened(document))
     return document if is_records else []
 
 
@@ -263,8 +264,3 @@ def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
     if len(set(map(len, columns))) > 1 or any(isinstance(c[0], dict) for c in columns if c):
         return []
     return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _check_size(name: str, size: int) -> None:
-    if size > MAX_WHOLE_BYTES:
-        raise InvalidDataset(f"{name} holds over {MAX_WHOLE_BYTES >> 30} GiB. Save it as CSV.")

@@ -1,21 +1,29 @@
 """CSV and JSON Lines tables, as programs write them and as spreadsheets save them."""
 
 import csv
+import gzip
+import io
 import json
+import posixpath
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from sys import intern
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from l3.data.formats import parquet
 from l3.errors import InvalidDataset
 
 JSON_LINES = (".jsonl", ".ndjson", ".manifest")
+MAX_WHOLE_BYTES = 2**30
+"""The size limit, unpacked, of a spreadsheet, JSON or gzip file. Each is read into memory."""
+_GZIP_MAGIC = b"\x1f\x8b"
+_GZIPPED = (".csv", ".tsv", ".tab", ".txt", ".json", *JSON_LINES)
 _DELIMITERS = ",;\t|"
 _LOOKAHEAD = 50
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -48,6 +56,12 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}"
+
+
+def table_suffix(name: str) -> str:
+    """Return the lower-case suffix that gives a table's format: `.csv` for `labels.csv.gz`."""
+    inner = posixpath.splitext(name.lower().removesuffix(".gz"))[1]
+    return inner if inner in _GZIPPED else posixpath.splitext(name.lower())[1]
 
 
 def column_name(header: str) -> str:
@@ -91,7 +105,7 @@ def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) 
 
 def read_records(path: Path, name: str) -> Table | None:
     """The table of a file whose every record names its columns, or None for any other file."""
-    if path.suffix.lower() in JSON_LINES:
+    if table_suffix(path.name) in JSON_LINES:
         return table_of(name, json_lines(path, name))
     if path.suffix.lower() == ".parquet":
         return table_of(name, enumerate(parquet.records_in(path, name), 1))
@@ -187,12 +201,35 @@ def json_lines(path: Path, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
 @contextmanager
 def open_text(path: Path, name: str) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with io.TextIOWrapper(open_bytes(path, name), "utf-8-sig", newline="") as file:
             yield file
     except UnicodeError:
         raise InvalidDataset(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InvalidDataset(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def open_bytes(path: Path, name: str, most: int | None = None) -> BinaryIO:
+    """Open a file, and unpack it if it is gzipped. With `most`, unpack only that many bytes."""
+    with path.open("rb") as file:
+        # The name is no proof, since a browser may unpack a download and leave its `.gz`.
+        is_gzipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    if not is_gzipped:
+        return path.open("rb")
+    try:
+        with gzip.open(path) as packed:
+            data = packed.read(most or MAX_WHOLE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InvalidDataset(f"{name} is damaged or truncated: {error}. Replace it.") from None
+    check_size(name, len(data))
+    return io.BytesIO(data)
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_WHOLE_BYTES:
+        raise InvalidDataset(
+            f"{name} holds over {MAX_WHOLE_BYTES >> 30} GiB. Save it as uncompressed CSV."
+        )
 
 
 def _is_data(cells: Sequence[str]) -> bool:

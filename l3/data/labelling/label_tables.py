@@ -18,7 +18,7 @@ from l3.data.formats.table_files import (
     may_name_images,
     tables_in,
 )
-from l3.data.formats.tables import Table, as_number, cleaned, column_name
+from l3.data.formats.tables import Table, as_number, cleaned, column_name, table_suffix
 from l3.data.labelling.columns import is_class_header, mostly_numbers
 from l3.data.options import ReadOptions
 from l3.errors import InvalidDataset
@@ -95,7 +95,8 @@ class TableFinder:
     def _candidates(self) -> Iterator[tuple[str, Path]]:
         own = []
         for name in self._layout.others:
-            stem, suffix = posixpath.splitext(base := posixpath.basename(name).lower())
+            base, suffix = posixpath.basename(name).lower().removesuffix(".gz"), table_suffix(name)
+            stem = posixpath.splitext(base)[0]
             # A file with an image's name is that image's caption or boxes.
             is_own = base not in METADATA and self._layout.names.knows(stem)
             if suffix in TABLES and base not in READ_ELSEWHERE and not is_own:

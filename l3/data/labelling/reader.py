@@ -12,6 +12,7 @@ from l3.data.formats.question_files import (
 )
 from l3.data.formats.sidecars import read_sidecars
 from l3.data.formats.table_files import SHEETS
+from l3.data.formats.tables import table_suffix
 from l3.data.labelling.class_source import Column, choose_classes, in_folders
 from l3.data.labelling.columns import (
     GROUP,
@@ -87,7 +88,7 @@ def read_labelling(layout: Layout, options: ReadOptions) -> Labelling:
         read = read.union(*benchmark_files(layout))
     if not layout.records:
         unread = [name for name in layout.others if name not in read]
-        left = {name for name in unread if options.labels and name.lower().endswith(_PLAIN_TABLES)}
+        left = {name for name in unread if options.labels and table_suffix(name) in _PLAIN_TABLES}
         found.passed_over += [(short_list(left, 10), "--labels names others")] * bool(left)
         found.passed_over += unread_files(name for name in unread if name not in left)
     return found

@@ -1,5 +1,6 @@
 """Labels as people really keep them: tables of any name and form, and nested folders."""
 
+import gzip
 import io
 import json
 
@@ -52,6 +53,24 @@ def as_parquet(**columns):
     return buffer.getvalue()
 
 
+def gzipped(text):
+    return gzip.compress(text.encode())
+
+
+def chosen(*choices, **flags):
+    result = {"from_name": "animal", "type": "choices", "value": {"choices": choices}}
+    return {"completed_by": 1, "result": [result], "was_cancelled": False, **flags}
+
+
+def label_studio(annotations):
+    """The full JSON export, with a list of annotations for each image."""
+    return json.dumps([
+        {"id": n, "annotations": own, "predictions": [chosen("fox")], "project": 1,
+         "data": {"image": f"/data/upload/1/0a1b2c3{n}-{STEMS[n]}.png"}}
+        for n, own in enumerate(annotations)
+    ])  # fmt: skip
+
+
 def passed_over(dataset):
     return " ".join(f"{own.what}: {own.why}." for own in report_on(dataset).reading.passed_over)
 
@@ -90,6 +109,11 @@ TABLES = {
     "json under a key": ("dataset.json", json.dumps({"labels": list(WANTED.items())})),
     "list of one class": ("a.jsonl", lines("", '{{"img": "{stem}.png", "labels": ["{kind}"]}}')),
     "label studio": ("a.csv", lines("image,choice", "/data/upload/1/0a1b2c3{n}-{stem}.png,{kind}")),
+    "label studio in full": ("project-1.json", label_studio([[chosen(k)] for k in KINDS])),
+    "gzipped": ("train.csv.gz", gzipped(lines("id,breed", "{stem},{kind}"))),
+    "gzipped list": ("list.txt.gz", gzipped(lines("", "{stem}.png {kind}"))),
+    "gzipped json": ("labels.json.gz", gzipped(json.dumps(WANTED))),
+    "unpacked by a browser": ("train.csv.gz", lines("id,breed", "{stem},{kind}")),
     "signed link": ("a.csv", lines("url,label", "https://example.com/{stem}%2Epng?s=a/{n},{kind}")),
     "one-hot crosses": (
         "a.csv", lines("file;cat;big dog", "{stem};{cat};{dog}").replace(";1", ";x")
@@ -119,6 +143,34 @@ def test_a_table_of_any_name_and_form_gives_the_labels(write, form):
     assert classes(dataset) == WANTED
     assert name in report_on(dataset).reading.classes_from
     assert "sample_submission.csv" in passed_over(dataset)
+
+
+def test_label_studio_gives_only_finished_annotations_and_ground_truth_wins(write):
+    annotations = [
+        [chosen("cat"), chosen("cat")],
+        [chosen("cat"), chosen("big dog", ground_truth=True)],
+        [chosen("cat"), chosen("fox", was_cancelled=True)],
+        [chosen("big dog")],
+        [chosen("fox", was_cancelled=True)],
+        [],
+    ]
+    dataset = Dataset.scan(write(*IMAGES, {"export.json": label_studio(annotations)}))
+    assert classes(dataset) == {name: WANTED[name] for name in IMAGES[:4]}
+
+
+def test_label_studio_annotators_who_disagree_are_named(write):
+    export = label_studio([[chosen(kind), chosen("cat")] for kind in KINDS])
+    with pytest.raises(InvalidDataset, match=r"shot1\.png the animal 'cat'.*'big dog'"):
+        classes(Dataset.scan(write(*IMAGES, {"export.json": export})))
+
+
+def test_a_gzipped_table_that_is_cut_short_or_too_large_is_named(write, monkeypatch):
+    table = gzipped(lines("file,label", "{stem}.png,{kind}"))
+    with pytest.raises(InvalidDataset, match=r"a\.csv\.gz is damaged"):
+        classes(Dataset.scan(write(*IMAGES, {"a.csv.gz": table[:-12]})))
+    monkeypatch.setattr("l3.data.formats.tables.MAX_WHOLE_BYTES", 50)
+    with pytest.raises(InvalidDataset, match=r"a\.csv\.gz holds over"):
+        classes(Dataset.scan(write(*IMAGES, {"a.csv.gz": table})))
 
 
 def test_numbers_name_the_images_of_the_tables_own_split(write):
