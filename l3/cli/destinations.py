@@ -1,7 +1,7 @@
-"""Where commands write. No input, and no file that l3 did not write, is replaced or removed.
+"""Output files and folders, which never replace an input or a file that l3 did not write.
 
-A clash is refused before the work. A file that comes during the work stays, and the result is
-given a free name beside it.
+A conflict is reported before the work starts. If a conflicting file appears during the work, it is
+kept, and the result is written beside it under an unused name.
 """
 
 import fcntl
@@ -19,35 +19,37 @@ from l3.data.formats.files import is_junk
 from l3.errors import InvalidSettings
 
 Identity = tuple[int, int]
-"""A file's device and inode, which are the same through every spelling of its path."""
+"""A file's device and inode, which are the same for every path that leads to it."""
 
 
 class OutFile:
     """A checkpoint or an export to write. It may replace an earlier one."""
 
     def __init__(self, path: Path, *inputs: Path | None) -> None:
-        self.path = path = _without_detour(path)
+        self.path = path = _resolve_dot_dot(path)
         self._found = self._state_of(path)
         if path.is_dir():
             raise InvalidSettings(f"--out {path} is a folder. Give a file's name.")
         _check_writable(path.parent, path)
         if _identities([path]) & _identities(inputs):
-            raise InvalidSettings(f"--out {path} is an input, and would be lost. Give another.")
+            raise InvalidSettings(
+                f"--out {path} is an input, and would be lost. Give another path."
+            )
         if self._found and not is_own_model(path):
             kind = "a link" if path.is_symlink() else "a file that l3 did not write"
             raise InvalidSettings(f"--out {path} is {kind}. Move it, or give another --out.")
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """A path to write to. The file takes its place if the block succeeds."""
-        with _staging(self.path.parent) as scratch:
+        """Yield a temporary path to write to, and move the file into place on success."""
+        with _scratch_in(self.path.parent) as scratch:
             yield scratch / self.path.name
             with _locked(self.path.parent):
                 is_free = self._state_of(self.path) in (None, self._found)
-                place = self.path if is_free else _free_beside(self.path)
+                place = self.path if is_free else _unused_name(self.path)
                 (scratch / self.path.name).replace(place)
         if not is_free:  # A script must not go on to use the other file as the result.
-            raise InvalidSettings(_came_meanwhile(self.path, place))
+            raise InvalidSettings(_conflict_message(self.path, place))
 
     @staticmethod
     def _state_of(path: Path) -> tuple[int, ...] | None:
@@ -58,7 +60,7 @@ class OutFile:
 
 
 class OutFolder:
-    """A folder to write files to, which may hold anything else, such as the datasets."""
+    """An output folder. It may also hold the user's own files, such as the datasets."""
 
     def __init__(
         self,
@@ -67,30 +69,30 @@ class OutFolder:
         datasets: Sequence[Path | None] = (),
         inputs: Sequence[Path | None] = (),
     ) -> None:
-        self.path, self._command = _without_detour(path), command
-        self._datasets = {dataset: _reached_from(dataset) for dataset in datasets if dataset}
+        self.path, self._command = _resolve_dot_dot(path), command
+        self._datasets = {dataset: _reachable_from(dataset) for dataset in datasets if dataset}
         self._inputs = _identities(inputs).union(*self._datasets.values())
         self.written: dict[str, str] = {}
-        """The name that each file got, by the name that it was meant to have."""
+        """A map from each file's intended name to the name that it was written under."""
         self.check_folder()
 
     def check_folder(self, name: str = "") -> None:
-        """Refuse now the folder, or one in it, if it could not be written after hours of work."""
+        """Check that the folder, or a subfolder, can be written, before hours of work are spent."""
         folder = self.path / name
         if folder.exists() and not folder.is_dir():
-            way_out = "Move it, or give another --out" if name else "Give a folder"
-            raise InvalidSettings(f"{folder} is a file. {way_out}.")
+            advice = "Move it, or give another --out" if name else "Give a folder"
+            raise InvalidSettings(f"{folder} is a file. {advice}.")
         _check_writable(folder, self.path)
         around = _identities([folder.resolve(), *folder.resolve().parents])
         for dataset, reached in self._datasets.items():
             if around & reached:
                 raise InvalidSettings(
                     f"{folder} is inside the dataset {dataset}, and what l3 writes there would "
-                    "become part of it. Give an --out outside."
+                    "become part of it. Give an --out outside the dataset."
                 )
 
     def check(self, names: Iterable[str]) -> None:
-        """Refuse now if a file that must stay has one of these names."""
+        """Raise an error if writing any of these names would replace a file that must be kept."""
         record = read_record(self.path)
         taken = [self.path / name for name in names if not self._is_free(name, record)]
         for file in taken:
@@ -106,9 +108,9 @@ class OutFolder:
             )
 
     @contextmanager
-    def filling(self, subfolder: str = "") -> Iterator[Path]:
-        """A scratch folder whose files take their places if the block succeeds."""
-        with _staging(self.path / subfolder) as scratch:
+    def staging(self, subfolder: str = "") -> Iterator[Path]:
+        """Yield a scratch folder, and move its files into place if the block succeeds."""
+        with _scratch_in(self.path / subfolder) as scratch:
             yield scratch
             files = {
                 file: Written(Path(subfolder, file.name).as_posix(), digest, self._command)
@@ -124,7 +126,7 @@ class OutFolder:
                 write_record(self.path, placed | {e for e in record if e.name not in names})
 
     def path_of(self, name: str) -> Path:
-        """Where a file that was written lies."""
+        """Return the path that the file with this intended name was written to."""
         return self.path / self.written[name]
 
     def remove_stale(self) -> None:
@@ -146,10 +148,10 @@ class OutFolder:
     def _place(self, file: Path, entry: Written, record: set[Written]) -> Written:
         place = wanted = self.path / entry.name
         if not self._is_free(entry.name, record):
-            place = _free_beside(wanted)
+            place = _unused_name(wanted)
         file.replace(place)
         if place != wanted:
-            say(_came_meanwhile(wanted, place))
+            say(_conflict_message(wanted, place))
         self.written[entry.name] = place.relative_to(self.path).as_posix()
         return entry._replace(name=self.written[entry.name])
 
@@ -165,24 +167,24 @@ class OutFolder:
 
 @contextmanager
 def new_dataset(out: Path) -> Iterator[Path]:
-    """A scratch folder whose entries move into `out`, a new or empty folder, if all goes well."""
+    """Yield a scratch folder, and on success move its entries into the new or empty `out`."""
     out = OutFolder(out, "").path
     remove_abandoned(out)
     check_empty(out)
-    with _staging(out) as scratch:
+    with _scratch_in(out) as scratch:
         yield scratch
         entries = list(scratch.iterdir())
         for taken in (out / entry.name for entry in entries):
             if os.path.lexists(taken):  # Its files name each other, so they stay together.
-                place = scratch.rename(_free_beside(out / "dataset"))
-                raise InvalidSettings(_came_meanwhile(taken, place))
+                place = scratch.rename(_unused_name(out / "dataset"))
+                raise InvalidSettings(_conflict_message(taken, place))
         for entry in entries:
             entry.rename(out / entry.name)
 
 
 @contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder in `folder`. A failure leaves none of the folders that were made for it."""
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder in `folder`. On failure, remove any parents that this created."""
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -197,7 +199,7 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Commands that share a folder take turns to move their files in."""
+    """Lock a folder, so that commands that share it take turns to move their files in."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # Some network file systems have no locks.
@@ -207,8 +209,8 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _without_detour(path: Path) -> Path:
-    """`new/../file` seems not to exist until `new` is made, and then names a file that does."""
+def _resolve_dot_dot(path: Path) -> Path:
+    """Resolve `new/../file`, which would seem not to exist until the folder `new` is created."""
     if ".." not in path.parts or os.path.lexists(path):
         return path
     return path.resolve() if path.name == ".." else path.parent.resolve() / path.name
@@ -229,8 +231,8 @@ def _identities(paths: Iterable[Path | None]) -> set[Identity]:
     return found
 
 
-def _reached_from(dataset: Path) -> set[Identity]:
-    """A dataset's folders, and whatever its links lead to."""
+def _reachable_from(dataset: Path) -> set[Identity]:
+    """Return the identities of a dataset's folders, and of everything that its links point to."""
     found, waiting = _identities([dataset]), [dataset]
     while waiting:
         with suppress(OSError), os.scandir(waiting.pop()) as entries:
@@ -244,10 +246,13 @@ def _reached_from(dataset: Path) -> set[Identity]:
     return found
 
 
-def _free_beside(path: Path) -> Path:
+def _unused_name(path: Path) -> Path:
     others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
     return next(other for other in others if not os.path.lexists(other))
 
 
-def _came_meanwhile(wanted: Path, place: Path) -> str:
-    return f"{wanted} came or changed during the work, and was kept. The result is in {place}."
+def _conflict_message(wanted: Path, place: Path) -> str:
+    return (
+        f"{wanted} appeared or changed while l3 was working, so it was kept. "
+        f"The result is in {place}."
+    )

@@ -1,4 +1,4 @@
-"""Commands that call the engine in this process, with no service."""
+"""The work of the commands that call the engine in this process. This module imports torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import Any
 
 from l3 import engine
 from l3.cli.destinations import OutFile, OutFolder
-from l3.cli.output import Bars
+from l3.cli.output import ProgressBars
 from l3.core.cache import holding
 from l3.core.manifest import Manifest
 from l3.core.segmenter_spec import MaskReport
@@ -44,7 +44,7 @@ def train(
             seed=seed,
             workspace=workspace,
         )
-    return _saved(trained, out)
+    return _save(trained, out)
 
 
 def adapt(
@@ -73,7 +73,7 @@ def adapt(
             hold_out=hold_out,
             workspace=workspace,
         )
-    return _saved(adapted, out)
+    return _save(adapted, out)
 
 
 def evaluate(
@@ -98,21 +98,21 @@ def evaluate(
         condition = {k: v for k, v in {"noise": noise, "split": score.split}.items() if v}
         document["metrics"].append(row | ({"condition": condition} if condition else {}))
     if out and found.scored:
-        with out.filling() as scratch:
+        with out.staging() as scratch:
             names = write_evaluation(checkpoint, found.scored, scratch)
         document["files"] = [out.written[name] for name in names]
     return document | found.details
 
 
-def export(file: Path, weights: Path | None, out: Path, *, as_onnx: bool) -> None:
+def export(file: Path, weights: Path | None, out: OutFile, *, as_onnx: bool) -> None:
     write = engine.export_onnx if as_onnx else engine.export_bundle
-    with OutFile(out, file, weights).writing() as path:
+    with out.writing() as path:
         write(engine.load(file, weights), path)
 
 
 def image_weights(file: Path, source: Dataset, out: OutFolder) -> list[Path]:
     checkpoint = engine.load(file)
-    with out.filling() as scratch:
+    with out.staging() as scratch:
         if not (names := write_training(checkpoint, source, scratch)):
             raise InvalidSettings(
                 f"{checkpoint.manifest.method!r} does not weigh its images. Train with 'dcdan'."
@@ -127,7 +127,7 @@ def predict(
     question: str | None,
     weights: Path | None,
 ) -> dict[Path, dict[str, Any]]:
-    """Each image's prediction, by its path."""
+    """Return each image's prediction, keyed by the image's path."""
     with _workspace() as workspace:
         predictor = engine.Predictor(engine.load(file, weights), workspace)
         return {
@@ -140,11 +140,11 @@ def predict(
 def masks(
     dataset: Dataset, settings: MaskSettings, out: OutFolder, sample: int | None
 ) -> MaskReport:
-    with _workspace() as workspace, out.filling() as scratch:
+    with _workspace() as workspace, out.staging() as scratch:
         return write_masks(dataset, settings, workspace, scratch, sample)
 
 
-def _saved(checkpoint: Checkpoint, out: OutFile) -> Manifest:
+def _save(checkpoint: Checkpoint, out: OutFile) -> Manifest:
     with out.writing() as path:
         checkpoint.save(path)
     return checkpoint.manifest
@@ -154,5 +154,5 @@ def _saved(checkpoint: Checkpoint, out: OutFile) -> Manifest:
 def _workspace() -> Iterator[Workspace]:
     settings = ServiceSettings.from_environment()
     resume = Resumption(settings.home / "training", settings.save_seconds)
-    with holding(cache := settings.cache_of(DEFAULT_PROJECT)), Bars() as bars:
+    with holding(cache := settings.cache_of(DEFAULT_PROJECT)), ProgressBars() as bars:
         yield Workspace(cache, progress=bars, resume=resume)

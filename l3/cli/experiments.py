@@ -1,4 +1,4 @@
-"""`l3 run`, `experiment` and `demo`: an experiment through the service, saved to a folder."""
+"""Run an experiment on a service and save it to a folder, for `run`, `experiment` and `demo`."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from l3 import catalog
 from l3.cli.destinations import OutFolder
 from l3.cli.inputs import check_exists
 from l3.cli.output import (
-    Bars,
+    ProgressBars,
     print_json,
     print_scores,
     printable,
@@ -38,58 +38,67 @@ from l3.service.settings import ServiceSettings
 
 
 @dataclass(frozen=True)
-class Where:
-    """What a command says besides the experiment itself."""
+class RunOptions:
+    """The command's options that are not part of the experiment's spec."""
 
     out: Path
     devices: str | None
     as_json: bool
 
 
-class Given(NamedTuple):
-    """A dataset as the command names it."""
+class DatasetInput(NamedTuple):
+    """A dataset's path, and the options for reading it."""
 
     path: Path
     reading: ReadOptions
 
 
-def carry_out(
+def run_experiment(
     spec: ExperimentSpec,
     data: Path,
-    where: Where,
+    options: RunOptions,
     inputs: Sequence[Path] = (),
     readings: Mapping[str, ReadOptions] | None = None,
 ) -> None:
-    """The spec names its datasets by their paths from `data`. `inputs` are other files it reads."""
+    """Run or resume an experiment, save its results, and print its scores.
+
+    The spec names datasets by paths relative to `data`. `inputs` lists the other files that the
+    experiment reads, which the results must not overwrite.
+    """
     service = ServiceSettings.from_environment()
-    spec = _checked(service, spec, where)
-    names = (name for way in spec.all_directions for _, name in way if name)
-    given = {name: Given(data / name, (readings or {}).get(name, NO_OPTIONS)) for name in names}
+    spec = _validate(service, spec, options)
+    names = (name for direction in spec.all_directions for _, name in direction if name)
+    given = {
+        name: DatasetInput(data / name, (readings or {}).get(name, NO_OPTIONS)) for name in names
+    }
     paths = [own.path for own in given.values()]
-    elsewhere = [
+    outside_tables = [
         Path(name) for own in given.values() for name in own.reading.labels if name[0] == "/"
     ]
     for path in paths:
         check_exists(path)
-    if service.url and elsewhere:
+    if service.url and outside_tables:
         raise InvalidSettings(
-            f"The server at L3_URL gets only the dataset's own files. Move {elsewhere[0]} into it."
+            f"The server at L3_URL gets only the dataset's own files. Move {outside_tables[0]} "
+            "into it."
         )
-    out = OutFolder(where.out, RUN, paths, inputs)
+    out = OutFolder(options.out, RUN, paths, inputs)
     check_clashes(spec, out)
-    with unfinished_run(service, where.out) as run:
-        asked = fingerprint([spec, *(own.reading for own in given.values())], paths + elsewhere)
+    with unfinished_run(service, options.out) as run:
+        asked = fingerprint(
+            [spec, *(own.reading for own in given.values())], paths + outside_tables
+        )
         if service.url is None and not run.find(asked):
             shutil.rmtree(run.folder, ignore_errors=True)
-        with _connected(service, run, where) as client:
-            datasets, job = _finished(client, service.url is None, spec, given, run, asked, out)
+        with _connect(service, run, options) as client:
+            datasets, job = _run_job(client, service.url is None, spec, given, run, asked, out)
             document = save(client, job, datasets, out) if job.checkpoints else {}
-            _let_go(client, run)
+            _discard_run(client, run)
     if job.status != "succeeded":
         if job.checkpoints:
-            say(f"The steps that did finish are in {where.out}.")
+            say(f"The steps that did finish are in {options.out}.")
         raise JobFailed(job)
-    _show(spec, job, datasets, document, out, where.as_json)
+    _show(spec, job, datasets, document, out, options.as_json)
 
 
 def demo(
@@ -97,7 +106,7 @@ def demo(
     seeds: list[int],
     settings: dict[str, Any],
     count: int | None,
-    where: Where,
+    options: RunOptions,
 ) -> None:
     methods = methods or recipe.METHODS
     if "l3" in methods and "steps" not in settings:
@@ -105,24 +114,26 @@ def demo(
     spec = ExperimentSpec.model_construct(
         task=catalog.DEMO_TASK, methods=methods, seeds=seeds, settings=settings
     )
-    _checked(ServiceSettings.from_environment(), spec, where)
-    out = OutFolder(where.out, RUN)
+    _validate(ServiceSettings.from_environment(), spec, options)
+    out = OutFolder(options.out, RUN)
     check_clashes(spec, out)
     out.check_folder("scenes")
-    preload_engine()  # It loads while scenes render.
-    with Bars() as bars:
+    preload_engine()  # The engine loads while the scenes render.
+    with ProgressBars() as bars:
         source, target = (
-            _scenes(look, count or default_count, seed, out.path, bars)
+            _render_scenes(look, count or default_count, seed, out.path, bars)
             for look, default_count, seed in (recipe.SOURCE, recipe.TARGET)
         )
     spec = spec.model_copy(update={"source": source.name, "target": target.name})
-    carry_out(spec, source.parent, where)
+    run_experiment(spec, source.parent, options)
 
 
-def _checked(service: ServiceSettings, spec: ExperimentSpec, where: Where) -> ExperimentSpec:
-    """Refused now, if reading its datasets would be in vain."""
-    if service.url and where.devices:
-        raise InvalidSettings("The server at L3_URL has its own devices. Leave --devices out.")
+def _validate(
+    service: ServiceSettings, spec: ExperimentSpec, options: RunOptions
+) -> ExperimentSpec:
+    """Check the spec before time is spent on its datasets, and resolve any local paths in it."""
+    if service.url and options.devices:
+        raise InvalidSettings("The server at L3_URL has its own devices. Remove --devices.")
     if service.url is None:
         variants = [
             v.model_copy(update={"settings": with_local_paths(v.settings)}) for v in spec.variants
@@ -133,16 +144,16 @@ def _checked(service: ServiceSettings, spec: ExperimentSpec, where: Where) -> Ex
     return spec
 
 
-def _connected(
-    service: ServiceSettings, run: Unfinished, where: Where
+def _connect(
+    service: ServiceSettings, run: Unfinished, options: RunOptions
 ) -> AbstractContextManager[Client]:
     if service.url:
         return Client(service.url, service.api_key)
-    return embedded(service, run.folder, where.devices)
+    return embedded(service, run.folder, options.devices)
 
 
-def _scenes(look: str, count: int, seed: int, out: Path, bars: Bars) -> Path:
-    """Rendered once for each folder: a finished set is used again."""
+def _render_scenes(look: str, count: int, seed: int, out: Path, bars: ProgressBars) -> Path:
+    """Render scenes under `out` and return their folder, reusing a finished set if it is there."""
     folder = out / "scenes" / f"{look}-{count}-seed{seed}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -152,19 +163,19 @@ def _scenes(look: str, count: int, seed: int, out: Path, bars: Bars) -> Path:
     return folder
 
 
-def _finished(
+def _run_job(
     client: Client,
     embedded: bool,
     spec: ExperimentSpec,
-    given: Mapping[str, Given],
+    given: Mapping[str, DatasetInput],
     run: Unfinished,
     asked: str,
     out: OutFolder,
 ) -> tuple[dict[str, DatasetView], JobView]:
-    with Bars() as bars:
-        if not (record := _taken_up(client, run.find(asked))):
-            _let_go(client, run)
-            run.keep(record := _submitted(client, embedded, spec, given, asked, out, bars))
+    with ProgressBars() as bars:
+        if not (record := _resume(client, run.find(asked))):
+            _discard_run(client, run)
+            run.keep(record := _submit(client, embedded, spec, given, asked, out, bars))
         datasets = {name: client.dataset(id) for name, id in record.datasets.items()}
         try:
             return datasets, _follow(client, record.job, bars)
@@ -173,11 +184,12 @@ def _finished(
         except KeyboardInterrupt:
             if not embedded:  # An embedded worker saves its state as it stops.
                 client.cancel(record.job)
-            say(f"Stopped job {record.job}. The same command will go on with it.")
+            say(f"Stopped job {record.job}. Repeat the command to resume it.")
             raise
 
 
-def _taken_up(client: Client, record: Record | None) -> Record | None:
+def _resume(client: Client, record: Record | None) -> Record | None:
+    """Queue an interrupted run's job again. Return None if it cannot be resumed."""
     try:
         if record and client.job(record.job).status != "succeeded":
             client.retry(record.job)
@@ -188,18 +200,18 @@ def _taken_up(client: Client, record: Record | None) -> Record | None:
             raise
         return None
     if record:
-        say(f"Going on with job {record.job}, which was interrupted.")
+        say(f"Resuming job {record.job}, which was interrupted.")
     return record
 
 
-def _submitted(
+def _submit(
     client: Client,
     in_place: bool,
     spec: ExperimentSpec,
-    given: Mapping[str, Given],
+    given: Mapping[str, DatasetInput],
     asked: str,
     out: OutFolder,
-    bars: Bars,
+    bars: ProgressBars,
 ) -> Record:
     ids: dict[str, str] = {}
     with ExitStack() as undo:
@@ -214,11 +226,12 @@ def _submitted(
                 say(description_of(name, dataset.report))
             if name == spec.all_directions[0].target and dataset.labelled:
                 check_clashes(spec, out, labelled_target=True)
-        for way in spec.all_directions:
-            for line in overlap_lines(client.overlap(ids[way.source], ids[way.target])):
+        for direction in spec.all_directions:
+            for line in overlap_lines(client.overlap(ids[direction.source], ids[direction.target])):
                 say(line)
         directions = [
-            {side: ids[name] for side, name in way if name} for way in spec.all_directions
+            {side: ids[name] for side, name in direction if name}
+            for direction in spec.all_directions
         ]
         body = spec.model_dump(exclude={"kind", "source", "target", "check", "directions"})
         job = client.submit(spec.kind, directions=directions, **body)
@@ -226,8 +239,8 @@ def _submitted(
     return Record(asked=asked, job=job.id, datasets=ids)
 
 
-def _let_go(client: Client, run: Unfinished) -> None:
-    """Each run uploads its own copies, which would otherwise pile up on the server."""
+def _discard_run(client: Client, run: Unfinished) -> None:
+    """Cancel a run's job and delete its datasets, which would otherwise pile up on the server."""
     if record := run.earlier():
         with suppress(ServiceError):
             client.cancel(record.job)
@@ -256,8 +269,8 @@ def _show(
         print(out.path_of("table.md").read_text(encoding="utf-8"))
     else:
         print_scores(spec.task, document["metrics"])
-    for way, shared in zip(directions, document["overlaps"], strict=True):
-        for domain, name in (("source", way.source), ("target", way.target)):
+    for direction, shared in zip(directions, document["overlaps"], strict=True):
+        for domain, name in (("source", direction.source), ("target", direction.target)):
             scored = {getattr(row, domain) for row in job.metrics if row.domain == domain}
             if datasets[name].id not in scored:
                 asks = "question" in catalog.find_task(spec.task).options
@@ -273,12 +286,12 @@ def _show(
     say(f"Wrote {', '.join([f'{CHECKPOINTS}/', *files])} to {out.path}.")
 
 
-def _follow(client: Client, id: str, bars: Bars) -> JobView:
-    said: set[str] = set()
+def _follow(client: Client, id: str, bars: ProgressBars) -> JobView:
+    printed: set[str] = set()
 
     def show(job: JobView) -> None:
-        for warning in set(job.warnings) - said:
-            said.add(warning)
+        for warning in set(job.warnings) - printed:
+            printed.add(warning)
             say(warning)
         if (progress := job.progress) and progress.done < progress.total:
             if progress.step or progress.stage != job.kind:

@@ -1,4 +1,4 @@
-"""`l3 explain`: Grad-CAM pictures, and their agreement with the user's attention maps."""
+"""Draw Grad-CAM heat maps, and compare them with the user's attention maps, for `l3 explain`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,8 @@ from l3.engine import Predictor
 from l3.errors import InvalidImage
 from l3.metrics.attention import CENTRE, rank_correlation
 
-MOST_TINT = 16
+MAX_TINT = 16
+"""The largest difference between a pixel's colour channels that still counts as grey."""
 
 
 def explain(
@@ -32,7 +33,7 @@ def explain(
 ) -> list[dict[str, Any]]:
     predictor, rows = Predictor(engine.load(file)), []
     pictures = picture_names(images)
-    with out.filling() as scratch:
+    with out.staging() as scratch:
         for done, (name, path) in enumerate(images.items(), 1):
             image = read_image(read_file(path, name), name, pixels)
             (row,) = predictor.explain([image], label)
@@ -47,9 +48,9 @@ def explain(
 
 
 def _read_map(path: Path) -> NDArray[np.float32]:
-    """Brighter is more attended to. Transparent is not attended to at all."""
+    """Read an attention map, in which brighter means more attention and transparent means none."""
     with opened(read_file(path, str(path)), str(path)) as image:
-        if np.ptp(np.asarray(image.convert("RGB")), axis=2).max() > MOST_TINT:
+        if np.ptp(np.asarray(image.convert("RGB")), axis=2).max() > MAX_TINT:
             raise InvalidImage(
                 f"{path} is in colour, so brighter need not mean more attention. Save it in grey."
             )

@@ -1,10 +1,10 @@
-"""Datasets that commands name. Free of torch, so that their faults are told at once."""
+"""Read the datasets that commands name. This imports no torch, so that errors appear quickly."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from l3.cli.output import Bars, say, say_absent
+from l3.cli.output import ProgressBars, say, say_absent
 from l3.core.manifest import Manifest
 from l3.core.outcomes import PassedOver
 from l3.data.dataset import Dataset
@@ -27,31 +27,31 @@ def check_exists(path: Path) -> None:
         raise InvalidDataset(f"There is no file or folder at {path}.")
 
 
-def scanned(path: Path, reading: ReadOptions) -> Dataset:
+def scan_dataset(path: Path, reading: ReadOptions) -> Dataset:
     check_exists(path)
     try:
-        with Bars() as bars:
+        with ProgressBars() as bars:
             return Dataset.scan(path, bars, **dict(reading))
     except InvalidDataset as error:
         raise InvalidDataset(f"Dataset {str(path)!r}: {error}") from None
 
 
-def dataset_at(path: Path, reading: ReadOptions, *, with_labels: bool = True) -> Dataset:
-    """Reads a dataset, and says what it understood."""
-    dataset = scanned(path, reading)
+def read_dataset(path: Path, reading: ReadOptions, *, with_labels: bool = True) -> Dataset:
+    """Read a dataset, and print a description of what was found."""
+    dataset = scan_dataset(path, reading)
     say(description_of(path, report_on(dataset), with_labels=with_labels))
     say_absent(path, dataset.index.absent_questions)
     return dataset
 
 
-def optional_dataset_at(
+def read_optional_dataset(
     path: Path | None, reading: ReadOptions, *, with_labels: bool = True
 ) -> Dataset | None:
-    return None if path is None else dataset_at(path, reading, with_labels=with_labels)
+    return None if path is None else read_dataset(path, reading, with_labels=with_labels)
 
 
 def say_unused_columns(task: str, dataset: Dataset, labels: Labels) -> None:
-    """Names the columns that this task leaves, of those that another might have learnt."""
+    """Tell the user which label columns this task ignores, though another task could use them."""
     index = dataset.index
     is_of_classes = LABEL in labels.levels and labels.values is None
     used = {*labels.levels, index.class_column} if is_of_classes else set(labels.levels)
@@ -60,16 +60,16 @@ def say_unused_columns(task: str, dataset: Dataset, labels: Labels) -> None:
         say(f"  Passed over the columns {listed(left)}: {task} does not learn them.")
 
 
-def unpacked(paths: list[Path], manifest: Manifest, reading: ReadOptions) -> list[Path]:
-    """Each path as it is, or the folder that its archive, shards or arrays unpack to."""
+def unpack_archives(paths: list[Path], manifest: Manifest, reading: ReadOptions) -> list[Path]:
+    """Return the paths, with archives, shards and arrays replaced by their unpacked folders."""
     return [
-        scanned(path, reading).root if not manifest.feature_width and is_packed(path) else path
+        scan_dataset(path, reading).root if not manifest.feature_width and is_packed(path) else path
         for path in paths
     ]
 
 
 def images_at(path: Path) -> list[Path]:
-    """A file itself, or a folder's images. It says which files of the folder are neither."""
+    """List the images at a path, and tell the user which files in a folder are ignored."""
     check_exists(path)
     if path.is_file() and is_table(path.name):
         return [Path(name) for name, _, _ in records_in(path, str(path))]
@@ -90,12 +90,12 @@ def for_prediction(reading: ReadOptions, manifest: Manifest) -> ReadOptions:
 
 
 def name_of(image: Path, paths: list[Path]) -> str:
-    """A lone folder's images are named from inside it, as its metadata names them."""
+    """Return an image's display name. If one folder was given, the name is relative to it."""
     return str(image.relative_to(paths[0]) if len(paths) == 1 and paths[0].is_dir() else image)
 
 
 def picture_names(images: Mapping[str, Path]) -> dict[str, str]:
-    """The file that `l3 explain` draws for each image."""
+    """Return the name of the picture that `l3 explain` draws for each image."""
     digits = len(str(len(images)))
     return {
         name: f"{number:0{digits}}-{path.stem[:100]}.png"
@@ -103,15 +103,15 @@ def picture_names(images: Mapping[str, Path]) -> dict[str, str]:
     }
 
 
-def to_predict(
+def datasets_to_predict(
     manifest: Manifest, paths: list[Path], images: list[Path], reading: ReadOptions
 ) -> list[Dataset]:
-    """Checks every file before the first is segmented, which may take hours in all."""
+    """Gather the images into datasets, checking every file before hours of segmenting start."""
     if manifest.segmenter and manifest.segmenter.preset == "own":
         datasets = [_with_own_masks(path, reading) for path in paths]
     else:
         files = {image.parent if is_table(image.parent.name) else image for image in images}
-        with Bars() as bars:
+        with ProgressBars() as bars:
             datasets = [Dataset.of_images(files, bars, reading)]
     for dataset in datasets:
         for line in image_lines(dataset.index.reading.model_copy(update={"passed_over": []})):
@@ -120,16 +120,16 @@ def to_predict(
 
 
 def _with_own_masks(path: Path, reading: ReadOptions) -> Dataset:
-    if not (path.is_dir() and (dataset := scanned(path, reading)).has_own_masks):
+    if not (path.is_dir() and (dataset := scan_dataset(path, reading)).has_own_masks):
         raise InvalidDataset(
-            f"This checkpoint predicts from a dataset's own masks, and {path} brings none. "
+            f"This checkpoint predicts from a dataset's own masks, and {path} has none. "
             "Give a folder with its masks, or adapt the checkpoint to images without any."
         )
     return dataset
 
 
 def match_maps(images: Mapping[str, Path], attention: Path) -> dict[str, Path]:
-    """Each image's map: the file of its name, with any extension, in folders named as its own."""
+    """Find each image's attention map, by the names of its file and folders, in any format."""
     maps, by_stem = images_at(attention), defaultdict(list)
     if attention.is_file() and len(images) == 1:
         return dict.fromkeys(images, attention)
@@ -144,7 +144,7 @@ def match_maps(images: Mapping[str, Path], attention: Path) -> dict[str, Path]:
         if len(found) != 1 or found[0] in taken:
             raise InvalidDataset(
                 f"{name} needs one attention map in {attention}, named {image.stem} with "
-                "any image extension. Folders there must be named as the images' own."
+                "any image extension. Subfolders there must have the same names as the images'."
             )
         matched[name] = found[0]
         taken.add(found[0])

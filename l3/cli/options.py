@@ -12,46 +12,64 @@ from l3.errors import InvalidSettings
 MAX_SEED = 2**32 - 1
 
 MovedWeights = Annotated[
-    Path | None, Option(help="Where the checkpoint's own segmenter weights lie now.")
+    Path | None, Option(help="The new path of the checkpoint's segmenter weights, if moved.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
-Task = Annotated[str, Option(help="What the labels mean. `l3 tasks` lists the tasks.")]
+Task = Annotated[str, Option(help="What the model should learn. `l3 tasks` lists the tasks.")]
 Methods = Annotated[
     list[str] | None,
-    Option("--method", help="Such as l3 or auto. Repeat it, or list several."),
+    Option("--method", help="One or more methods to compare. `l3 tasks` lists them."),
 ]
-Seed = Annotated[int, Option(min=0, max=MAX_SEED)]
+Seed = Annotated[int, Option(min=0, max=MAX_SEED, help="The random seed.")]
 Seeds = Annotated[
-    list[int] | None, Option("--seed", min=0, max=MAX_SEED, help="Repeat it, or list several.")
+    list[int] | None,
+    Option("--seed", min=0, max=MAX_SEED, help="One or more random seeds. The default is 0."),
 ]
 Noise = Annotated[
-    int, Option(min=0, max=MAX_NOISE, help="A step of diffusion noise, if the task takes it.")
+    int, Option(min=0, max=MAX_NOISE, help="Add diffusion noise at this step, if the task allows.")
 ]
 HoldOut = Annotated[
-    bool, Option("--hold-out", help="Leave a fifth of the target unseen, to score it.")
+    bool, Option("--hold-out", help="Do not use a fifth of the target, so as to score on it.")
 ]
-Backbone = Annotated[str | None, Option(help="A pretrained model on the Hugging Face hub.")]
+Backbone = Annotated[
+    str | None, Option(help="The pretrained model to use, by its name on the Hugging Face hub.")
+]
 Check = Annotated[
-    Path | None, Option(help="A few labelled target images: left out, and scored before and after.")
+    Path | None,
+    Option(
+        help="A few labelled target images. They are not adapted on, but are scored before "
+        "and after adapting."
+    ),
 ]
 Columns = Annotated[
-    list[str] | None, Option("--column", help="A column of numbers to learn. By default all.")
+    list[str] | None,
+    Option(
+        "--column",
+        help="A numeric label column to predict. Repeat it for more. The default is all.",
+    ),
 ]
 Angles = Annotated[
     list[str] | None,
-    Option("--angle", metavar="NAME[=UNIT]", help="A column of numbers that wraps."),
+    Option("--angle", metavar="NAME[=UNIT]", help="A label column that holds an angle."),
 ]
 Shares = Annotated[
     str | None,
-    Option("--class-shares", help="In the target: even, a CSV or JSON file, or cat=0.8,dog=0.2."),
+    Option(
+        "--class-shares",
+        help="How common each class is in the target: even, a CSV or JSON file, or a list "
+        "such as cat=0.8,dog=0.2.",
+    ),
 ]
-Devices = Annotated[str | None, Option(help="Such as 0,1 or cpu. By default every GPU.")]
+Devices = Annotated[
+    str | None, Option(help="The devices to use, such as 0,1 or cpu. The default is every GPU.")
+]
 Sets = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. May be repeated.")
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeat it for more."),
 ]
-CheckpointFile = Annotated[Path, Argument(metavar="CHECKPOINT", help="A .safetensors file.")]
+CheckpointFile = Annotated[Path, Argument(metavar="CHECKPOINT", help="An l3 .safetensors file.")]
 Folder = Annotated[
-    Path, Argument(metavar="DIR", help="A folder of images, an archive, Parquet or arrays.")
+    Path, Argument(metavar="DIR", help="A dataset: an image folder, an archive, Parquet or arrays.")
 ]
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")]
 OutFile = Annotated[Path, Option(help="The checkpoint to write.")]
@@ -61,7 +79,7 @@ _LISTS = ("--method", "--seed", "--set", "--noise", "--column", "--angle")
 
 
 def spread_lists(arguments: list[str]) -> list[str]:
-    """`--method a b` as `--method a --method b`, for commands that take no other arguments."""
+    """Rewrite `--method a b` as `--method a --method b`, for commands without positionals."""
     if arguments[:1] not in (["run"], ["demo"]):
         return arguments
     spread: list[str] = []
@@ -76,7 +94,7 @@ def spread_lists(arguments: list[str]) -> list[str]:
 
 
 def read_settings(pairs: list[str] | None, **named: object) -> dict[str, Any]:
-    """`--set` pairs, with the options that are short for a setting."""
+    """Merge the `--set` pairs with options, such as `--backbone`, that stand for a setting."""
     given = {name: value for name, value in named.items() if value is not None}
     return parse_pairs(pairs or [], given)
 
@@ -94,20 +112,12 @@ def read_shares(given: str | None) -> Any:
         return imported.read_shares(Path(given))
     pairs = [pair.rpartition("=")[::2] for pair in given.split(",")]
     if len(dict(pairs)) < len(pairs) or not all(name for name, _ in pairs):
-        raise InvalidSettings(f"--class-shares takes each NAME=SHARE once, unlike {given!r}.")
+        raise InvalidSettings(
+            f"--class-shares {given!r} repeats or omits a name. Give NAME=SHARE once per class."
+        )
     return {name: share.strip(" %") for name, share in pairs}
 
 
 def files_named(settings: Mapping[str, Any], shares: str | None = None) -> list[Path]:
-    """The inputs that settings and `--class-shares` may name, such as a segmenter's weights."""
+    """Return every value that could name an input file, such as a segmenter's weights."""
     return [Path(value) for value in (*settings.values(), shares) if isinstance(value, str)]
-
-
-def check_out(out: Path, *inputs: Path | None, file: bool = False) -> None:
-    """Refuse now an `--out` that cannot be written, or that holds what must not be replaced."""
-    from l3.cli import destinations
-
-    if file:
-        destinations.OutFile(out, *inputs)
-    else:
-        destinations.OutFolder(out, "", inputs)

@@ -1,4 +1,4 @@
-"""Results go to standard output; progress and messages to standard error."""
+"""Print results to standard output, and progress and messages to standard error."""
 
 import sys
 import time
@@ -28,7 +28,7 @@ _ONLY_IN_JSON = ("probabilities", "logits", "answers", "regions", "unknown_words
 
 
 def printable(text: str) -> str:
-    """A file's name may hold anything, and must not be able to steer the terminal."""
+    """Escape control characters, so that a file's name cannot send commands to the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
@@ -42,7 +42,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Plain columns, which are never cut to fit a terminal or a pipe."""
+    """Print plain aligned columns, which are never truncated to fit a terminal or a pipe."""
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -50,9 +50,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_scores(task: str, metrics: Sequence[Mapping[str, Any]]) -> None:
-    """A line for each method, domain and condition; over several seeds, mean ± deviation.
+    """Print a row of scores for each method, domain and condition.
 
-    An interval follows in brackets.
+    Several seeds are shown as mean ± standard deviation. A confidence interval follows in brackets.
     """
     from l3.catalog import find_task
     from l3.report.score_table import score_table
@@ -93,7 +93,7 @@ def say_findings(
 
 def say_absent(dataset: object, questions: int | None) -> None:
     if questions:
-        say(f"Left out {questions:,} questions of {dataset}, whose images it lacks.")
+        say(f"Left out {questions:,} questions of {dataset}, because their images are missing.")
 
 
 def print_predictions(predictions: Sequence[Mapping[str, Any]]) -> None:
@@ -112,8 +112,8 @@ def _cell(value: object) -> str:
     return str(value)
 
 
-class Bars:
-    """A `Progress` that draws bars on a terminal, and elsewhere logs a line now and then."""
+class ProgressBars:
+    """A progress callback that draws bars on a terminal, and otherwise logs occasional lines."""
 
     def __init__(self) -> None:
         console = Console(stderr=True)
@@ -142,7 +142,7 @@ class Bars:
         self._show(1, stage, done, total)
 
     def overall(self, stage: str, done: int, total: int) -> None:
-        """The bar above, for work that has steps. A new step clears the bar below."""
+        """Update the upper bar, which counts a job's steps. A new step clears the lower bar."""
         if 1 in self._lines and self._lines.get(0, ("",))[0] != stage:
             self._bars.remove_task(self._lines.pop(1)[1])
         self._show(0, stage, done, total)

@@ -1,4 +1,4 @@
-"""How l3 knows the files that it wrote, which are the only ones that it replaces or removes."""
+"""Recognise the files that l3 wrote, which are the only ones that it replaces or removes."""
 
 import hashlib
 import json
@@ -24,8 +24,10 @@ _ONNX_PRODUCER = "onnx.compose.merge_models"
 
 
 class Written(NamedTuple):
+    """An entry in an output folder's record of the files that l3 wrote there."""
+
     name: str
-    """From the output folder, with `/`."""
+    """The path relative to the output folder, with `/` as the separator."""
     sha256: str
     command: str
 
@@ -34,7 +36,7 @@ _ENTRIES = TypeAdapter(set[Written])
 
 
 def digest_of(file: Path) -> str | None:
-    """The SHA-256 of a plain file. l3 makes no links, so a link has none."""
+    """Return a regular file's SHA-256, or None for anything else, since l3 writes no links."""
     with suppress(OSError):
         if _is_plain(file):
             with file.open("rb") as stream:
@@ -59,7 +61,7 @@ def write_record(folder: Path, entries: Iterable[Written]) -> None:
 
 
 def is_own_model(file: Path) -> bool:
-    """Whether a file says that it is l3's checkpoint, bundle or ONNX export."""
+    """Return whether a file's metadata marks it as an l3 checkpoint, bundle or ONNX export."""
     if not _is_plain(file):
         return False
     with suppress(InvalidCheckpoint):
@@ -72,7 +74,7 @@ def is_own_model(file: Path) -> bool:
         if file.stat().st_size <= onnx.checker.MAXIMUM_PROTOBUF:
             model = onnx.load_model_from_string(file.read_bytes())
             keys = {entry.key for entry in model.metadata_props}
-            # A tool that converts a model keeps its properties, but signs as its producer.
+            # A tool that converts a model keeps its properties, but changes the producer's name.
             return model.producer_name == _ONNX_PRODUCER and "framing" in keys
     return False
 
@@ -82,10 +84,10 @@ def _is_plain(file: Path) -> bool:
 
 
 def _unrecorded_run(folder: Path) -> set[Written]:
-    """The files of a run that left no record: those that its metrics.json lists.
+    """Return the files of a run that left no record, using the list in its metrics.json.
 
-    It wrote metrics.json last, and straight after the others. A file that was edited or moved in
-    since has a later change time, which no program can set back.
+    A run writes metrics.json last, straight after its other files. A file that was edited or moved
+    in since then has a later ctime, which no program can set back.
     """
     try:
         document = json.loads((folder / "metrics.json").read_bytes())

@@ -1,4 +1,4 @@
-"""An experiment's checkpoints, scores and pictures, fetched into a folder."""
+"""Download an experiment's checkpoints, scores and pictures into a folder."""
 
 import re
 from typing import Any
@@ -43,7 +43,7 @@ def save(
     # Only known names are fetched, so that a server cannot choose where files are written.
     known = experiment_files(catalog.find_task(job.spec["task"]))
     drawn = [name for name in known if name in job.files]
-    with out.filling() as scratch, out.filling(CHECKPOINTS) as models:
+    with out.staging() as scratch, out.staging(CHECKPOINTS) as models:
         for id, stem in stems.items():
             client.download_checkpoint(id, models / f"{stem}.safetensors")
         for name in drawn:
@@ -85,16 +85,16 @@ def save(
         "checkpoints": [str(file) for file in files.values()],
         "files": [str(out.path_of(name)) for name in drawn],
     }
-    with out.filling() as scratch:
+    with out.staging() as scratch:
         write_atomically(scratch / "metrics.json", to_json(document, indent=2) + b"\n")
-    out.remove_stale()  # An earlier run's would mislead.
+    out.remove_stale()  # Files left by an earlier run would be mistaken for this one's.
     return document
 
 
 def _stems(
     checkpoints: list[CheckpointView], domains: dict[str | None, str] | None
 ) -> dict[str, str]:
-    """Each checkpoint's file name by its id, which starts with its datasets' if they are given."""
+    """Map each checkpoint's id to a file stem, prefixed with its datasets' names if given."""
     stems: dict[str, str] = {}
     for checkpoint in checkpoints:
         stage = "adapted" if checkpoint.parent else "trained"

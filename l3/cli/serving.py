@@ -31,7 +31,7 @@ def serve(host: str, port: int, devices: str | None, *, worker: bool, only_infer
         backend = parts.enter_context(connect(settings, worker_here=worker))
         listener = parts.enter_context(listen(backend, host, port))
         preload_engine()
-        # Inference alone takes the first GPU when it starts, and need not wait to learn of them.
+        # Inference picks the first GPU by itself, so the API need not wait for device discovery.
         found = find_devices(devices) if devices else None
         api = running_api(
             backend, listener, found[0] if found else None, only_inference=only_inference
@@ -56,7 +56,7 @@ def work(devices: str | None) -> None:
 
 @contextmanager
 def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iterator[Client]:
-    """A service for this command alone, with its own database, store, port and key.
+    """Run a private service with its own database, store, port and key, and yield its client.
 
     It shares only the cache with other commands, so neither side can take the other's jobs.
     """
@@ -71,13 +71,13 @@ def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iter
             "api_key": secrets.token_urlsafe(),
             "allowed_folder": Path("/"),
             "allowed_models": ("*",),
-            # Someone is waiting at a terminal, and the same command goes on where this stopped.
+            # Someone is waiting at a terminal, and repeating the command resumes the job.
             "hub_tries": settings.hub_tries if "hub_tries" in settings.model_fields_set else 3,
         }
     )
     preload_engine()
     with holding(settings.cache_of(DEFAULT_PROJECT)), connect(own) as backend:
-        with backend.database.write() as session:  # What a killed command had in hand.
+        with backend.database.write() as session:  # Requeue the jobs of a killed command.
             session.execute(update(JobRow).filter_by(status="running").values(status="queued"))
         with (
             listen(backend, "127.0.0.1", 0) as listener,

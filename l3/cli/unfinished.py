@@ -1,4 +1,4 @@
-"""What an interrupted `l3 run` leaves, so that the same command goes on where it stopped."""
+"""The state that an interrupted `l3 run` leaves, so that repeating the command resumes it."""
 
 import hashlib
 import shutil
@@ -19,13 +19,16 @@ KEPT_DAYS = 30
 
 
 class Record(BaseModel):
+    """A submitted run: its job, and the id of each of its datasets."""
+
     asked: str
+    """The `fingerprint` of the request. A run is resumed only if this still matches."""
     job: str
     datasets: dict[str, str]
 
 
 class Unfinished:
-    """One for each `--out`. Its folder is also the home of an embedded service."""
+    """The saved state for one `--out`. Its folder is also the home of the embedded service."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._file = folder, folder / "run.json"
@@ -46,7 +49,7 @@ class Unfinished:
 
 @contextmanager
 def unfinished_run(service: ServiceSettings, out: Path) -> Iterator[Unfinished]:
-    """The folder stays after the block only if it still has a record."""
+    """Lock and yield the state for `out`. Its folder is kept only if it still has a record."""
     runs = service.home / "runs"
     runs.mkdir(parents=True, exist_ok=True)
     for folder in runs.glob("[0-9a-f]" * 24 + "/"):  # The home may hold a user's own runs too.
@@ -70,13 +73,13 @@ def unfinished_run(service: ServiceSettings, out: Path) -> Iterator[Unfinished]:
 
 
 def fingerprint(asked: Iterable[BaseModel], paths: Iterable[Path]) -> str:
-    """Of what is asked, and of the name, size and time of each file that it reads."""
+    """Hash a request together with the name, size and modification time of each input file."""
 
     def facts() -> Iterator[object]:
         yield from (part.model_dump_json() for part in asked)
         for path in map(Path.resolve, paths):
             for file in (path / name for name in list_files(path)) if path.is_dir() else [path]:
-                with suppress(OSError):  # The import will name it.
+                with suppress(OSError):  # Importing the dataset will report this file.
                     stat = file.stat()
                     yield file, stat.st_size, stat.st_mtime_ns
 

@@ -1,4 +1,4 @@
-"""What l3 reports of an adaptation and of a dataset. The client reads these too."""
+"""The reports on an adaptation and on a dataset. The client's wheel includes this module."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 Outcome = Literal["helped", "unclear", "hurt"]
 HELD_OUT = "held-out"
-"""This names the score on those of a target's images that adaptation did not see."""
+"""The name of the split of target images that adaptation did not see."""
 
 
 class Shift(BaseModel):
@@ -18,22 +18,22 @@ class Shift(BaseModel):
 
 
 class Verdict(BaseModel):
-    """Whether adapting a classifier helped, judged from no target label."""
+    """Whether adapting a classifier helped, judged without any target labels."""
 
     outcome: Outcome
     reason: str
     estimated_accuracy: float | None
-    """None for an imported model, of whose source nothing is known."""
+    """The estimate is None for an imported model, since nothing is known of its source."""
     collapsed: bool
     evidence: dict[str, float]
     chosen: str | None = None
-    """The candidate that `auto` took."""
+    """The candidate that the method `auto` chose."""
     candidates: dict[str, str] = {}
-    """What it found of each that it tried."""
+    """What `auto` found about each candidate that it tried."""
 
 
 class Check(BaseModel):
-    """One score of the same labelled images, before and after adaptation. Intervals are at 95%."""
+    """A score on the check set before and after adaptation, with 95% confidence intervals."""
 
     name: str
     samples: int
@@ -41,7 +41,7 @@ class Check(BaseModel):
     after: float
     change: float
     interval: tuple[float, float] | None
-    """Of the change."""
+    """The confidence interval of the change."""
     before_interval: tuple[float, float] | None
     after_interval: tuple[float, float] | None
     better: int
@@ -50,7 +50,7 @@ class Check(BaseModel):
 
 
 class Finding(BaseModel):
-    """A finding is a verdict, a check or a shift, put into words for people."""
+    """A verdict, a check or a shift, put into words for people."""
 
     basis: Literal["without labels", "on the check set"]
     outcome: Outcome | None
@@ -110,7 +110,7 @@ class PassedOver(BaseModel):
 
 
 class Reading(BaseModel):
-    """What l3 made of a dataset's files."""
+    """How l3 interpreted a dataset's files."""
 
     classes_from: str | None = None
     """The folders or the column that gave the classes, in words."""
@@ -121,17 +121,17 @@ class Reading(BaseModel):
     skipped: list[str] = []
     """What is wrong with each image that was left out on request."""
     formats: dict[str, int] = {}
-    """How many images have each ending."""
+    """How many images have each file extension."""
     split: list[str] = []
     """How the held-out images were chosen."""
     notes: list[str] = []
-    """How deep images, pages, animations and marks of a missing label are read."""
+    """Notes on how high bit depths, pages, animations and missing-label markers were read."""
     fault: str | None = None
     """Why the labels or the classes cannot be used as they are."""
 
 
 class DatasetReport(BaseModel):
-    """Copies of one file count once, but in `images` and `sizes`."""
+    """A summary of a dataset. Identical files count once, except in `images` and `sizes`."""
 
     images: int
     distinct: int
@@ -139,7 +139,7 @@ class DatasetReport(BaseModel):
     held_out: int
     classes: dict[str, int]
     sizes: list[ImageSize]
-    """The commonest."""
+    """The most common image sizes. `other_sizes` counts the rest."""
     other_sizes: int
     duplicates: int
     copies: list[list[str]]
@@ -149,11 +149,10 @@ class DatasetReport(BaseModel):
 
 
 class Overlap(BaseModel):
-    """Between a source and a target."""
+    """The images that a source and a target share, and the classes that only one of them has."""
 
     images: int
     file_names: list[str]
-    """A few of them, as the target names them."""
+    """A few of the shared images, by their names in the target."""
     only_in_source: list[str]
     only_in_target: list[str]
-    """Classes."""

@@ -7,8 +7,10 @@ import sys
 
 import numpy as np
 import pytest
+import typer
 from harness import write_shapes
 
+from l3.cli.main import app
 from l3.cli.options import read_settings, spread_lists
 from l3.cli.output import print_scores
 
@@ -33,7 +35,7 @@ def test_train_adapt_evaluate_and_predict_on_own_masks(cli, shape_sets):
     ]
     assert [row["file_name"] for row in predictions] == [f"images/{n:03}.png" for n in range(9)]
     lone = shape_sets / "unlabelled" / "images" / "000.png"
-    assert "000.png brings none" in cli("predict", "a.safetensors", lone, code=1)
+    assert "000.png has none" in cli("predict", "a.safetensors", lone, code=1)
 
 
 def test_predict_takes_files_and_folders_but_not_masks(cli, shape_sets, tmp_path):
@@ -174,6 +176,18 @@ def test_the_table_averages_seeds_and_keeps_conditions_apart(capsys):
         "l3 target 0.600 ± 0.141 9",
         "l3 target, unadapted 0.100 [0.000, 0.400] 9",
     ]
+
+
+def test_every_command_and_option_has_help():
+    def commands(command):
+        yield command
+        for inner in getattr(command, "commands", {}).values():
+            yield from commands(inner)
+
+    found = list(commands(typer.main.get_command(app)))
+    assert {"run", "train", "predict", "import", "masks", "revoke"} <= {c.name for c in found}
+    assert [c.name for c in found if not c.help] == []
+    assert [(c.name, p.name) for c in found for p in c.params if not p.help] == []
 
 
 @pytest.mark.parametrize("arguments", [["-m", "l3.cli", "--help"], ["-c", "import l3.client"]])

@@ -179,7 +179,7 @@ def texts(folder):
 def test_a_run_removes_only_its_own_stale_files(tmp_path):
     files = ["results.png", "graph.png", "noise.png", "classes.csv", "values.png"]
     saved(OutFolder(tmp_path, RUN), "first", "012", files)
-    with OutFolder(tmp_path, "weights").filling() as scratch:
+    with OutFolder(tmp_path, "weights").staging() as scratch:
         (scratch / "weights.csv").write_text("another command's")
     (tmp_path / "graph.png").write_text("edited")
     (tmp_path / "checkpoints/l3-seed2-trained.safetensors").write_text("edited")

@@ -100,7 +100,7 @@ def test_an_interrupted_run_goes_on_and_ends_as_an_unbroken_one(how, shape_sets,
         assert first.process.wait(60) == (130 if how == signal.SIGHUP else -how)
         eventually(lambda: all(map(has_ended, children)))
     second = l3(*arguments, env=env)
-    assert "Going on with job" in second.stderr
+    assert "Resuming job" in second.stderr
     assert "Reading images" not in second.stderr
     assert not list(tmp_path.glob("runs/*/"))
     training = ["--task", "regress", "--method", "source-only", "--out", tmp_path / "unbroken"]

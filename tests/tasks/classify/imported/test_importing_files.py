@@ -24,7 +24,7 @@ from typer.testing import CliRunner
 
 import l3
 from l3 import engine
-from l3.cli import porting
+from l3.cli.commands import import_export
 from l3.core.framing import Framing
 from l3.errors import InvalidCheckpoint, InvalidSettings
 from l3.tasks.classify.imported.class_files import read_class_names
@@ -339,7 +339,9 @@ def folder(tmp_path):
 
 
 def run_import(*arguments):
-    return CliRunner().invoke(porting.app, ["import", *map(str, arguments)], catch_exceptions=False)
+    return CliRunner().invoke(
+        import_export.app, ["import", *map(str, arguments)], catch_exceptions=False
+    )
 
 
 def test_a_transformers_folder_needs_no_options(folder, images, tmp_path):

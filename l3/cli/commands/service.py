@@ -1,4 +1,4 @@
-"""The commands that run the service and look after it."""
+"""The commands that run and maintain the service."""
 
 import socket
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from l3.cli import options as of
-from l3.cli.output import Bars, print_json, print_table, say
+from l3.cli import options
+from l3.cli.output import ProgressBars, print_json, print_table, say
 from l3.service.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -20,8 +20,10 @@ app = typer.Typer()
 keys_app = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
 app.add_typer(keys_app, name="keys", rich_help_panel="The service")
 
-Host = Annotated[str, Option(help="Any but loopback needs a key.")]
-Port = Annotated[int, Option(min=0, max=65535)]
+Host = Annotated[
+    str, Option(help="The address to listen on. Any but loopback requires an API key.")
+]
+Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")]
 command = app.command(rich_help_panel="The service")
 
 
@@ -29,8 +31,10 @@ command = app.command(rich_help_panel="The service")
 def serve(
     host: Host = "127.0.0.1",
     port: Port = 8000,
-    no_worker: Annotated[bool, Option("--no-worker", help="Leave jobs to `l3 worker`.")] = False,
-    devices: of.Devices = None,
+    no_worker: Annotated[
+        bool, Option("--no-worker", help="Start no workers, and leave jobs to `l3 worker`.")
+    ] = False,
+    devices: options.Devices = None,
 ) -> None:
     """Run the web page, the REST API, inference, and a worker for each device."""
     from l3.cli import serving
@@ -39,7 +43,7 @@ def serve(
 
 
 @command
-def worker(devices: of.Devices = None) -> None:
+def worker(devices: options.Devices = None) -> None:
     """Run jobs, one at a time on each device."""
     from l3.cli import serving
 
@@ -50,9 +54,11 @@ def worker(devices: of.Devices = None) -> None:
 def inference(
     host: Host = "127.0.0.1",
     port: Port = 8001,
-    device: Annotated[str | None, Option(help="By default the first GPU, or the CPU.")] = None,
+    device: Annotated[
+        str | None, Option(help="The device to use. The default is the first GPU, or else the CPU.")
+    ] = None,
 ) -> None:
-    """Answer the predictions of an API whose L3_INFERENCE_URL names this server."""
+    """Run a separate prediction server, for an API whose L3_INFERENCE_URL points to it."""
     from l3.cli import serving
 
     serving.serve(host, port, device, worker=False, only_inference=True)
@@ -60,15 +66,17 @@ def inference(
 
 @command
 def migrate() -> None:
-    """Bring the database up to this release."""
+    """Upgrade the database's schema to this release."""
     with _backend():
         say("The database is up to date.")
 
 
 @command
 def workers(
-    here: Annotated[bool, Option("--here", help="Only this machine's. Fails if none.")] = False,
-    as_json: of.Json = False,
+    here: Annotated[
+        bool, Option("--here", help="List only this machine's workers, and fail if it has none.")
+    ] = False,
+    as_json: options.Json = False,
 ) -> None:
     """List the live workers and their devices."""
     from l3.service.db import lookup
@@ -82,22 +90,24 @@ def workers(
 
 
 @command
-def backup(out: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
-    """Copy the database and the store, while the service runs."""
+def backup(
+    out: Annotated[Path, Argument(help="A new or empty folder to write the backup to.")],
+) -> None:
+    """Back up the database and the stored files. The service may keep running."""
     from l3.service.storage.backups import back_up
 
-    with _backend(revision=None) as backend, Bars() as bars:
+    with _backend(revision=None) as backend, ProgressBars() as bars:
         back_up(backend, out, bars)
     say(f"Wrote the backup to {out}.")
 
 
 @command
-def restore(folder: Annotated[Path, Argument(help="What `l3 backup` wrote.")]) -> None:
-    """Fill an empty database and its store from a backup."""
+def restore(folder: Annotated[Path, Argument(help="A folder that `l3 backup` wrote.")]) -> None:
+    """Restore a backup into an empty database and its file store."""
     from l3.service.settings import ServiceSettings
     from l3.service.storage import restoring
 
-    with Bars() as bars:
+    with ProgressBars() as bars:
         incomplete = restoring.restore(ServiceSettings.from_environment(), folder, bars)
     for name in incomplete:
         say(f"The backup lacks files of the dataset {name!r}, which is marked as failed.")
@@ -117,11 +127,13 @@ def sweep() -> None:
 
 @keys_app.command("create")
 def create_key(
-    project: Annotated[str, Option(help="Made if it is new.")] = "default",
-    name: Annotated[str, Option(help="Whose it is, or what for.")] = "",
-    as_json: of.Json = False,
+    project: Annotated[
+        str, Option(help="The key's project, which is created if it does not exist.")
+    ] = "default",
+    name: Annotated[str, Option(help="A note on who or what the key is for.")] = "",
+    as_json: options.Json = False,
 ) -> None:
-    """Print a new key. It is shown only this once, and from now on every caller needs one."""
+    """Create a key and print it, only this once. From then on, every caller needs a key."""
     from l3.service.access import keys
 
     with _backend() as backend:
@@ -130,7 +142,7 @@ def create_key(
 
 
 @keys_app.command("list")
-def list_keys(as_json: of.Json = False) -> None:
+def list_keys(as_json: options.Json = False) -> None:
     """List the keys' ids, projects and names."""
     from l3.service.access import keys
 
@@ -140,8 +152,8 @@ def list_keys(as_json: of.Json = False) -> None:
 
 
 @keys_app.command("revoke")
-def revoke_key(key: Annotated[str, Argument(help="Its id, or the key itself.")]) -> None:
-    """Refuse a key from its next request on."""
+def revoke_key(key: Annotated[str, Argument(help="The key's id, or the key itself.")]) -> None:
+    """Revoke a key, so that any further request with it is refused."""
     from l3.service.access import keys
 
     with _backend() as backend:
