@@ -23,7 +23,7 @@ from l3_api.problems import problem
 from l3_api.proxies import is_proxied
 
 MAX_JSON_BYTES = 2**20
-OPEN_PATHS = frozenset({"/healthz", "/readyz", *page.FILES})
+OPEN_PATHS = frozenset({"/healthz", "/readyz", *page.PATHS})
 
 
 def is_loopback(host: str) -> bool:

@@ -1,12 +1,17 @@
-"""The web page's files. They hold no data, and so are served to anyone."""
+"""This serves the web page's files. They hold no users' data, so they need no API key."""
 
 from pathlib import Path
 
 from fastapi import FastAPI, Request
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, JSONResponse
 
 FOLDER = Path(__file__).with_name("web")
-FILES = {"/": FOLDER / "index.html"} | {f"/web/{file.name}": file for file in FOLDER.iterdir()}
+_FILES = {"/": FOLDER / "index.html"} | {
+    f"/web/{file.relative_to(FOLDER).as_posix()}": file for file in FOLDER.rglob("*.*")
+}
+_RENDERERS = "/web/tasks.json"
+"""This path lists the tasks that have a renderer, so that no script has to name them."""
+PATHS = (*_FILES, _RENDERERS)
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -23,8 +28,12 @@ _HEADERS = {
 
 def add_to(app: FastAPI) -> None:
     def serve(request: Request) -> FileResponse:
-        file = FILES[request.scope["path"]]
+        file = _FILES[request.scope["path"]]
         return FileResponse(file, headers=_HEADERS, media_type=_TYPES.get(file.suffix))
 
-    for path in FILES:
+    def list_renderers(request: Request) -> JSONResponse:
+        return JSONResponse(sorted(file.stem for file in FOLDER.glob("tasks/*.js")), 200, _HEADERS)
+
+    app.add_route(_RENDERERS, list_renderers, include_in_schema=False)
+    for path in _FILES:
         app.add_route(path, serve, include_in_schema=False)

@@ -1,11 +1,12 @@
-// The REST API. A key is kept for this tab alone, and travels only in a header.
+// These functions call the REST API. The API key is kept only for this tab, and is sent only in a
+// header.
 import { el } from "./dom.js";
 
 const PART_BYTES = 32 * 2 ** 20;
 const TRIES = 6;
 
 export const setKey = (key) => sessionStorage.setItem("key", key);
-export const isUnfinished = (job) => ["queued", "running"].includes(job.status);
+export const isUnfinished = (job) => !job.finished_at;
 
 async function request(method, path, body) {
   const key = sessionStorage.getItem("key");
@@ -17,7 +18,8 @@ async function request(method, path, body) {
   const problem = await response?.json().catch(() => null);
   const error = new Error(problem?.detail ?? "The service cannot be reached.");
   const status = response?.status;
-  throw Object.assign(error, { status, mayPass: !status || status === 429 || status >= 502 });
+  const isTemporary = !status || status === 429 || status >= 502;
+  throw Object.assign(error, { status, isTemporary });
 }
 
 export async function call(method, path, body) {
@@ -58,7 +60,7 @@ export async function download(path, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Gives the upload's id. After a broken part, it goes on from what had arrived. */
+/** Uploads a blob in parts and returns the upload's id. It resumes after a broken connection. */
 export async function upload(blob, progress) {
   let { id, received } = await call("POST", "uploads", { size: blob.size });
   for (let failures = 0; received < blob.size;) {
@@ -73,9 +75,15 @@ export async function upload(blob, progress) {
       ({ received } = await call("PATCH", `uploads/${id}?offset=${received}`, part));
       failures = 0;
     } catch (error) {
-      if (!(error.mayPass || error.status === 409) || ++failures > TRIES) throw error;
+      if (!(error.isTemporary || error.status === 409) || ++failures > TRIES) throw error;
       await new Promise((resolve) => setTimeout(resolve, 500 * 2 ** failures));
     }
   }
   return id;
+}
+
+/** Returns a function that gives a dataset's name for its id. */
+export async function datasetNames() {
+  const names = new Map((await list("datasets")).map(({ id, name }) => [id, name]));
+  return (id) => (id ? (names.get(id) ?? "(deleted)") : "");
 }

@@ -1,6 +1,6 @@
 import { el, number, svg } from "./dom.js";
 
-/** [step, loss] points. */
+/** Draws a loss curve from [step, loss] points. */
 export function curve(title, points) {
   const losses = points.map(([, loss]) => loss);
   const [low, high, last] = [Math.min(...losses), Math.max(...losses), points.at(-1)[0]];
@@ -19,7 +19,7 @@ export function curve(title, points) {
   return el("figure", {}, el("figcaption", {}, title), drawing);
 }
 
-/** [name, value] pairs. */
+/** Draws a bar for each [name, value] pair. */
 export const bars = (pairs, max) =>
   el(
     "div",
@@ -31,7 +31,7 @@ export const bars = (pairs, max) =>
     ]),
   );
 
-/** Each effect lies below its causes. `values` is a Map of text to show under each name. */
+/** Draws a graph with each effect below its causes. `values` maps each name to its caption. */
 export function graph(names, edges, values) {
   const depth = (name) =>
     Math.max(0, ...edges.filter(([, to]) => to === name).map(([from]) => depth(from) + 1));
@@ -58,7 +58,7 @@ export function graph(names, edges, values) {
     {
       viewBox: `0 0 ${width} ${85 * layers.length - 30}`,
       role: "img",
-      "aria-label": "The causal graph",
+      "aria-label": "Causes and their effects",
     },
     svg("marker", arrow, svg("path", { d: "M0 0L8 4L0 8z" })),
     edges.map(([from, to]) => {
@@ -80,7 +80,7 @@ export function graph(names, edges, values) {
   );
 }
 
-/** Rows of values from 0 to 1. The browser smooths it as it is stretched over the image. */
+/** Draws a heat map from rows of values from 0 to 1. The browser smooths it when stretching it. */
 export function heat(rows) {
   const canvas = el("canvas", {
     width: rows[0].length,
@@ -96,13 +96,12 @@ export function heat(rows) {
   return canvas;
 }
 
-export const boxes = (regions) =>
+/** Outlines boxes. Each is [left, top, right, bottom], in fractions of the image's size. */
+export const boxes = (corners) =>
   svg(
     "svg",
     { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
-    regions
-      .filter(({ box }) => box)
-      .map(({ box: [x, y, right, bottom] }) =>
-        svg("rect", { class: "region", x, y, width: right - x, height: bottom - y }),
-      ),
+    corners.map(([x, y, right, bottom]) =>
+      svg("rect", { class: "region", x, y, width: right - x, height: bottom - y }),
+    ),
   );

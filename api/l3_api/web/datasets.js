@@ -19,27 +19,31 @@ import {
 } from "./dom.js";
 import { chosen, dropped, tar } from "./packing.js";
 
-const PACKED = /\.(zip|tar|tar\.gz|tgz|parquet|npy|npz)$/i;
+const PATHS_PER_REQUEST = 1000;
+
+/** Asks the service how to send [path, File] pairs. Returns the dataset's name and its blob. */
+async function prepare(entries) {
+  const plans = [];
+  for (let start = 0; start < entries.length; start += PATHS_PER_REQUEST) {
+    const paths = entries.slice(start, start + PATHS_PER_REQUEST).map(([path]) => path);
+    plans.push(await api.call("POST", "datasets/plan", { paths }));
+  }
+  const skipped = new Set(plans.flatMap((plan) => plan.skipped));
+  const kept = entries.filter(([path]) => !skipped.has(path));
+  if (!kept.length) throw new Error("There are no files to upload. Hidden files are left out.");
+  const [{ name, pack }] = plans;
+  return { name, blob: pack ? tar(kept) : kept[0][1] };
+}
 
 export async function datasets() {
   const [problem, guarded] = problems();
   const sending = el("div");
   const add = (found) =>
     guarded(async () => {
-      const entries = await found;
-      if (!entries.length) throw new Error("That holds no files.");
-      const [[path, file]] = entries;
-      const isWhole = entries.length === 1 && PACKED.test(path) && !path.includes("/");
-      const name =
-        isWhole || path.includes("/") ? path.split("/")[0].replace(PACKED, "") : "dataset";
+      const { name, blob } = await prepare(await found);
       const show = (progress) => fill(sending, progressBar(progress));
-      const upload = await api
-        .upload(isWhole ? file : tar(entries), show)
-        .finally(() => fill(sending));
-      const { id } = await api.call(
-        "POST",
-        `datasets?${new URLSearchParams({ name: name.slice(0, 200), upload })}`,
-      );
+      const upload = await api.upload(blob, show).finally(() => fill(sending));
+      const { id } = await api.call("POST", `datasets?${new URLSearchParams({ name, upload })}`);
       location.hash = `datasets/${id}`;
     })();
   const rows = (await api.list("datasets"))
@@ -56,7 +60,9 @@ export async function datasets() {
       (transfer) => add(dropped(transfer)),
       el("h2", {}, "Drop a dataset here"),
       note(
-        "A folder of images, a zip or tar, Parquet, or NumPy arrays. Label the source with class folders or a table that names the images. The target needs no labels.",
+        "It can be a folder of images, a zip or tar, Parquet, or NumPy arrays. ",
+        "Label the source with class folders, or with a table that names the images. ",
+        "The target needs no labels.",
       ),
       el(
         "div",
@@ -105,11 +111,9 @@ export async function dataset(id) {
   ];
 }
 
-function described({ id, report, columns, samples }) {
+function described({ id, report, description, warnings, samples }) {
   if (!report) return el("p", {}, `${count(samples)} images.`);
-  const sizes = report.sizes.map(
-    ({ width, height, images }) => `${width}×${height} (${count(images)})`,
-  );
+  const [summary, ...details] = description;
   const classes = Object.entries(report.classes);
   const thumbnail = ({ file_name, label }, number) =>
     el(
@@ -119,34 +123,15 @@ function described({ id, report, columns, samples }) {
       el("figcaption", {}, label ?? file_name),
     );
   return [
-    el(
-      "p",
-      {},
-      `${count(report.images)} images: ${count(report.labelled)} labelled, ${count(report.held_out)} held out for scoring, ${count(report.duplicates)} duplicates.`,
-    ),
-    note(
-      `Sizes: ${sizes.join(", ")}`,
-      report.other_sizes > 0 && `, and ${count(report.other_sizes)} more`,
-      `. Labels: ${columns.join(", ") || "none"}.`,
-    ),
-    understood(report.reading),
-    report.copies.map((names) => note(`The same file: ${names.join(", ")}`)),
+    el("p", {}, summary),
+    warnings.map((warning) => el("p", { class: "problem" }, warning)),
+    details.map((line) => note(line)),
     el("div", { class: "tiles" }, report.examples.map(thumbnail)),
     classes.length > 0 && [
       el("h3", {}, "Classes"),
       bars(classes, Math.max(...classes.map(([, images]) => images))),
     ],
     report.examples.length > 0 && [el("h3", {}, "Masks"), masks(id)],
-  ];
-}
-
-function understood({ classes_from, split, notes, passed_over, skipped, fault }) {
-  return [
-    fault && el("p", { class: "problem" }, `Its labels need settling. ${fault}`),
-    classes_from && note(`The classes are from ${classes_from}.`),
-    [...split, ...notes].map((line) => note(line)),
-    passed_over.map(({ what, why }) => note(`Passed over ${what}: ${why}.`)),
-    skipped.map((line) => note(`Skipped: ${line}`)),
   ];
 }
 
@@ -164,7 +149,7 @@ function masks(dataset) {
         fill(
           shown,
           isDone
-            ? api.image(`jobs/${id}/files/preview.png`, "Mask overlays")
+            ? job.pictures.map((name) => api.image(`jobs/${id}/files/${name}`, "Mask overlays"))
             : progressBar(job.progress),
         );
         return isDone;

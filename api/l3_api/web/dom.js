@@ -1,4 +1,4 @@
-// Elements are only ever built from nodes and text, so that no name or question becomes markup.
+// These helpers build elements only from nodes and text, so that users' text never becomes markup.
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -61,6 +61,30 @@ export function number(value) {
   return Math.abs(value) < 0.001 ? value.toPrecision(2) : value.toFixed(3);
 }
 
+const ITEMS_SHOWN = 16;
+
+/** Shows any JSON object as a table. Objects inside it become inner tables. */
+export function valueTable(title, values) {
+  const rows = Object.entries(values).map(([name, value]) => [name, anyValue(value)]);
+  return table(title ? [title, "value"] : [], rows);
+}
+
+const isObject = (value) => value instanceof Object && !Array.isArray(value);
+
+function anyValue(value) {
+  if (isObject(value)) return valueTable(null, value);
+  if (!Array.isArray(value)) return number(value);
+  const items = value.slice(0, ITEMS_SHOWN);
+  const rest = value.length > ITEMS_SHOWN && ` and ${count(value.length - ITEMS_SHOWN)} more`;
+  if (items.length > 0 && items.every(isObject)) {
+    const names = [...new Set(items.flatMap(Object.keys))];
+    const rows = items.map((item) => names.map((name) => anyValue(item[name])));
+    return [table(names, rows), rest];
+  }
+  const inline = (item) => (Array.isArray(item) ? ["[", anyValue(item), "]"] : anyValue(item));
+  return [items.map((item, index) => [index > 0 && ", ", inline(item)]), rest];
+}
+
 export function progressBar(progress) {
   if (!progress) return el("progress");
   const { stage, done, total } = progress;
@@ -70,7 +94,7 @@ export function progressBar(progress) {
   ];
 }
 
-/** A place for failures, and a wrapper that sends a handler's there. */
+/** Returns an element for error messages, and a wrapper that shows a handler's errors in it. */
 export function problems() {
   const shown = el("p", { class: "problem", role: "alert" });
   const guarded = (handler) => async (event) => {
@@ -95,7 +119,7 @@ export const button = (text, onclick) => el("button", { type: "button", onclick 
 export function chooser(text, attributes, take) {
   const onchange = ({ target }) => {
     const files = [...target.files];
-    target.value = ""; // So that the same file can be chosen again.
+    target.value = ""; // This lets the user choose the same file again.
     if (files.length) take(files);
   };
   return el(
@@ -118,11 +142,11 @@ export function dropZone(take, ...children) {
   return zone;
 }
 
-/** Shows each new state of something, until `draw` returns true or the element has left the page. */
+/** Polls `get` and draws each new state, until `draw` returns true or `element` leaves the page. */
 export async function follow(element, get, draw) {
   for (let last; ;) {
     const state = await get().catch((error) => {
-      if (last === undefined || !error.mayPass) throw error;
+      if (last === undefined || !error.isTemporary) throw error;
     });
     if (state !== undefined && JSON.stringify(state) !== last) {
       last = JSON.stringify(state);

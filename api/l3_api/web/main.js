@@ -24,11 +24,11 @@ function askForKey() {
     show();
   };
   return section(
-    "This server needs a key",
+    "This server needs an API key",
     note(
       sessionStorage.getItem("key")
         ? "That key is not valid."
-        : "Its operator makes one with: l3 keys create",
+        : "Ask the server's operator, who can make one with: l3 keys create",
     ),
     el(
       "form",

@@ -1,4 +1,5 @@
-// Files and folders as one tar. The blob only points at them, so nothing is read until it is sent.
+// This packs files and folders into one tar. The blob only refers to the files, so nothing is read
+// until it is uploaded.
 
 const BLOCK = 512;
 const bytes = (text) => new TextEncoder().encode(text);
@@ -27,7 +28,7 @@ function header(type, size) {
   return block;
 }
 
-/** From [path, File] pairs. Each path is a GNU long name, which may have any length. */
+/** Packs [path, File] pairs. Each path is stored as a GNU long name, so it may have any length. */
 export function tar(entries) {
   const parts = entries.flatMap(([path, file]) => {
     const name = bytes(`${path}\0`);

@@ -1,24 +1,38 @@
-"""The web page in Chromium. With L3_TEST_SCREENSHOTS naming a folder, it saves what it sees."""
+"""These test the web page in Chromium. L3_TEST_SCREENSHOTS names a folder for screenshots."""
 
 import csv
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from harness import serving, write_classes, write_shapes
+from harness import serving, write_classes, write_dials, write_regions, write_shapes
 from playwright.sync_api import expect, sync_playwright
 
 import l3
+from l3 import catalog
+from l3_api.page import FOLDER
 
 NAME = "=1+1 <img src=x onerror=alert(1)>"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "plugin"
+# Under new names, two built-in tasks are plug-ins that have every option but no renderer.
+PLUG_INS = """[l3.tasks]
+rank = l3_example:RANK
+my-factors = l3.tasks.causal:CAUSAL
+my-questions = l3.tasks.vqa:VQA
+"""
 expect.set_options(timeout=180_000)
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     env = {"L3_HOME": str(tmp_path_factory.mktemp("site")), "L3_API_KEY": "a-test-key"}
+    (info := tmp_path_factory.mktemp("plug-ins") / "mine-1.0.dist-info").mkdir()
+    (info / "entry_points.txt").write_text(PLUG_INS)
+    (info / "METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    env["PYTHONPATH"] = os.pathsep.join([str(info.parent), str(EXAMPLE), *sys.path])
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("chromium is not on the PATH")
     quiet = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
@@ -28,7 +42,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def page(site):
-    """Unlocked. It must ask nothing of another host, and no script may fail or be smuggled in."""
+    """Open the page with a key. It must call no other host, and run no faulty or foreign script."""
     (server, browser), faults = site, []
     page = browser.new_page(viewport={"width": 1200, "height": 800})
     page.set_default_timeout(180_000)
@@ -38,7 +52,7 @@ def page(site):
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     page.goto(server.url)
     for key in ("wrong", "a-test-key"):
-        page.get_by_label("Key").fill(key)
+        page.get_by_label("Key", exact=True).fill(key)
         page.get_by_role("button", name="Open").click()
         expect(
             page.get_by_text("not valid" if key == "wrong" else "Drop a dataset")
@@ -66,8 +80,12 @@ def test_from_two_folders_to_a_class_with_its_grad_cam(site, page, tmp_path):
     source = write_classes(tmp_path / NAME, 30, seed=0, names=names)
     target = write_classes(tmp_path / "field", 30, seed=1, ground=(90, 80, 20), names=names)
     shutil.copy(source / "000.png", target / f"{'é' * 90}.png")
-    page.get_by_label("Choose a folder").set_input_files(source)
-    expect(page.get_by_text("30 images: 30 labelled")).to_be_visible()
+    (source / ".git").mkdir()
+    (source / ".git" / "private").write_bytes(bytes(2**20))
+    with page.expect_request("**/v1/uploads") as sent:
+        page.get_by_label("Choose a folder").set_input_files(source)
+    assert sent.value.post_data_json["size"] < 2**20
+    expect(page.get_by_text("30 images, 30 labelled")).to_be_visible()
     expect(page.locator("h1")).to_have_text(NAME)
     page.get_by_role("button", name="Show the masks").click()
     expect(page.get_by_alt_text("Mask overlays")).to_be_visible()
@@ -85,10 +103,11 @@ def test_from_two_folders_to_a_class_with_its_grad_cam(site, page, tmp_path):
         list(archive.read_bytes()),
     )
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dragged})
-    expect(page.get_by_text("31 images: 30 labelled")).to_be_visible()
+    expect(page.get_by_text("31 images, 30 labelled")).to_be_visible()
 
     page.get_by_role("link", name="Start an experiment").click()
     expect(page.get_by_text("1 of the target's images are in the source")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Task")).to_have_value("classify")
     page.get_by_label("Settings").fill("stepz=3")
     page.get_by_role("button", name="Start").click()
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'steps'")
@@ -103,6 +122,7 @@ def test_from_two_folders_to_a_class_with_its_grad_cam(site, page, tmp_path):
     expect(
         page.get_by_role("row").filter(has_text=re.compile(r"^shottarget \(field\)[01]"))
     ).to_be_visible()
+    expect(page.get_by_text("Judged without labels").first).to_be_visible()
     look(page, "experiment")
 
     for name, column in (("table.csv", "source"), ("classes.csv", "class")):
@@ -169,3 +189,84 @@ def test_a_question_stays_text(site, page, tmp_path):
     expect(page.get_by_text(f"What is {NAME}?")).to_be_visible()
     expect(page.locator("h2", has_text="<b>")).to_be_visible()
     look(page, "question")
+
+
+def test_only_the_renderers_name_a_task():
+    assert {file.stem for file in FOLDER.glob("tasks/*.js")} == set(catalog.TASKS)
+    names = re.compile(rf"\b({'|'.join(catalog.TASKS)}|{catalog.BASELINE})\b")
+    assert not [file.name for file in FOLDER.glob("*.*") if names.search(file.read_text("utf-8"))]
+
+
+def choose_datasets(page, server, source, target):
+    """Open the form for a new experiment on two folders."""
+    ids = [server.client.upload(folder, folder.name).id for folder in (source, target)]
+    page.get_by_role("link", name="Experiments").click()
+    for label, id in zip(("Source", "Target"), ids, strict=True):
+        page.get_by_role("combobox", name=label).select_option(id)
+
+
+def test_a_plug_ins_task_runs_without_a_renderer(site, page, tmp_path):
+    source = write_dials(tmp_path / "dials", 120, seed=0)
+    choose_datasets(page, site[0], source, write_dials(tmp_path / "pale", 60, seed=1, ground=90))
+    expect(page.get_by_role("combobox", name="Task")).to_have_value("regress")
+    page.get_by_role("combobox", name="Task").select_option("rank")
+    expect(page.get_by_text("put the images in order")).to_be_visible()
+    expect(page.get_by_label("Noise steps")).to_be_hidden()
+    page.get_by_text("What the chosen methods let you set").click()
+    expect(page.get_by_role("row", name="grid 4 Cells along each side")).to_be_visible()
+    page.get_by_label("Settings").fill("source-only.steps=2 grid=8 columns=reach_mm")
+    look(page, "plug-in-form")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_alt_text("values.png")).to_be_visible()
+
+    # The untrained baseline has the higher error and the lower correlation, and neither is bold.
+    for heading in ("nmae ↓", "mae/reach_mm ↓", "spearman ↑"):
+        expect(page.get_by_role("columnheader", name=heading, exact=True)).to_be_visible()
+    rows = page.get_by_role("row").filter(has_text="source (dials)")
+    expect(rows.filter(has_text="mean-colour").locator("strong")).to_have_count(3)
+    expect(rows.filter(has_text="source-only").locator("strong")).to_have_count(0)
+    look(page, "plug-in-experiment")
+
+    page.get_by_role("link", name="mean-colour, seed 0: adapt").click()
+    page.get_by_label("Choose an image").set_input_files(source / "000.png")
+    expect(page.get_by_role("row", name=re.compile(r"^reach_mm 1\d{3}"))).to_be_visible()
+    look(page, "plug-in-prediction")
+
+
+def test_a_plug_ins_task_takes_interventions_and_decodes(site, page, tmp_path):
+    client, data = site[0].client, write_shapes(tmp_path / "data", 60, seed=0)
+    dataset = client.upload(data).id
+    for keep, expected in ((False, "keep_decoder=true"), (True, "latent 0")):
+        settings = {"steps": 2, "mechanism_steps": 2, "keep_decoder": keep}
+        job = client.run(
+            "train", task="my-factors", method="source-only", dataset=dataset, settings=settings
+        )
+        page.goto(f"{site[0].url}/#models/{job.checkpoint}")
+        expect(page.get_by_text("What if")).to_be_hidden()
+        page.get_by_label("Choose an image").set_input_files(data / "images/000.png")
+        expect(page.get_by_text(expected)).to_be_visible()
+    page.get_by_label("What if").select_option("x")
+    page.get_by_label("were").fill("2")
+    page.get_by_role("button", name="Intervene").click()
+    expect(page.get_by_role("row", name=re.compile(r"^intervened .*x 2"))).to_be_visible()
+    look(page, "plug-in-intervention")
+
+
+def test_a_plug_ins_task_takes_noise_features_and_a_question(site, page, tmp_path):
+    source = write_regions(tmp_path / "regions", 30, seed=0)
+    choose_datasets(page, site[0], source, write_regions(tmp_path / "other", 30, seed=1))
+    expect(page.get_by_role("combobox", name="Task")).to_have_value("vqa")
+    page.get_by_role("combobox", name="Task").select_option("my-questions")
+    page.get_by_label("l3", exact=True).uncheck()
+    page.get_by_label("Noise steps").fill("300")
+    page.get_by_label("Settings").fill("steps=2")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("cell", name="target, noise 300 (other)")).to_be_visible()
+
+    page.get_by_role("link", name="source-only, seed 0: train").click()
+    page.get_by_label("Choose a file of features").set_input_files(source / "000.npz")
+    page.get_by_label("Question").fill(f"Is {NAME} red?")
+    page.get_by_role("button", name="Ask").click()
+    expect(page.get_by_role("row", name=re.compile(r"^unknown_words .*onerror"))).to_be_visible()
+    expect(page.get_by_role("columnheader", name="confidence", exact=True)).to_be_visible()
+    look(page, "plug-in-question")
