@@ -1,12 +1,12 @@
 """The base class of all settings, and the mask settings. This module does not import torch."""
 
-import json
 import math
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import from_json
 
 from l3.core import plugins
 from l3.errors import InvalidSettings
@@ -55,8 +55,8 @@ def parse_pairs(pairs: Iterable[str], given: Mapping[str, Any] | None = None) ->
 
 def _parse_value(text: str) -> Any:
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
+        value = from_json(text.encode())
+    except ValueError:
         return text
     return text if isinstance(value, float) and not math.isfinite(value) else value
 

@@ -59,7 +59,7 @@ def test_settings_are_read_as_on_the_command_line(server):
         "class_shares": {"a": 1},
     }
     assert "KEY=VALUE" in detail_of(read("steps"), 422)
-    assert read(r'name="\ud800"').status_code < 500
+    assert read(r'name="\ud800"').json() == {"name": r'"\ud800"'}
     assert "given twice" in detail_of(read("steps=1 steps=2"), 422)
 
 

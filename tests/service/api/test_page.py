@@ -191,6 +191,18 @@ def test_a_question_stays_text(site, page, tmp_path):
     look(page, "question")
 
 
+@pytest.mark.parametrize(
+    ("task", "write", "title", "name"),
+    [("regress", write_dials, "column", "yaw"), ("disentangle", write_shapes, "factor", "colour")],
+)
+def test_values_and_factors_are_listed(site, page, tmp_path, task, write, title, name):
+    data = write(tmp_path / "data", 60, seed=0)
+    trained = l3.train(data, task, "source-only", {"steps": 2})
+    try_model(page, site[0], trained, min(data.rglob("001.png")), tmp_path)
+    expect(page.get_by_role("columnheader", name=title)).to_be_visible()
+    expect(page.get_by_role("row", name=re.compile(rf"^{name} -?\d"))).to_be_visible()
+
+
 def test_only_the_renderers_name_a_task():
     assert {file.stem for file in FOLDER.glob("tasks/*.js")} == set(catalog.TASKS)
     names = re.compile(rf"\b({'|'.join(catalog.TASKS)}|{catalog.BASELINE})\b")
