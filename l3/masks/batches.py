@@ -1,4 +1,4 @@
-"""Feeds a segmenter: files are decoded while it computes, and batches shrink to fit its memory."""
+"""This runs a segmenter in batches that shrink to fit its memory, and decodes files meanwhile."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,17 +14,17 @@ from l3.data.masks import Masks
 Key = TypeVar("Key")
 
 DECODERS = {"cuda": 4}
-"""Threads by device. On a CPU, more than one would only take cores from the network."""
+"""This many threads decode images. On a CPU, a second would only take cores from the network."""
 
 
 class Segmenter(Protocol):
     batch_size: int
 
     def prepare(self, image: Image.Image) -> Any:
-        """A small form of the image. Runs on another thread."""
+        """Return the image in the small form that `segment` takes. This runs on another thread."""
 
     def segment(self, prepared: Sequence[Any]) -> Sequence[Masks | None]:
-        """None for an image that this segmenter should not be trusted with."""
+        """Return each image's masks, or None for an image that this segmenter declines."""
 
 
 def segment_all(
@@ -33,7 +33,7 @@ def segment_all(
     read: Callable[[Key], Image.Image],
     device: torch.device,
 ) -> Iterator[tuple[Key, Masks | None]]:
-    """Each key with its image's masks, in order. At most two batches are held at once."""
+    """Yield each key with its image's masks, in order. At most two batches are held at once."""
 
     def prepare(key: Key) -> tuple[Key, Any]:
         return key, segmenter.prepare(read(key))

@@ -1,4 +1,4 @@
-"""A dataset's masks as files for people and other programs."""
+"""This writes a dataset's masks as files for people and other programs."""
 
 import json
 from collections.abc import Callable

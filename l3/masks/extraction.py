@@ -1,4 +1,4 @@
-"""Chooses a dataset's segmenter, and fills the cache with its masks."""
+"""This chooses a dataset's segmenter, and fills the cache with its masks."""
 
 from l3.core.segmenter_spec import MaskReport, SegmenterSpec
 from l3.core.settings import MaskSettings
@@ -13,7 +13,7 @@ from l3.workspace import Workspace
 def choose_masker(
     dataset: Dataset, settings: MaskSettings, workspace: Workspace, images: int | None = None
 ) -> Masker:
-    """The choice follows the dataset alone, never a clock or what the cache happens to hold.
+    """Choose a segmenter from the dataset and settings, never from a clock or the cache.
 
     `images` is how many will be segmented, if not all.
     """
@@ -31,7 +31,7 @@ def choose_masker(
 def extract(
     dataset: Dataset, settings: MaskSettings, workspace: Workspace, part: tuple[int, int] = (0, 1)
 ) -> MaskReport:
-    """Cache the masks of one part of the dataset: (index, number of parts)."""
+    """Cache the masks of one part of the dataset. `part` is (index, number of parts)."""
     masker = choose_masker(dataset, settings, workspace)
     rows = dataset.by_content(range(len(dataset)))[part[0] :: part[1]]
     masker.extract(dataset, rows)

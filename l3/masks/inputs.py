@@ -1,4 +1,4 @@
-"""From a dataset's rows to what a model may see of them."""
+"""This turns a dataset's rows into `Inputs`, which are all that a model may see of them."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from l3.workspace import Workspace
 
 
 def masker_for(dataset: Dataset, settings: Settings, workspace: Workspace) -> Masker | None:
+    """Return the masker for this dataset, or None if no masks need to be made or read."""
     if dataset.index.feature_width and not dataset.has_own_masks:
         return None
     if isinstance(settings, MaskSettings) and settings.needs_masks:

@@ -1,4 +1,4 @@
-"""L3's Look step: one segmenter, loaded when first needed, and the masks that it has made."""
+"""A masker gives a dataset's masks from the cache, and loads its segmenter only on a miss."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -24,9 +24,9 @@ from l3.masks.sam.weights import HUB, weights_file
 from l3.workspace import Workspace
 
 SAVE_EVERY = 2.0
-"""Seconds: the most work that a kill can lose."""
+"""Masks are saved at this interval in seconds, which is the most work that a kill can lose."""
 FOREIGN = b""
-"""A student's record of an image that it leaves to SAM."""
+"""A student caches this for an image from another domain, which it leaves to SAM."""
 
 
 class Masker:
@@ -36,10 +36,10 @@ class Masker:
         self.spec, self.student_weights, self._workspace = spec, student or {}, workspace
         self._caches: dict[str, ContentCache] = {}
         self.computed = 0
-        """How many images were segmented here, rather than found in the cache."""
+        """This counts the images that were segmented, and not found in the cache."""
 
     def extract(self, dataset: Dataset, rows: Sequence[int]) -> Callable[[int], Masks]:
-        """Segment those rows that the cache lacks. Gives a function from a row to its masks."""
+        """Segment the rows that the cache lacks, and return a function from a row to its masks."""
         if self.spec.preset == "own":
             check_masks(MaskSettings(preset="own"), dataset)
             return lambda row: dataset.own_masks(row).largest(self.spec.max_masks)
@@ -62,7 +62,7 @@ class Masker:
         return masks_of
 
     def segment(self, images: Sequence[Image.Image]) -> list[Masks]:
-        """Masks of images that belong to no dataset. Nothing is cached."""
+        """Return the masks of images that belong to no dataset. Nothing is cached."""
         if self.spec.preset == "own":
             raise InvalidDataset(
                 "This checkpoint predicts from the masks that a dataset brings, and a lone image "
@@ -80,7 +80,7 @@ class Masker:
     def _fill(self, dataset: Dataset, rows: list[int], cache: ContentCache) -> None:
         stage = "Student's masks" if self.spec.preset == "distilled" else "SAM's masks"
         self._workspace.progress(stage, 0, len(rows))
-        # Asked again at the last moment, since another worker may be on the same images.
+        # The cache is checked again lazily, since another worker may be on the same images.
         absent = (row for row in rows if dataset.samples[row].digest not in cache)
         unsaved: dict[str, bytes] = {}
         saved_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""When a dataset's own masks stand in for SAM's. Free of torch."""
+"""These rules say when a dataset's own masks replace SAM's. This module imports no torch."""
 
 from l3.core.settings import MaskSettings, Settings
 from l3.data.dataset import Dataset
@@ -14,7 +14,7 @@ def takes_own_masks(settings: Settings, dataset: Dataset) -> bool:
 
 
 def check_masks(settings: Settings, dataset: Dataset) -> None:
-    """Refuse own masks that are absent, or that may be only a sample."""
+    """Refuse a dataset whose own masks are needed, but are absent or too sparse."""
     if not (isinstance(settings, MaskSettings) and takes_own_masks(settings, dataset)):
         return
     if not dataset.has_own_masks:

@@ -1,4 +1,4 @@
-"""A segmenter from another package: a function from an image to its masks."""
+"""A plug-in segmenter is another package's function from an image to its masks."""
 
 from collections.abc import Callable, Sequence
 

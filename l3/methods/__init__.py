@@ -1,1 +1,1 @@
-"""This is the interface of a method, and the families of methods that tasks share."""
+"""This package holds the interface of a method, and the method families that tasks share."""

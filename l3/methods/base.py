@@ -1,4 +1,4 @@
-"""What every method is, and all that it may see of the data."""
+"""This defines `Model`, the interface that every method implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,25 +14,30 @@ from l3.workspace import Workspace
 
 S = TypeVar("S", bound=Settings)
 Portable = tuple[Framing, list[Callable[[Tensor], Tensor] | bytes]]
-"""A framing, and the stages from (B, H, W, 3) uint8 frames to outputs: torch, or an ONNX graph."""
+"""An exportable model is a framing, and the stages from (B, H, W, 3) uint8 frames to outputs.
+
+Each stage is a torch function or a serialised ONNX graph.
+"""
 
 
 class Model(nn.Module, ABC, Generic[S]):
-    """A method's networks and source statistics: its `state_dict` is what a checkpoint holds.
+    """A model holds a method's networks and source statistics.
 
-    The constructor alone fixes the shape of every tensor, and downloads nothing when
-    `built_with` is given, but for a backbone that it fine-tunes. The engine seeds torch and moves
-    the model to its device.
+    A checkpoint stores its `state_dict`.
+
+    The constructor alone must fix the shape of every tensor. When `built_with` is given, it
+    downloads nothing except a backbone that it fine-tunes. The engine seeds torch and moves the
+    model to its device.
     """
 
     input_size: int
     image_weights: Tensor | None = None
-    """What `fit` made each source image count for, if it weighs them."""
+    """`fit` sets this to each source image's weight, if the method weights images."""
     has_decoder = True
-    """False once `decoder_parts` are dropped, and while they are untrained."""
+    """This is false after `decoder_parts` are dropped, and while they are untrained."""
 
     def __init__(self, settings: S, width: int, built_with: dict[str, Any] | None) -> None:
-        """`width` is the task's: see `TaskModule.width`. `built_with` is None for a new model."""
+        """`width` is the task's `TaskModule.width`. `built_with` is None for a new model."""
         super().__init__()
         self.settings = settings
         self.built_with: dict[str, Any] = built_with or {}
@@ -44,15 +49,15 @@ class Model(nn.Module, ABC, Generic[S]):
     def fit_beside(
         self, source: Inputs, supervision: Any, target: Inputs, workspace: Workspace
     ) -> None:
-        """In place of `fit`, for a method that `trains_with_target`."""
+        """Train on both domains. A method that `trains_with_target` has this in place of `fit`."""
         raise NotImplementedError
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
-        """Move to the target's domain, in place."""
+        """Adapt the model to the target domain, in place."""
         raise NotImplementedError
 
     def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
-        """In place of `adapt`, for a method that `adapts_with_source`."""
+        """Adapt with both domains. It replaces `adapt` in a method that `adapts_with_source`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -63,29 +68,30 @@ class Model(nn.Module, ABC, Generic[S]):
         """
 
     def portable(self) -> Portable:
-        """`predict` as it can be exported, for a method that is `portable`."""
+        """Return `predict` in a form that can be exported, if the method is `portable`."""
         raise NotImplementedError
 
     def unknown_words(self, question: str) -> list[str]:
-        """Those that it cannot read, for a model that answers questions."""
+        """Return the words of a question that are not in the model's vocabulary."""
         raise NotImplementedError
 
     def conceal(self) -> None:
-        """Clear what prediction does not need, if it has just learnt from too few images."""
+        """Clear any weights that could give away a small dataset, unless prediction needs them."""
 
     @property
     def decoder_parts(self) -> tuple[str, ...]:
-        """The names of the modules and buffers that can draw what the model was trained on."""
+        """The names of the modules and buffers that could draw the training images."""
         return ()
 
     def drop_decoder(self) -> None:
+        """Remove `decoder_parts`, so that a checkpoint cannot draw its training images."""
         for name in self.decoder_parts:
             owner, _, part = name.rpartition(".")
             setattr(self.get_submodule(owner), part, None)
         self.has_decoder = False
 
     def take_over(self, trained: "Model") -> None:
-        """Copy a trained model's tensors. A decoder that it lacks stays as it is here."""
+        """Copy a trained model's tensors. If it has no decoder, this model keeps its own."""
         self.load_state_dict(trained.state_dict(), strict=trained.has_decoder)
         self.has_decoder = trained.has_decoder
 
@@ -94,11 +100,12 @@ class Model(nn.Module, ABC, Generic[S]):
         raise NotImplementedError
 
     def decode(self, latents: Tensor) -> Tensor | None:
-        """(N, 3, H, W) in [0, 1]: the images that these latents stand for, if it can draw any."""
+        """Return the latents as (N, 3, H, W) images in [0, 1], or None if the model cannot draw."""
         return None
 
     @torch.no_grad()
     def reconstruct(self, inputs: Inputs, workspace: Workspace) -> Tensor | None:
+        """Return each image encoded and decoded again, or None if the model cannot draw."""
         if not self.has_decoder:
             return None
         decoded = self.decode(self.predict(inputs, workspace).to(workspace.device))

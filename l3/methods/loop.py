@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""These functions run the training loop with the schedule that a method's settings give."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -22,7 +22,7 @@ def learn(
     whole_batches: bool = False,
     kept: Sequence[Stateful] = (),
 ) -> None:
-    """`optimise` on the source's schedule."""
+    """Run `optimise` with the steps and learning rate that the settings give for the source."""
     optimise(
         parameters,
         loss_of_batch,
@@ -68,7 +68,7 @@ def learn_decoder(
     settings: Training,
     workspace: Workspace,
 ) -> None:
-    """`optimise` on a short schedule, which is enough where the encoder is fixed."""
+    """Run `optimise` on a short schedule, which is enough for a decoder of fixed latents."""
     optimise(
         parameters,
         loss_of_batch,

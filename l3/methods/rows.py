@@ -1,4 +1,4 @@
-"""Per-image tensors, made once and then read by index or in batches, in bounded memory."""
+"""This holds per-image tensors that are computed once and read in batches, in bounded memory."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -13,14 +13,14 @@ from l3.data.inputs import Inputs
 from l3.workspace import Workspace
 
 Row = tuple[Tensor, ...]
-"""What a method keeps of one image, or of a batch of them."""
+"""A row is the tensors that a method keeps of one image, or of one batch."""
 
 LARGEST_IN_MEMORY = 256 * 2**20
 PREDICTION_BATCH = 64
 
 
 class RowTable:
-    """All of a dataset's rows. A large column lies in a temporary file that has no name."""
+    """This holds a row for each image. A large column lies in an unnamed temporary file."""
 
     def __init__(self, rows: Iterable[Row], count: int, workspace: Workspace) -> None:
         self._device = workspace.device
@@ -31,7 +31,7 @@ class RowTable:
                 column[index] = cell
 
     def __getitem__(self, indices: Tensor) -> Row:
-        """Those rows as a batch, on the workspace's device."""
+        """Return those rows as a batch, on the workspace's device."""
         return tuple(column[indices].to(self._device) for column in self.columns)
 
 
@@ -49,7 +49,7 @@ def _column(cell: Tensor, count: int, workspace: Workspace) -> Tensor:
 def map_batches(
     function: Callable[..., Tensor], rows: Iterable[Row], workspace: Workspace
 ) -> Tensor:
-    """`function` of each batch's columns, joined on the CPU."""
+    """Call `function` with each batch's columns, and join the results on the CPU."""
     results, remaining = [], iter(rows)
     while batch := list(islice(remaining, PREDICTION_BATCH)):
         columns = (torch.stack(cells).to(workspace.device) for cells in zip(*batch, strict=True))
@@ -63,7 +63,7 @@ def frames(
     workspace: Workspace,
     how: Image.Resampling = Image.Resampling.BILINEAR,
 ) -> Iterator[Tensor]:
-    """Each whole image as (size, size, 3) uint8."""
+    """Yield each whole image, resized to (size, size, 3) uint8."""
     for index in range(len(inputs)):
         image = inputs.image(index).resize((size, size), how)
         workspace.progress("Reading frames", index + 1, len(inputs))

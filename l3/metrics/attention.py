@@ -1,4 +1,4 @@
-"""How well an explanation agrees with an attention map, as the DCDAN paper scores it."""
+"""This scores an explanation against an attention map, as the DCDAN paper does."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,11 +8,11 @@ from scipy.stats import spearmanr
 SIDE = 14
 _PLACES = (np.arange(SIDE) + 0.5) / SIDE - 0.5
 CENTRE = np.exp(-8 * (_PLACES[:, None] ** 2 + _PLACES**2))
-"""A control that never looks at the image. Photographers centre their subjects."""
+"""This control map ignores the image. It scores well because photographers centre subjects."""
 
 
 def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
-    """Spearman's, of two maps of any size resized to 14 by 14. A constant map scores 0."""
+    """Return Spearman's correlation of two maps, resized to 14 by 14. A constant map scores 0."""
     cells = [_resized(values).ravel() for values in (first, second)]
     return float(spearmanr(*cells).statistic) if all(map(np.ptp, cells)) else 0.0
 

@@ -1,4 +1,4 @@
-"""Whether a higher or a lower value of a score is better, as its name says. Free of torch."""
+"""This tells from a score's name whether higher or lower is better. It imports no torch."""
 
 import re
 from typing import Literal

@@ -1,8 +1,8 @@
-"""MIG, DCI and the FactorVAE score, on a sample of latents with known factors.
+"""These are MIG, DCI and the FactorVAE score, on a sample of latents with known factors.
 
-Chen et al. 2018; Eastwood and Williams 2018; Kim and Mnih 2018. Sizes and thresholds are those
-of disentanglement_lib (Locatello et al. 2019). `latents` is (N, dims), and `factors` is
-(N, factors), each column numbered 0, 1, … with at least two values.
+They follow Chen et al. 2018, Eastwood and Williams 2018, and Kim and Mnih 2018. Sizes and
+thresholds are those of disentanglement_lib (Locatello et al. 2019). `latents` is (N, dims), and
+`factors` is (N, factors), each column numbered 0, 1, … with at least two values.
 """
 
 import warnings
@@ -31,7 +31,7 @@ def disentanglement_scores(
     seed: int = 0,
     dci_model: DciModel = "fast",
 ) -> dict[str, float]:
-    """`mig`, `dci` and `factor_vae`, without any that this input does not define.
+    """Return `mig`, `dci` and `factor_vae`, leaving out any that is undefined for this input.
 
     Each factor is (N,) numbers or strings. Constant factors are dropped.
     """
@@ -66,7 +66,7 @@ def discretise(factor: NDArray[Any]) -> Codes:
 
 
 def mig(latents: Floats, factors: Codes) -> float | None:
-    """How far each factor's most informative latent leads the next, as a share of its entropy."""
+    """Return the mean gap between each factor's two most informative latents, over its entropy."""
     if latents.shape[1] < 2:
         return None
     binned = [_binned(latent) for latent in latents.T]
@@ -84,7 +84,7 @@ def mig(latents: Floats, factors: Codes) -> float | None:
 def dci(
     latents: Floats, factors: Codes, random: np.random.Generator, model: DciModel = "fast"
 ) -> float | None:
-    """DCI's disentanglement: how far each latent matters to one factor only."""
+    """Return DCI's disentanglement, which is high if each latent matters to one factor only."""
     if factors.shape[1] < 2:
         return None
     # Trees work in float32, where a large offset or a tiny scale would merge values.
@@ -95,7 +95,7 @@ def dci(
 
 
 def disentanglement(importances: Floats) -> float:
-    """From the (dims, factors) importance of each latent to each factor."""
+    """Return DCI's score from the (dims, factors) importance of each latent to each factor."""
     if not importances.any():
         return 0.0
     entropies = np.array([_entropy(row + 1e-11) for row in importances])
@@ -104,9 +104,9 @@ def disentanglement(importances: Floats) -> float:
 
 
 def factor_vae(latents: Floats, factors: Codes, random: np.random.Generator) -> float | None:
-    """How often the latent that varies least in a batch tells which factor the batch fixes.
+    """Return how often a batch's least varying latent identifies the factor that is held fixed.
 
-    The first half of the rows teaches the vote, and the second half tests it.
+    The first half of the rows fits the majority-vote classifier, and the second half tests it.
     """
     if factors.shape[1] < 2:
         return None
@@ -126,7 +126,7 @@ def factor_vae(latents: Floats, factors: Codes, random: np.random.Generator) -> 
 def _votes(
     latents: NDArray[np.float32], factors: Codes, count: int, random: np.random.Generator
 ) -> Codes | None:
-    """(factors, dims) tallies, or None if some factor has no two rows that share a value."""
+    """Return (factors, dims) votes, or None if some factor has no two rows that share a value."""
     votes = np.zeros((factors.shape[1], latents.shape[1]), np.int64)
     for tally, factor in zip(votes, factors.T, strict=True):
         sizes = np.bincount(factor)
@@ -145,7 +145,7 @@ def _votes(
 def _importances(
     latents: Floats, factor: Codes, random: np.random.Generator, model: DciModel
 ) -> Floats:
-    # Imported here: it takes a second, which loading a checkpoint to predict should not pay.
+    # scikit-learn takes a second to import, which prediction should not pay.
     from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
     if factor.min() == factor.max():

@@ -1,4 +1,4 @@
-"""95% confidence intervals, over the draw of the scored samples. Free of torch."""
+"""These are 95% confidence intervals over the draw of the scored samples. They need no torch."""
 
 import math
 
@@ -12,7 +12,7 @@ Z = 1.959964
 
 
 def of_share(share: float, samples: float) -> Interval:
-    """Wilson's. Where a sample can earn part of a point, it errs on the wide side."""
+    """Return Wilson's interval. It is conservative if a sample can earn partial credit."""
     pull = Z**2 / samples
     centre = (share + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
@@ -20,7 +20,7 @@ def of_share(share: float, samples: float) -> Interval:
 
 
 def of_mean(values: Floats) -> Interval | None:
-    """Student's. One value has none."""
+    """Return Student's t interval, or None for fewer than two values."""
     if len(values) < 2:
         return None
     margin = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
@@ -28,9 +28,9 @@ def of_mean(values: Floats) -> Interval | None:
 
 
 def of_change_in_share(before: Floats, after: Floats) -> Interval:
-    """Bonett and Price 2012, for the same samples scored twice.
+    """Return the interval of Bonett and Price 2012, for the same samples scored twice.
 
-    One gain and one loss are assumed, so that a few samples that all agree prove little.
+    It adds one gain and one loss, so that a few samples that all agree still give a wide interval.
     """
     changes = np.append(after - before, [1, -1])
     margin = Z * changes.std() / math.sqrt(len(changes))

@@ -1,4 +1,4 @@
-"""The `probe` read-out: each factor's value from the latents, as learnt on the source."""
+"""The `probe` is a read-out of each factor's value from the latents, fitted on the source."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,7 @@ from l3.data.labels import Labels, numbers_of
 
 MIN_GRADED_LEVELS = 16
 TOLERANCE = 2 / 39
-"""Of a graded factor's range: two steps on an axis of 40."""
+"""A graded factor is right within this share of its range: two steps on an axis of 40."""
 _HIDDEN = 64
 _STEPS = 600
 _BATCH = 128
@@ -23,7 +23,7 @@ _BATCH = 128
 
 @dataclass(frozen=True)
 class Scale:
-    """A numeric factor with many levels. It is read out as a number, not picked from a list."""
+    """A graded factor is numeric, has many levels, and is read out as a number on this scale."""
 
     low: float
     span: float
@@ -41,7 +41,7 @@ class Scale:
         return (values - self.low) / self.span * 2 - 1
 
     def from_unit(self, units: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The nearest step within the range."""
+        """Return the nearest step within the range, for values from -1 to 1."""
         return self.low + ((units.clip(-1, 1) + 1) / 2 * self.span / self.step).round() * self.step
 
     def is_near(self, read: NDArray[np.float64], true: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -50,7 +50,7 @@ class Scale:
 
 
 class Probe(nn.Module):
-    """A small MLP for each factor, on standardised latents."""
+    """A probe has a small perceptron for each factor, which reads standardised latents."""
 
     mean: Tensor
     spread: Tensor
@@ -69,7 +69,7 @@ class Probe(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(count, 1, out) for count, _, out in shapes)
 
     def forward(self, latents: Tensor) -> dict[str, Tensor]:
-        """For each factor, (N, levels) logits or (N, 1) places on its scale."""
+        """Return each factor's (N, levels) logits, or its (N, 1) positions on its scale."""
         hidden = ((latents - self.mean) / self.spread).expand(len(self.levels), -1, -1)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             hidden = torch.baddbmm(bias, F.relu(hidden) if layer else hidden, weight)
@@ -81,7 +81,7 @@ class Probe(nn.Module):
     @torch.inference_mode(False)
     @torch.enable_grad()
     def fit(self, latents: Tensor, labels: Labels) -> None:
-        """The same recipe and random numbers for every method, so that only latents differ."""
+        """Fit with the same schedule and seed for every method, so that only the latents differ."""
         random = torch.Generator().manual_seed(0)
         latents = latents.detach().clone()
         with torch.no_grad():
@@ -110,7 +110,7 @@ class Probe(nn.Module):
         optimiser.zero_grad()
 
     def read(self, latents: Tensor) -> dict[str, list[str] | list[float]]:
-        """Each factor's values: numbers for a numeric factor, and otherwise names."""
+        """Return each factor's values: numbers for a numeric factor, and otherwise names."""
         values: dict[str, list[str] | list[float]] = {}
         for name, read in self._read(latents).items():
             numbers = read if self._scales[name] else numbers_of(self.levels[name])
@@ -125,7 +125,10 @@ class Probe(nn.Module):
         return {name: float(right.mean()) for name, right in self.each(latents, labels).items()}
 
     def each(self, latents: Tensor, labels: Labels) -> dict[str, NDArray[np.float64]]:
-        """For each factor that the labels have too. A level that the source lacks is a miss."""
+        """Score each sample on each factor that the labels have.
+
+        An unknown level counts as wrong.
+        """
         each = {}
         for name, read in self._read(latents).items():
             if name not in labels.levels:
@@ -143,7 +146,7 @@ class Probe(nn.Module):
 
     @torch.no_grad()
     def _read(self, latents: Tensor) -> dict[str, NDArray]:
-        """A graded factor's numbers, or another's places in its levels."""
+        """Return each graded factor's numbers, and each other factor's level indices."""
         parts: dict[str, list[NDArray]] = {name: [] for name in self.levels}
         for chunk in latents.split(4096):
             for name, output in self(chunk).items():

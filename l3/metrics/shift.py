@@ -1,4 +1,4 @@
-"""How far a target's latents lie from the source's. It reads no labels."""
+"""This measures how far a target's latents lie from the source's. It reads no labels."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from l3.core.privacy import concealed_covariance
 
 
 class LatentSpread(nn.Module):
-    """The mean and covariance of the source's latents. Of a small source, only variances."""
+    """This keeps the source latents' mean and covariance, or only variances for a small source."""
 
     mean: Tensor
     covariance: Tensor
@@ -23,7 +23,7 @@ class LatentSpread(nn.Module):
         self.covariance.copy_(torch.from_numpy(concealed_covariance(covariance, len(latents))))
 
     def distance(self, latents: Tensor) -> float:
-        """The Fréchet distance between the two Gaussians, over the source's own spread."""
+        """Return the Fréchet distance between the two Gaussians, over the source's own spread."""
         mean, covariance = latents.double().mean(dim=0), latents.double().T.cov(correction=0)
         if not self.covariance.triu(1).any():
             covariance = latents.double().var(dim=0, correction=0).diag()

@@ -1,4 +1,4 @@
-"""Scoring anyone's latents from two tables."""
+"""This scores any model's latents, from a table of latents and a table of factors."""
 
 from collections import Counter
 from pathlib import Path
@@ -19,7 +19,7 @@ _KEY = "file_name"
 def score_tables(
     latents_csv: Path, factors_csv: Path, seed: int = 0, dci_model: DciModel = "fast"
 ) -> tuple[dict[str, float], int]:
-    """The scores, and how many rows they are of.
+    """Return the scores, and the number of rows that were scored.
 
     Rows are matched by `file_name` or an id column that both tables have, or else by position.
     """
@@ -41,7 +41,7 @@ def score_tables(
 
 
 def _matching_rows(latents: Table, factors: Table) -> list[int]:
-    """For each row of latents, its row of factors."""
+    """Return the row of factors that belongs to each row of latents."""
     shared = latents.columns.keys() & factors.columns.keys()
     key = next((name for name in (_KEY, *sorted(ID_COLUMNS)) if name in shared), None)
     if key is None:

@@ -1,4 +1,4 @@
-"""A frozen backbone's features, cached by image content."""
+"""This gives a frozen backbone's features, cached by image content."""
 
 import hashlib
 from collections.abc import Iterator
@@ -19,11 +19,11 @@ from l3.workspace import Workspace
 
 LARGEST_GRID = 16
 FEATURES_VERSION = 1
-"""Raised whenever the same backbone would give other features."""
+"""Raise this whenever the same backbone would give different features."""
 
 
 class Backbone(BaseModel, frozen=True):
-    """Names a backbone. Its weights are no part of a checkpoint, and load on a cache miss."""
+    """This identifies a backbone. Its weights are not in a checkpoint, and load on a cache miss."""
 
     name: str
     revision: str
@@ -32,11 +32,11 @@ class Backbone(BaseModel, frozen=True):
     patch_width: int
     grid: int
     reading: BackboneReading | None = None
-    """Absent or None, it is the plain reading: see `Pretrained.reading`."""
+    """None means the plain reading. See `Pretrained.reading`."""
 
     @classmethod
     def fetch(cls, name: str) -> Self:
-        """Pin the hub's newest revision, and the reading of its own processor and pooling."""
+        """Pin the hub's newest revision, with the preprocessing and pooling that it comes with."""
         model = pretrained.load(name, None, torch.device("cpu"))
         pooled, patches = model.encode(torch.zeros(1, 3, model.input_size, model.input_size))
         return cls(
@@ -53,7 +53,7 @@ class Backbone(BaseModel, frozen=True):
         return pretrained.load(self.name, self.revision, device, self.reading)
 
     def features(self, inputs: Inputs, workspace: Workspace) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each image's (width,) global and (grid², patch_width) patch features, on the CPU.
+        """Yield each image's (width,) global and (grid², patch_width) patch features, on the CPU.
 
         They are float16, as the cache holds them, so that a hit and a miss give the same result.
         """
@@ -61,11 +61,11 @@ class Backbone(BaseModel, frozen=True):
             yield values[: self.width].clone(), values[self.width :].view(-1, self.patch_width)
 
     def pooled(self, inputs: Inputs, workspace: Workspace) -> Iterator[Tensor]:
-        """The global features alone."""
+        """Yield only each image's global feature."""
         return self._values(inputs, workspace, self.width)
 
     def _values(self, inputs: Inputs, workspace: Workspace, count: int) -> Iterator[Tensor]:
-        """The first `count` of each image's record."""
+        """Yield the first `count` values of each image's cache record."""
 
         def records(images: Iterator[Image.Image]) -> Iterator[bytes]:
             size, device = (self.input_size, self.input_size), workspace.device
@@ -79,7 +79,7 @@ class Backbone(BaseModel, frozen=True):
             yield torch.frombuffer(record, dtype=torch.float16)
 
     def encode(self, model: pretrained.Pretrained, frames: Tensor) -> Tensor:
-        """A float16 record for each uint8 frame."""
+        """Return a float16 cache record for each uint8 frame: global, then patch features."""
         pooled, patches = model.encode(model.normalised(frames))
         if patches.shape[-1] != self.grid:
             patches = F.adaptive_avg_pool2d(patches, self.grid)

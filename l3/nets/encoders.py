@@ -1,4 +1,4 @@
-"""A pretrained network as global and patch features, for each library's way to give them."""
+"""These encoders give global and patch features from the networks of timm and transformers."""
 
 import math
 from collections.abc import Sequence
@@ -11,31 +11,34 @@ from torch import Tensor, nn
 from l3.core.framing import Side
 
 Pooling = Literal["class_token", "mean", "pooler_output", "cls_token_value", "forward_head"]
-"""The last three are the names under which transformers and timm give a model's own."""
+"""The last three are the names of a model's own pooling in transformers and timm."""
 Spread = Annotated[float, Field(gt=0)]
 
 
 class BackboneReading(BaseModel, frozen=True, extra="forbid"):
-    """How a backbone takes an image and pools its output. A checkpoint keeps it."""
+    """A reading says how a backbone's input is normalised and its output pooled.
+
+    A checkpoint stores it, so that features stay the same when a library changes.
+    """
 
     size: Side
     mean: tuple[float, float, float]
     std: tuple[Spread, Spread, Spread]
     bgr: bool = False
-    """Whether the channels are reversed before `mean` and `std` apply."""
+    """If true, the channels are reversed before `mean` and `std` apply."""
     pooling: Pooling
     prefix_tokens: int = Field(ge=0)
-    """How many class and register tokens come before the patches."""
+    """This many class and register tokens come before the patches."""
 
 
 def standardised(frames: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
-    """From (B, H, W, C) frames of 0 to 255 to (B, C, H, W)."""
+    """Normalise (B, H, W, C) frames of 0 to 255, and return them as (B, C, H, W)."""
     centre, spread = (torch.tensor(own, device=frames.device) for own in (mean, std))
     return ((frames / 255 - centre) / spread).permute(0, 3, 1, 2)
 
 
 class Encoder(nn.Module):
-    """Normalised (B, 3, S, S) pixels to (B, D) global and (B, P, G, G) patch features.
+    """An encoder maps normalised (B, 3, S, S) pixels to (B, D) global and (B, P, G, G) features.
 
     With no `reading`, the tokens that do not fill a square are taken to lead the patches, and the
     global feature is the first of them, or else the patches' mean.
@@ -50,7 +53,7 @@ class Encoder(nn.Module):
         return pooled, self.grid(hidden)
 
     def outputs(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The global features, and the last hidden state that they were pooled from."""
+        """Return the global features, and the last hidden state that they were pooled from."""
         hidden = self.hidden(pixels)
         return self.pool(hidden), hidden
 
@@ -63,7 +66,7 @@ class Encoder(nn.Module):
         return hidden[:, 0] if has_class_token else patches.mean((2, 3))
 
     def grid(self, hidden: Tensor) -> Tensor:
-        """A transformer's tokens as a map, without the class and register tokens that lead them."""
+        """Return a transformer's patch tokens as a map, without its class and register tokens."""
         if hidden.ndim == 4:
             return hidden
         side = math.isqrt(hidden.shape[1] - (self.reading.prefix_tokens if self.reading else 0))
@@ -89,7 +92,7 @@ class TimmEncoder(Encoder):
 
 class TransformersEncoder(Encoder):
     def run(self, pixels: Tensor) -> Any:
-        """The model's whole output."""
+        """Return the model's whole output."""
         return self.network(pixel_values=pixels)
 
     def hidden(self, pixels: Tensor) -> Tensor:
@@ -103,7 +106,7 @@ class TransformersEncoder(Encoder):
 
 
 class _UnmaskedEncoder(TransformersEncoder):
-    """ViT-MAE, which would drop most patches at random and shuffle the rest."""
+    """This runs ViT-MAE, which by default drops most patches at random and shuffles the rest."""
 
     def __init__(self, network: Any, reading: BackboneReading | None = None) -> None:
         super().__init__(network, reading)
@@ -116,7 +119,7 @@ class _UnmaskedEncoder(TransformersEncoder):
 
 
 class NaFlexEncoder(TransformersEncoder):
-    """SigLIP 2 for any aspect ratio, on the square grid that its position embeddings have.
+    """This runs SigLIP 2's NaFlex variant on the square grid of its position embeddings.
 
     Its own `forward` resizes them for each image, which cannot be traced to ONNX.
     """
@@ -138,6 +141,6 @@ class NaFlexEncoder(TransformersEncoder):
 def transformers_encoder(
     network: Any, reading: BackboneReading | None = None
 ) -> TransformersEncoder:
-    """The encoder that gives this model's features of the whole image."""
+    """Return the encoder that gives this model's features of the whole image."""
     kinds = {"vit_mae": _UnmaskedEncoder, "siglip2_vision_model": NaFlexEncoder}
     return kinds.get(network.config.model_type, TransformersEncoder)(network, reading)

@@ -1,4 +1,4 @@
-"""A frozen network's output for each image, cached by content."""
+"""This caches a frozen network's output for each image, by the image's content."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -20,7 +20,7 @@ def cached_records(
     compute: Callable[[Iterator[Image.Image]], Iterator[bytes]],
     size: int,
 ) -> Iterator[bytearray]:
-    """The first `size` bytes of each image's record. `key` names the network."""
+    """Yield the first `size` bytes of each image's record. `key` identifies the network."""
     root = workspace.cache
     cache = ContentCache(root / "features" / (key() + inputs.cache_suffix)) if root else None
     for start in range(0, len(inputs), CHUNK):

@@ -30,11 +30,13 @@ def optimise(
     whole_batches: bool = False,
     kept: Sequence[Stateful] = (),
 ) -> None:
-    """Run Adam on `parameters`, and on the `slower` ones at their own rate, and on nothing else.
+    """Run AdamW on `parameters`.
+
+    `slower` gives further parameters and their own learning rate.
 
     `loss_of_batch` takes int64 indices below `count`, on the CPU. Their order follows torch's
-    global seed. An epoch's last batch may hold one index: BatchNorm needs `whole_batches`.
-    `kept` is all else that a step changes, which must be saved for the loop to be resumed.
+    global seed. An epoch's last batch may hold a single index, so BatchNorm needs `whole_batches`.
+    `kept` is any other state that a step changes, which must be saved for the loop to be resumed.
     """
     rates = (learning_rate, slower[1])
     groups = [{"params": list(tensors)} for tensors in (parameters, slower[0])]
@@ -73,7 +75,7 @@ class _Batches(Attributes):
 
 
 class _LoopState:
-    """One loop's whole state, in the workspace's file for it."""
+    """This saves and restores one loop's whole state, in a file of the workspace."""
 
     def __init__(
         self, stage: str, trained: list[Tensor], kept: list[Stateful], workspace: Workspace
@@ -84,7 +86,7 @@ class _LoopState:
         self._saved_at = time.monotonic()
 
     def restore(self) -> int:
-        """Gives the number of steps that are done."""
+        """Load any saved state, and return the number of steps that are done."""
         if not (self._resume and (state := self._resume.load(self._file, self._device))):
             return 0
         for tensor, saved in zip(self._trained, state["trained"], strict=True):
@@ -116,7 +118,7 @@ class _LoopState:
 
 
 def _rate_share(step: int, steps: int) -> float:
-    """Rise, hold, then fall to nothing, so that the last step is a good one to keep."""
+    """Warm up, hold, then decay to zero, so that the last step is a good one to keep."""
     return min(1.0, (step + 1) / (WARM_UP * steps), (steps - step) / (COOL_DOWN * steps))
 
 

@@ -1,10 +1,10 @@
-"""Lower precision for training, where it is faster. Predictions stay in float32."""
+"""Training uses lower precision where that is faster. Predictions stay in float32."""
 
 import torch
 
 
 def fast_precision(device: torch.device) -> torch.autocast:
-    """Autocast to bfloat16 if the hardware has it. Emulated, it is slower than float32."""
+    """Autocast to bfloat16 if the hardware has it. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:

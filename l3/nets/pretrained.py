@@ -1,4 +1,4 @@
-"""Vision models from the hub, through transformers or timm. Neither loads until needed."""
+"""This loads vision models from the hub. It imports transformers and timm only when needed."""
 
 import inspect
 import json
@@ -29,16 +29,18 @@ from l3.nets.encoders import (
 
 @dataclass(frozen=True)
 class Pretrained:
+    """This is a loaded backbone, with the preprocessing that it expects."""
+
     revision: str
     input_size: int
     mean: Sequence[float]
     std: Sequence[float]
     encode: Encoder
     reading: BackboneReading | None = None
-    """None is the plain reading: the size, mean and std in its settings, and `Encoder`'s pool."""
+    """None is the plain reading, with its config's size, mean and std, and `Encoder.pool`."""
 
     def normalised(self, frames: Tensor) -> Tensor:
-        """(B, S, S, 3) uint8 frames as the encoder takes them."""
+        """Return (B, S, S, 3) uint8 frames as the pixels that the encoder takes."""
         pixels = frames.float().flip(-1) if self.reading and self.reading.bgr else frames
         return standardised(pixels, self.mean, self.std)
 
@@ -47,9 +49,11 @@ class Pretrained:
 def load(
     name: str, revision: str | None, device: torch.device, reading: BackboneReading | None = None
 ) -> Pretrained:
-    """The frozen model at a hub commit, with this reading. No pickle is read and no hub code runs.
+    """Load the frozen model at a hub commit.
 
-    With no `revision` it is the newest, with the reading of its own processor and pooling.
+    No pickle is read, and no code from the hub runs.
+
+    With no `revision`, load the newest, and take the reading from its own processor and pooling.
     """
     try:
         # Building a network draws random numbers, which must not shift a seeded run.
@@ -66,7 +70,7 @@ def load(
 
 
 def folder_of(name: str, revision: str | None) -> Path:
-    """Where a model's settings and weights lie, fetched if need be. It is named as its revision."""
+    """Return the folder of a model's files, fetched if necessary. Its name is the revision."""
     if revision and bundles.is_bundled(revision):
         return bundles.folder_of(revision)
     folder = hub.fetch(name, CONFIG, revision).parent
@@ -81,7 +85,7 @@ def folder_of(name: str, revision: str | None) -> Path:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' report on unused and missing weights, which l3 checks itself."""
+    """Silence transformers' report on unused and missing weights, which l3 checks itself."""
     from transformers.utils import logging
 
     logging.disable_progress_bar()
@@ -160,7 +164,7 @@ def _read(folder: Path, network: Any, reading: BackboneReading | None) -> Pretra
 
 
 def _stated_input(folder: Path, network: Any) -> tuple[int, Sequence[float], Sequence[float]]:
-    """The size, mean and std of the plain reading."""
+    """Return the size, mean and std of the plain reading."""
     if _is_timm(folder):
         from timm.data import resolve_model_data_config
 
@@ -184,7 +188,7 @@ def _timm_network(folder: Path) -> Any:
 
 
 def _vision_config(folder: Path) -> Any:
-    """Of a model that also reads text, such as CLIP, it is that of the vision tower."""
+    """Return the model's config, or its vision tower's if it also reads text, as CLIP does."""
     from transformers import AutoConfig
 
     with quietly():
@@ -213,7 +217,7 @@ def _check_is_vision(folder: Path) -> None:
 
 
 def _transformers_network(folder: Path, is_plain: bool) -> tuple[Any, set[str]]:
-    """The network, and the names of the weights that its file lacks."""
+    """Return the network, and the names of the weights that its file lacks."""
     from transformers import AutoModel
 
     config = _vision_config(folder)

@@ -1,4 +1,4 @@
-"""Finds how a backbone's own processor and pooling read an image, and checks l3 against them."""
+"""This finds a backbone's own preprocessing and pooling, and checks that l3 reproduces them."""
 
 import math
 from collections.abc import Callable, Collection
@@ -21,26 +21,26 @@ from l3.nets.encoders import (
 )
 
 Prepare = Callable[[Image.Image], Tensor]
-"""A model's own processor, from an image to (1, C, H, W)."""
+"""This is a model's own processor, which maps an image to (1, C, H, W) pixels."""
 MOST_PREFIX_TOKENS = 16
 
 
 def probe(side: int) -> Tensor:
-    """A (1, side, side, 3) uint8 frame of noise."""
+    """Return a (1, side, side, 3) uint8 frame of noise."""
     return torch.randint(256, (1, side, side, 3), generator=torch.Generator()).byte()
 
 
 def agree(given: Tensor, wanted: Tensor) -> bool:
-    """Whether they differ only by rounding, at whatever scale they have."""
+    """Say whether two tensors differ only by rounding, whatever their scale."""
     if given.shape != wanted.shape:
         return False
     return bool((given - wanted).abs().max() <= 1e-4 * wanted.abs().max())
 
 
 def normalisation(prepare: Prepare, mode: str = "RGB") -> dict[str, Any]:
-    """The `mean` and `std` that a processor applies in all, as it shows on black and white.
+    """Measure the `mean` and `std` that a processor applies, on a black and a white image.
 
-    Its settings do not tell: EfficientNet's divides by `image_std` twice.
+    Its settings can mislead: EfficientNet's processor divides by `image_std` twice.
     """
     black, white = (
         prepare(Image.new(mode, (256, 256), colour))[0].double().flatten(1).median(1).values
@@ -69,7 +69,7 @@ def of_timm(network: Any) -> BackboneReading:
 
 
 def of_transformers(network: Any, folder: Path, missing: Collection[str]) -> BackboneReading:
-    """`missing` names the weights that the model's file lacks."""
+    """Return a transformers model's reading. `missing` names the weights that its file lacks."""
     from transformers import AutoImageProcessor
 
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
@@ -102,20 +102,20 @@ def of_transformers(network: Any, folder: Path, missing: Collection[str]) -> Bac
     encoder.reading = reading
     pooled, again = encoder.outputs(pixels)
     if not agree(again, hidden) or (pooling in own and not agree(pooled, own[pooling].flatten(1))):
-        raise WeightsUnavailable("It gives one image other features each time. Name another model.")
+        raise WeightsUnavailable("Its features differ from run to run. Name another model.")
     _check_trained(encoder, pixels, missing)
     return reading
 
 
 def _unpatched(patches: Tensor, side: int) -> Tensor:
-    """From NaFlex's (1, G², side² * 3) to (1, 3, G * side, G * side)."""
+    """Rearrange NaFlex's (1, G², side² * 3) patches as a (1, 3, G * side, G * side) image."""
     grid = math.isqrt(patches.shape[1])
     squares = patches.reshape(1, grid, grid, side, side, 3).permute(0, 5, 1, 3, 2, 4)
     return squares.reshape(1, 3, grid * side, grid * side)
 
 
 def _prefix_tokens(hidden: Tensor, stated: int) -> int:
-    """`stated` is negative for a model that does not say, or that merges its patches."""
+    """Count the tokens before the patches. `stated` is negative if the config does not tell."""
     if hidden.ndim == 4:
         return 0
     tokens = hidden.shape[1]
@@ -135,13 +135,13 @@ def _pooling(network: Any, output: Any, prefix_tokens: int) -> Pooling:
 
 
 def _check_trained(encoder: Encoder, pixels: Tensor, missing: Collection[str]) -> None:
-    """Each weight that the file lacks is made NaN for one run, which shows if it is read."""
+    """Refuse a model that reads weights which its file lacks. One run with them as NaN shows it."""
     network, state = encoder.network, encoder.network.state_dict()
     lacking = {
         name: state[name].clone()
         for name in sorted(missing)
         if name in state and state[name].is_floating_point()
-        # A model that was only pretrained has none, and a new one just standardises.
+        # A pretrained model may lack its pooler's norm, and a new one only standardises.
         if not (
             name.startswith("pooler.")
             and isinstance(network.get_submodule(name.rpartition(".")[0]), nn.LayerNorm)

@@ -309,7 +309,7 @@ def test_weights_that_would_be_random_are_refused(name, lost, snapshot):
 def test_a_model_that_is_random_in_evaluation_is_refused(snapshot, monkeypatch):
     publish("vit", snapshot("vit"))
     monkeypatch.setattr(torch.nn.Dropout, "forward", lambda _, x: x + torch.rand_like(x))
-    with pytest.raises(WeightsUnavailable, match="other features each time"):
+    with pytest.raises(WeightsUnavailable, match="differ from run to run"):
         Backbone.fetch("tiny/vit")
 
 

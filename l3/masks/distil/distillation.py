@@ -1,4 +1,7 @@
-"""The `distilled` preset: plan a lesson, teach and audit a student, and remember the outcome."""
+"""The `distilled` preset trains a student on SAM's masks, audits it, and caches the result.
+
+The audit compares the student's masks with SAM's on images that it was not trained on.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -29,9 +32,15 @@ REQUIRED_AGREEMENT = 0.8
 SLOTS = 16
 FEWEST_IMAGES = 40
 AUTO_DISTILS_FROM = 600
-"""Distinct images. A short lesson costs about as much as SAM on 400."""
+"""`auto` distils from this many distinct images.
+
+A short training costs about as much as SAM on 400.
+"""
 SAMPLE_SIZES = {2000: 160, 4000: 500, 8000: 500, 25_600: 1600}
-"""Images in a lesson, by those to draw from. A short one loses objects of a rare look."""
+"""This maps a dataset's size to the number of its images that SAM segments for a student.
+
+A student of a small sample misses objects that look unusual.
+"""
 RECIPE_VERSION = 1
 TRAINED_ON = "taught_on"
 
@@ -40,13 +49,18 @@ Weights = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class DistillationPlan:
+    """A plan names the rows to train a student on, the rows to audit it on, and the steps."""
+
     trained: list[int]
     audited: list[int]
     steps: int
 
     @classmethod
     def for_dataset(cls, dataset: Dataset) -> Self | None:
-        """A larger dataset repays a longer lesson. Held-out images stay unseen."""
+        """Plan more training for a larger dataset, and none for a tiny one.
+
+        Held-out images are not used.
+        """
         rows = dataset.by_content(range(len(dataset)), held_out=False)
         if len(rows) < FEWEST_IMAGES:
             return None
@@ -57,7 +71,7 @@ class DistillationPlan:
 
 
 def distil(teacher: Masker, dataset: Dataset, workspace: Workspace) -> Masker:
-    """A student of this dataset if it passes its audit, and otherwise the teacher."""
+    """Return a student for this dataset if it passes its audit, and otherwise the teacher."""
     plan = DistillationPlan.for_dataset(dataset)
     if plan is None:
         return teacher
@@ -81,7 +95,10 @@ def distil(teacher: Masker, dataset: Dataset, workspace: Workspace) -> Masker:
 def _cached_student(
     folder: Path, teacher: Masker, dataset: Dataset, plan: DistillationPlan, workspace: Workspace
 ) -> tuple[Weights, Audit]:
-    """The outcome is kept for the lesson's images, with the hashes of those that taught."""
+    """Return the student and audit for the plan's images, from the cache if they are there.
+
+    The file also keeps the hashes of the images that the student was trained on.
+    """
     sample = short_hashes(dataset.samples[row].digest for row in plan.trained + plan.audited)
     file = folder / f"{hashlib.sha256(sample.tobytes()).hexdigest()[:24]}.safetensors"
     with _training_lock(file, workspace):
@@ -100,7 +117,7 @@ def _cached_student(
 def _reused_student(
     folder: Path, teacher: Masker, dataset: Dataset, plan: DistillationPlan, workspace: Workspace
 ) -> tuple[Weights, Audit] | None:
-    """The student of an earlier state of this dataset, if it passes a new audit.
+    """Return the student of an earlier state of this dataset, if it passes a new audit.
 
     Its masks are cached, so adding or removing some images does not cost all of them again.
     """
@@ -149,7 +166,7 @@ def _audit(
     with torch.random.fork_rng([]):  # Building a network draws random numbers.
         student = StudentSegmenter(Student.rebuild(weights), workspace.device)
     answers = segment_all(student, rows, dataset.image, workspace.device)
-    # An image that the student declines is no agreement: it would save nothing there.
+    # A declined image scores 0, because the student would save no time on it.
     scores = [0.0 if own is None else agreement(from_sam(row), own) for row, own in answers]
     return Audit(
         agreement=fmean(scores),
@@ -161,7 +178,7 @@ def _audit(
 
 @contextmanager
 def _training_lock(file: Path, workspace: Workspace) -> Iterator[None]:
-    """Workers on one dataset must share one student, so one teaches while the others wait."""
+    """Let one worker train while the others wait, since all on a dataset must share one student."""
     file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(file.with_suffix(".lock"))
     while not lock.is_locked:

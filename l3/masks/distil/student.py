@@ -1,4 +1,4 @@
-"""The small network that stands in for SAM on one domain."""
+"""The student is a small network that stands in for SAM on one domain."""
 
 import itertools
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 
 
 class Student(nn.Module):
-    """A U-Net with a fixed number of mask slots, which also knows its own domain by sight."""
+    """This U-Net has a fixed number of mask slots. It also detects images from other domains."""
 
     side: Tensor
     usual: Tensor
@@ -62,7 +62,7 @@ class Student(nn.Module):
         return student
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """For (B, 3, S, S) in [0, 1]: (B, K, S, S) mask logits and (B, K) presence logits."""
+        """Map (B, 3, S, S) pixels in [0, 1] to (B, K, S, S) mask and (B, K) presence logits."""
         skips = [self.stem(images.contiguous(memory_format=torch.channels_last) - 0.5)]
         for down in self.downs:
             skips.append(down(skips[-1]))
@@ -73,6 +73,7 @@ class Student(nn.Module):
         return self.masks(features), presence
 
     def learn_domain(self, images: Tensor) -> None:
+        """Record the statistics of the training images, which `novelty` compares with."""
         statistics = _statistics(images).double()
         self.usual.copy_(statistics.mean(0))
         spread = statistics.T.cov() + GREY_LEVEL**2 * torch.eye(STATISTICS, device=images.device)
@@ -80,12 +81,12 @@ class Student(nn.Module):
         self.whitening /= NOVELTY_MARGIN * self.novelty(images).max().clamp_min(1)
 
     def novelty(self, images: Tensor) -> Tensor:
-        """Above 1 for an image whose colour or grain is far from all that it was taught on."""
+        """Score each image. Over 1, its colour or grain is far from every training image's."""
         return ((_statistics(images) - self.usual) @ self.whitening).norm(dim=1)
 
 
 def _statistics(images: Tensor) -> Tensor:
-    """Each quarter's median colour and the image's grain, which a moving object hardly changes."""
+    """Return each quadrant's median colour and the image's grain, which motion hardly changes."""
     quarters = images.unflatten(3, (2, -1)).unflatten(2, (2, -1)).transpose(3, 4).flatten(4)
     grain = images.diff(dim=3).abs().clamp_max(0.04).mean((1, 2, 3))
     return torch.cat([quarters.median(4).values.flatten(1), 4 * grain[:, None]], dim=1)
@@ -111,7 +112,7 @@ class StudentSegmenter:
     def segment(self, canvases: Sequence[Canvas]) -> list[Masks | None]:
         images = torch.stack([canvas.pixels for canvas in canvases]).to(self._device) / 255
         foreign = (self._student.novelty(images) > 1).tolist()
-        # Filtered on the CPU, where a GPU would wait at every image.
+        # Masks are filtered on the CPU, because a GPU would have to synchronise for each image.
         logits, presence = (output.cpu() for output in self._student(images))
         scores = presence.sigmoid() - MIN_PRESENCE
         return [

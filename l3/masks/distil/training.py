@@ -1,4 +1,4 @@
-"""Trains a student on SAM's masks, and measures how well the two agree."""
+"""This trains a student on SAM's masks, and measures how well the two agree."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ AUDIT_GRID = 256
 def train_student(
     images: Tensor, masks: Sequence[Masks], slots: int, steps: int, workspace: Workspace
 ) -> Student:
-    """`images` is (N, 3, S, S) uint8. The same lesson gives the same student."""
+    """Train a student on (N, 3, S, S) uint8 images. The same input gives the same student."""
     side, device = images.shape[-1], workspace.device
     pixels = images.to(device) / 255
     targets = [torch.from_numpy(own.coverage(side, side)).half().to(device) for own in masks]
@@ -45,7 +45,7 @@ def train_student(
             batch_size=BATCH,
             learning_rate=LEARNING_RATE,
             weight_decay=0.02,
-            stage="Teaching a student",
+            stage="Training a student",
             kept=[student],
             workspace=workspace,
         )
@@ -54,7 +54,7 @@ def train_student(
 
 
 def agreement(sam: Masks, student: Masks) -> float:
-    """The mean, over SAM's masks, of the best IoU with one of the student's.
+    """Return the mean, over SAM's masks, of the best IoU with one of the student's.
 
     A small mask counts as much as a large one, so losing small objects shows.
     """
@@ -66,7 +66,7 @@ def agreement(sam: Masks, student: Masks) -> float:
 
 
 def _augmented(planes: Tensor) -> Tensor:
-    """Shifted and maybe mirrored, so that a few images show an object in many places."""
+    """Shift and perhaps mirror the planes, so that a few images show an object in many places."""
     side = planes.shape[-1]
     margin = side // 16
     x, y, mirror = torch.randint(2 * margin + 1, (3,)).tolist()

@@ -1,4 +1,4 @@
-"""The `fast` preset: a small canvas, few prompts, and filtering at low resolution."""
+"""The `fast` preset runs SAM on a small canvas with few prompts, and filters at low resolution."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,23 +20,25 @@ MAGNIFICATION = 3.5
 ROUNDS = 3
 MIN_QUALITY = 0.4
 MIN_STABILITY = 0.5
-"""Far below the reference's 0.88 and 0.95, which drop most floors, walls and skies."""
+"""Both limits are far below the reference's 0.88 and 0.95, which drop most floors and walls."""
 PIXELS_PER_PROMPT = 28
-"""Along the canvas's longer side. It caps a round's prompts: small frames hold few things."""
+"""A round has at most one prompt for this many pixels of the canvas's longer side."""
 
 
 @dataclass(frozen=True)
 class Canvas:
+    """A canvas is an image as resized for a segmenter."""
+
     pixels: Tensor
-    """(3, H, W) uint8."""
+    """The pixels are (3, H, W) uint8."""
     grid: tuple[int, int]
-    """Height and width of the masks to give back."""
+    """The masks are returned with this height and width."""
 
 
 class FastSegmenter:
     def __init__(self, sam: Promptable, max_masks: int, device: torch.device) -> None:
         self._sam, self._max_masks, self._device = sam, max_masks, device
-        # Both fill Hiera's 14-token windows exactly.
+        # Both sizes fill Hiera's 14-token windows exactly.
         self._max_side = 448 if max_masks <= 32 else 672
         self._prompts = max(4, max_masks // 4)
         # On a CPU a batch is no faster, and it would round each image differently.
@@ -65,7 +67,7 @@ class FastSegmenter:
         return [masks[index] for index in range(len(canvases))]
 
     def _propose(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, N, h, w) logits and (B, N) scores, which are 0 for masks not worth keeping."""
+        """Return (B, N, h, w) logits and (B, N) scores, which are 0 for masks not worth keeping."""
         features = self._sam.encode(normalise(images))
         planner = PromptPlanner(images)
         count = min(self._prompts, max(images.shape[2:]) // PIXELS_PER_PROMPT)

@@ -1,4 +1,4 @@
-"""From a network's mask logits to the masks worth keeping."""
+"""This turns a network's mask logits into the masks that are worth keeping."""
 
 import torch
 from torch import Tensor
@@ -10,14 +10,14 @@ MAX_OVERLAP = 0.7
 
 
 def overlaps(first: Tensor, second: Tensor) -> Tensor:
-    """(N, M) IoU of (N, h, w) and (M, h, w) masks."""
+    """Return the (N, M) IoU of (N, h, w) and (M, h, w) masks."""
     first, second = first.flatten(1).float(), second.flatten(1).float()
     shared = first @ second.T
     return shared / (first.sum(1)[:, None] + second.sum(1) - shared).clamp_min(1e-6)
 
 
 def distinct(logits: Tensor, scores: Tensor, limit: int) -> Tensor:
-    """Of the masks with a score above 0, the best ones that do not nearly repeat a better one."""
+    """Return the logits of the best masks that score above 0, after non-maximum suppression."""
     order = scores.argsort(descending=True, stable=True)[: int((scores > 0).sum())]
     masks = (logits[order] > 0).float()
     repeats = (overlaps(masks, masks) > MAX_OVERLAP).cpu().numpy()
@@ -29,7 +29,7 @@ def distinct(logits: Tensor, scores: Tensor, limit: int) -> Tensor:
 
 
 def masks_from_logits(logits: Tensor, grid: tuple[int, int]) -> Masks:
-    """(N, h, w) logits as masks on a grid of the given height and width."""
+    """Threshold (N, h, w) logits into masks, on a grid of the given height and width."""
     planes = torch.zeros((len(logits), *grid), dtype=torch.bool, device=logits.device)
     for start in range(0, len(logits), 16):
         chunk = logits[start : start + 16, None]

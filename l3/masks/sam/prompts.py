@@ -1,16 +1,17 @@
-"""Places SAM's prompts where the masks so far explain the image worst."""
+"""This places SAM's prompts where the masks found so far explain the image worst."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 GRID = 64
-"""Cells along the image's longer side."""
+"""The image's longer side is divided into this many cells."""
 NEAR = 0.04
+"""No prompt goes within this share of the image of an earlier one."""
 FAR = 0.25
-"""Shares of the image: no prompt goes near an earlier one, and few as far on its colour."""
+"""Few prompts go within this share of the image of an earlier one on a similar colour."""
 SIMILAR = 0.6
-"""In units of the image's contrast."""
+"""Two colours are similar within this distance, in units of the image's contrast."""
 
 
 class PromptPlanner:
@@ -27,7 +28,7 @@ class PromptPlanner:
         self._grid = (max(1, round(height * scale)), max(1, round(width * scale)))
         colours = F.adaptive_avg_pool2d(images, self._grid)
         colours = colours - colours.mean((2, 3), keepdim=True)
-        # In units of the image's own contrast, so that dark frames are searched like bright ones.
+        # Colours are scaled by the image's contrast, so dark frames are searched like bright ones.
         spread = colours.square().sum(1).mean((1, 2)).sqrt().clamp_min(0.02)
         self._colours = (colours / spread[:, None, None, None]).flatten(2)
         self._smooth = self._blur(self._colours)
@@ -41,7 +42,7 @@ class PromptPlanner:
         self._fresh = torch.ones_like(self._painter_area)
 
     def place(self, count: int) -> Tensor:
-        """The next (B, count, 2) points, as x and y in pixels."""
+        """Return the next (B, count, 2) points, as x and y in pixels."""
         error = self._blur(self._colours - self._painted).square().sum(1).sqrt()
         bare = self._blur(self._painter_area.isinf().float()[:, None])[:, 0]
         need = self._blur(error[:, None].log1p())[:, 0] + bare**2
@@ -57,7 +58,7 @@ class PromptPlanner:
         return torch.stack(chosen, dim=1)
 
     def paint(self, logits: Tensor, trusted: Tensor) -> None:
-        """Take in (B, N, h, w) mask logits, where (B, N) `trusted` is set."""
+        """Paint in the (B, N, h, w) mask logits for which (B, N) `trusted` is set."""
         masks = (F.interpolate(logits, self._grid, mode="bilinear") > 0).flatten(2)
         masks &= trusted[..., None]
         areas = masks.sum(2, keepdim=True).float()

@@ -1,4 +1,4 @@
-"""The `reference` preset: segment-anything's own generator, with its prompts and thresholds."""
+"""The `reference` preset runs segment-anything's own generator, prompts and thresholds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ class ReferenceSegmenter:
         self._max_masks = max_masks
 
     def prepare(self, image: Image.Image) -> Image.Image:
-        """SAM sees no more than this, and its masks would otherwise be made at full size."""
+        """Shrink the image to the size that SAM reads, or its masks would be made at full size."""
         image = image.copy()
         image.thumbnail((NATIVE_SIDE, NATIVE_SIDE), Image.Resampling.BILINEAR)
         return image

@@ -1,4 +1,4 @@
-"""The first SAM (Kirillov et al. 2023), through the segment-anything package."""
+"""This runs the first SAM (Kirillov et al. 2023), through the segment-anything package."""
 
 import pickle
 import re
@@ -14,7 +14,7 @@ from torch import Tensor
 from l3.errors import WeightsUnavailable
 from l3.nets.precision import fast_precision
 
-# From the hub's names to the package's, applied in order.
+# These turn the hub's tensor names into the package's, and apply in order.
 RENAMES = (
     (r"^vision_encoder\.layers", "image_encoder.blocks"),
     (r"^vision_encoder", "image_encoder"),
@@ -41,7 +41,7 @@ RENAMES = (
 
 
 def load_sam(name: str, weights: Path, device: torch.device) -> Any:
-    """The package's model, from Meta's .pth file or from safetensors under either naming."""
+    """Load the package's model from Meta's .pth file, or from safetensors under either naming."""
     model = sam_model_registry[name.removeprefix("sam-").replace("-", "_")]()
     try:
         if weights.suffix == ".safetensors":

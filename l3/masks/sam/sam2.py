@@ -1,4 +1,4 @@
-"""SAM 2.1 (Ravi et al. 2024), with the modules of transformers."""
+"""This runs SAM 2.1 (Ravi et al. 2024), with the modules of transformers."""
 
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ class Sam2:
         self._prompts, self._decoder = model.prompt_encoder, model.mask_decoder
         with fast_precision(device):
             lower = torch.is_autocast_enabled(device.type)
-        # Converted once: autocast would convert every weight again for each image.
+        # Weights are converted once, since autocast would convert them again for each image.
         self._dtype = torch.bfloat16 if lower else torch.float32
         with torch.no_grad():
             self._patch_codes = self._trunk._get_pos_embed((NATIVE_SIDE // 4,) * 2).to(self._dtype)
@@ -67,7 +67,7 @@ class Sam2:
 
 
 class _Attention(torch.nn.Module):
-    """Hiera's attention, without the second set of weights that the library computes and drops."""
+    """This is Hiera's attention, without the extra weights that the library computes and drops."""
 
     def __init__(self, original: Any) -> None:
         super().__init__()

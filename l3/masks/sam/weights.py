@@ -1,4 +1,4 @@
-"""Where SAM's weights come from: a pinned commit on the model hub, or the user's path."""
+"""This finds SAM's weights, at a pinned commit on the model hub or at the user's path."""
 
 import hashlib
 from pathlib import Path
@@ -8,7 +8,7 @@ from l3.core.segmenter_spec import SegmenterSpec
 from l3.core.settings import MaskSettings
 from l3.errors import WeightsUnavailable
 
-# Pinned, so that cached masks are found with no network and never mix two sets of weights.
+# Commits are pinned, so cached masks are found offline and never mix two sets of weights.
 HUB: dict[str, tuple[str, str]] = {
     "sam2.1-tiny": ("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
     "sam2.1-small": ("facebook/sam2.1-hiera-small", "ee5bba1d82bb8749febdf90f45e84b687142ba03"),
@@ -24,7 +24,7 @@ HUB: dict[str, tuple[str, str]] = {
 
 
 def sam_spec(settings: MaskSettings) -> SegmenterSpec:
-    """The SAM that these settings run, or teach a student with."""
+    """Return the spec of the SAM that these settings run, or distil a student from."""
     reference = settings.preset == "reference"
     model = settings.segmenter or ("sam-vit-b" if reference else "sam2.1-tiny")
     if model not in HUB:
@@ -46,7 +46,7 @@ def sam_spec(settings: MaskSettings) -> SegmenterSpec:
 
 
 def weights_file(spec: SegmenterSpec) -> Path:
-    """The file that the spec was made from, fetched if need be."""
+    """Return the file that the spec was made from, and fetch it if necessary."""
     if spec.weights_path:
         file = _weights_in(spec.weights_path)
         if _file_digest(file) != spec.revision:

@@ -1,4 +1,4 @@
-"""Losses that are low when two domains' embeddings look alike."""
+"""These distances are low when two domains' embeddings are distributed alike."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,9 @@ FIVE_KERNELS = (0.125, 0.25, 0.5, 1.0, 2.0)
 
 
 def mmd(source: Tensor, target: Tensor, widths: Sequence[float]) -> Tensor:
-    """The squared maximum mean discrepancy, summed over Gaussian kernels.
+    """Return the squared maximum mean discrepancy, summed over Gaussian kernels.
 
-    Widths are shares of the joint batch's mean squared distance.
+    `widths` are the kernels' variances, as multiples of the mean squared distance in both batches.
     """
     both = torch.cat([source, target])
     lengths = both.square().sum(1)
@@ -26,10 +26,10 @@ def mmd(source: Tensor, target: Tensor, widths: Sequence[float]) -> Tensor:
 
 
 def coral(source: Tensor, target: Tensor) -> Tensor:
-    """Deep CORAL's distance between covariances."""
+    """Return Deep CORAL's distance between the two batches' covariances."""
     return (source.T.cov() - target.T.cov()).square().mean() / 4
 
 
 def norm_distance(embedded: Tensor, radius: float) -> Tensor:
-    """HAFN's: the mean is taken before squaring."""
+    """Return HAFN's squared distance between the embeddings' mean norm and `radius`."""
     return (embedded.norm(dim=1).mean() - radius).square()

@@ -1,4 +1,4 @@
-"""Ada-GVAE's weak supervision (Locatello et al. 2020), for any encoder of diagonal Gaussians."""
+"""This is Ada-GVAE's weak supervision (Locatello et al. 2020), for any Gaussian encoder."""
 
 from typing import NamedTuple, Self
 
@@ -10,14 +10,14 @@ LOG_VARIANCE_LIMIT = 20.0
 
 
 class Gaussian(NamedTuple):
-    """Both are (..., latents), float32."""
+    """A batch of diagonal Gaussians has a mean and a log variance, both (..., latents) float32."""
 
     mean: Tensor
     log_variance: Tensor
 
     @classmethod
     def from_head(cls, output: Tensor) -> Self:
-        """From an encoder's (..., 2 * latents) output: means, then log variances."""
+        """Split an encoder's (..., 2 * latents) output into means and log variances."""
         mean, log_variance = output.float().chunk(2, dim=-1)
         return cls(mean, log_variance.clamp(-LOG_VARIANCE_LIMIT, LOG_VARIANCE_LIMIT))
 
@@ -26,19 +26,19 @@ class Gaussian(NamedTuple):
 
 
 def kl(q: Gaussian, p: Gaussian) -> Tensor:
-    """KL(q || p) in each dimension."""
+    """Return KL(q || p) in each dimension."""
     log_ratio = q.log_variance - p.log_variance
     distance = (q.mean - p.mean).square() * (-p.log_variance).exp()
     return (log_ratio.exp() + distance - 1 - log_ratio) / 2
 
 
 def prior_kl(q: Gaussian) -> Tensor:
-    """KL(q || N(0, I)), summed over dimensions and averaged over the batch."""
+    """Return the KL divergence to N(0, I), summed over dimensions and averaged over the batch."""
     return ((q.log_variance.exp() + q.mean.square() - 1 - q.log_variance) / 2).sum(-1).mean()
 
 
 def pair_rows(pairs: Tensor) -> Tensor:
-    """(B, 2) image indices as (2B,): every pair's first image, then every pair's second."""
+    """Flatten (B, 2) image indices to (2B,): every pair's first image, then every pair's second."""
     return pairs.T.flatten()
 
 

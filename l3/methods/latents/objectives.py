@@ -1,4 +1,4 @@
-"""What a VAE's latents learn from, besides reconstruction: the paper's "intrinsic relations"."""
+"""These objectives shape a VAE's latents. The L3 paper calls them "intrinsic relations"."""
 
 from abc import ABC, abstractmethod
 
@@ -10,28 +10,34 @@ from l3.methods.latents.settings import AdaGvaeSettings, LabelledVaeSettings
 from l3.methods.settings import Training
 
 CONCEPT_NOISE = 0.001**0.5
+"""Supervised latents get noise with this standard deviation before they are decoded."""
 
 
 class LatentObjective(ABC):
-    """A batch is some rows of the task's supervision."""
+    """An objective is the part of a VAE's loss that is not reconstruction.
+
+    A `batch` holds the indices of samples, and a sample is an image or a pair of images.
+    """
 
     latents: int
 
     def images(self, supervision: Tensor, batch: Tensor) -> Tensor:
+        """Return the indices of the images in a batch of samples."""
         return batch
 
     def count(self, supervision: Tensor, images: int) -> int:
+        """Return the number of samples in a dataset of this many images."""
         return images
 
     @abstractmethod
     def learn(
         self, posterior: Gaussian, supervision: Tensor, batch: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The latents to decode, and a loss."""
+        """Return the latents to decode, and this objective's loss."""
 
 
 class BetaVaeObjective(LatentObjective):
-    """β-VAE (Higgins et al. 2017)."""
+    """β-VAE (Higgins et al. 2017) weights the KL term, and uses no supervision."""
 
     def __init__(self, settings: AdaGvaeSettings) -> None:
         self.latents, self._beta = settings.latents, settings.beta
@@ -43,7 +49,7 @@ class BetaVaeObjective(LatentObjective):
 
 
 class AdaGvaeObjective(LatentObjective):
-    """Ada-GVAE."""
+    """Ada-GVAE learns from pairs of images, which share most of their latents."""
 
     def __init__(self, settings: AdaGvaeSettings) -> None:
         self.latents, self._beta = settings.latents, settings.beta
@@ -62,7 +68,7 @@ class AdaGvaeObjective(LatentObjective):
 
 
 class SupervisedObjective(LatentObjective):
-    """CausalVAE (Yang et al. 2021): the prior of each latent is centred on its label."""
+    """CausalVAE (Yang et al. 2021) centres the prior of each latent on its label."""
 
     def __init__(self, settings: LabelledVaeSettings, width: int) -> None:
         self.latents, self._weight = width, settings.label_weight
@@ -76,6 +82,7 @@ class SupervisedObjective(LatentObjective):
 
 
 def latent_objective(settings: Training, width: int) -> LatentObjective:
+    """Return the objective that the settings call for."""
     if isinstance(settings, LabelledVaeSettings):
         return SupervisedObjective(settings, width)
     assert isinstance(settings, AdaGvaeSettings)

@@ -1,4 +1,4 @@
-"""The Look phase of the L3 paper (sections 3.2.1 and 3.3), for any visual encoder."""
+"""This is the Look phase of the L3 paper (sections 3.2.1 and 3.3), for any visual encoder."""
 
 from typing import NamedTuple
 
@@ -22,21 +22,21 @@ def mlp(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class MaskEncoder(nn.Sequential):
-    """SegEnc: (M, 32, 32) masks to (M, WIDTH), each on its own."""
+    """The paper's SegEnc encodes (M, 32, 32) masks, each on its own, as (M, WIDTH)."""
 
     def __init__(self) -> None:
         super().__init__(nn.Flatten(), mlp(MASK_SIZE**2, WIDTH), nn.LayerNorm(WIDTH))
 
 
 class MaskDecoder(nn.Sequential):
-    """SegDec: (M, WIDTH) to (M, 32, 32) logits."""
+    """The paper's SegDec decodes (M, WIDTH) features to (M, 32, 32) logits."""
 
     def __init__(self) -> None:
         super().__init__(mlp(WIDTH, MASK_SIZE**2), nn.Unflatten(1, (MASK_SIZE, MASK_SIZE)))
 
 
 class PositionEmbedding(nn.Module):
-    """Ends a visual encoder: marks each cell's place, so that like cells ask different things."""
+    """This ends a visual encoder, so that cells that look alike still give different queries."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,42 +47,45 @@ class PositionEmbedding(nn.Module):
 
 
 class MaskAttention(nn.Module):
-    """Equations 12 and 13: one head, no residual path, and values from the masks alone."""
+    """The attention of equations 12 and 13 has one head and no residual path.
+
+    Its values come from the masks alone.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
-        # From the usual start, MSF averages an image's masks into one feature. MMCF's weights then
-        # choose between equal values, and appearance has no way in.
+        # With torch's default initialisation, MSF averages an image's masks into one feature.
+        # MMCF then chooses between equal values, and appearance cannot affect the result.
         for projector in (self.query, self.key, self.value):
             nn.init.eye_(projector.weight)
 
     def forward(self, queries: Tensor, masks: Tensor, present: Tensor) -> Tensor:
-        """(B, Q, WIDTH) over (B, C, WIDTH). An image with no mask present gives zeros."""
+        """Attend from (B, Q, WIDTH) queries to (B, C, WIDTH) masks. With no mask, give zeros."""
         scores = self.query(queries) @ self.key(masks).mT / WIDTH**0.5
         scores = scores.masked_fill(~present[:, None], torch.finfo(scores.dtype).min)
         return (scores.softmax(-1) * present[:, None]) @ self.value(masks)
 
 
 class LookFeatures(NamedTuple):
-    """A batch's features, with the paper's letters."""
+    """These are one batch's features. Each field is documented with its letter in the paper."""
 
     present: Tensor
-    """(B, C) bool: which of the C slots hold a mask."""
+    """This (B, C) bool says which of the C slots hold a mask."""
     masks: Tensor
-    """m: (M, 32, 32) in [0, 1], the masks present."""
+    """The paper's m is the masks that are present, as (M, 32, 32) in [0, 1]."""
     mask_features: Tensor
-    """u: (M, WIDTH)."""
+    """The paper's u is (M, WIDTH)."""
     fused_masks: Tensor
-    """u_f: (B, C, WIDTH)."""
+    """The paper's u_f is (B, C, WIDTH)."""
     visual: Tensor
-    """v: (B, CELLS, WIDTH)."""
+    """The paper's v is (B, CELLS, WIDTH)."""
     final: Tensor
-    """a: (B, FUSED)."""
+    """The paper's a is (B, FUSED)."""
 
 
 class Look(nn.Module):
-    """Every network of the source-train stage but the task module."""
+    """This holds every network of the paper's source-train stage, except its task module."""
 
     def __init__(
         self, settings: PaperSettings, vis_enc: nn.Module, vis_dec: nn.Module, x_vis_dec: nn.Module
@@ -114,7 +117,7 @@ class Look(nn.Module):
         )
 
     def _final(self, visual: Tensor, fused: Tensor, present: Tensor) -> Tensor:
-        """MMCF, or what stands in for it in the ablations of section 4.3."""
+        """Fuse masks and appearance with MMCF, or with one of the ablations of section 4.3."""
         if self._fusion == "mmcf":
             return self.mmcf(visual, fused, present).flatten(1)
         if self._fusion == "reversed":
@@ -123,16 +126,16 @@ class Look(nn.Module):
         return self.joined(torch.cat(parts, dim=1).flatten(1))
 
     def leveraged(self) -> list[nn.Parameter]:
-        """What the target-adapt stage may change."""
+        """Return the parameters that the target-adapt stage may change."""
         return [*self.vis_enc.parameters(), *self.vis_dec.parameters()]
 
     def anchor_errors(self, seen: LookFeatures) -> Tensor:
-        """(M, WIDTH) squared errors of F_MP. Its target is detached, or it would collapse."""
+        """Return F_MP's (M, WIDTH) squared errors. Its target is detached to prevent collapse."""
         predicted = self.f_mp(seen.visual.flatten(1)).view_as(seen.fused_masks)
         return (predicted.float() - seen.fused_masks.detach().float())[seen.present].square()
 
     def mask_errors(self, seen: LookFeatures, restored: Tensor) -> Tensor:
-        """(M, 32, 32) cross-entropies: SegDec's from u, plus XSegDec's from `restored`, â."""
+        """Return (M, 32, 32) cross-entropies of SegDec from u, plus XSegDec from `restored` (â)."""
         crossed = self.x_seg_slots(restored).view_as(seen.fused_masks)[seen.present]
         own, cross = (
             F.binary_cross_entropy_with_logits(logits.float(), seen.masks, reduction="none")

@@ -22,20 +22,20 @@ LOOK_DECODERS = tuple(
 def feature_leverage_loss(
     look: Look, raw: Tensor, seen: LookFeatures, align: bool = True
 ) -> Tensor:
-    """Equation 11, where the raw input is features."""
+    """Return the loss of equation 11, for a raw input that is features."""
     own = F.mse_loss(look.vis_dec(seen.visual), raw)
     return _mean(look.anchor_errors(seen)) + own if align else own
 
 
 def feature_learning_loss(look: Look, raw: Tensor, seen: LookFeatures, restored: Tensor) -> Tensor:
-    """Equation 9 there, but for the task's own loss."""
+    """Return the loss of equation 9 without the task's own term, for a raw input of features."""
     crossed = look.x_vis_dec(restored.view_as(seen.visual))
     masks = _mean(look.mask_errors(seen, restored))
     return feature_leverage_loss(look, raw, seen) + masks + F.mse_loss(crossed, raw)
 
 
 def with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterator[Row]:
-    """Beside each raw input, its masks padded to `slots` planes, and how many there are."""
+    """Yield each raw input, its masks padded to `slots` planes, and the number of its masks."""
     for index, visual in enumerate(visuals):
         masks = torch.from_numpy(inputs.masks(index).largest(slots).coverage(MASK_SIZE, MASK_SIZE))
         planes = torch.zeros(slots, MASK_SIZE, MASK_SIZE, dtype=torch.uint8)
@@ -44,13 +44,14 @@ def with_masks(visuals: Iterator[Tensor], inputs: Inputs, slots: int) -> Iterato
 
 
 def _mean(errors: Tensor) -> Tensor:
-    """Zero for a batch that has no masks."""
+    """Return the mean, or zero for a batch that has no masks."""
     return errors.sum() / max(errors.numel(), 1)
 
 
 def leverage(
     model: Model, look: Look, loss: Callable[[Tensor], Tensor], count: int, workspace: Workspace
 ) -> None:
+    """Run the paper's Leverage phase, which adapts only the visual encoder and decoder."""
     settings: PaperSettings = model.settings
     if not model.has_decoder:
         # VisDec learns the target first, or its random weights would drag VisEnc away.

@@ -1,4 +1,4 @@
-"""`l3-paper`: Look, Learn and Leverage as its section 3 and appendix A.2 describe it."""
+"""This is `l3-paper` with a VAE, as the paper's section 3 and appendix A.2 describe it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +22,7 @@ from l3.workspace import Workspace
 
 
 class PaperVae(Model[PaperSettings]):
-    """Ada-GVAE or CausalVAE as the task module. Distances are summed over an image, as in those."""
+    """The task module is Ada-GVAE or CausalVAE. As in those, losses are summed over each image."""
 
     input_size = IMAGE_SIZE
 
@@ -102,12 +102,12 @@ class PaperVae(Model[PaperSettings]):
         return self._see(*row)[2].mean
 
     def _leverage_loss(self, pixels: Tensor, seen: LookFeatures) -> Tensor:
-        """Equation 11, which is also two of the three terms of equation 7."""
+        """Return the loss of equation 11, which is also two of the three terms of equation 7."""
         anchor = self.look.anchor_errors(seen).sum() / len(pixels)
         return anchor + pixel_loss(self.look.vis_dec(seen.visual), pixels)
 
     def _latent_kl(self, posterior: Gaussian, visual: Tensor) -> Tensor | float:
-        """Appendix A.2.1: the KL divergence from z, the anchor, to a linear map of v."""
+        """Return the KL divergence from z, the anchor, to a linear map of v (appendix A.2.1)."""
         if not isinstance(self.settings, AdaGvaeSettings):
             return 0.0
         anchor = Gaussian(posterior.mean.detach(), posterior.log_variance.detach())

@@ -1,4 +1,4 @@
-"""The convolutional encoder and decoder of Locatello et al. 2020, for 64-pixel images."""
+"""These are the encoder and decoder of Locatello et al. 2020, for images of 64 pixels."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -9,19 +9,22 @@ MAP_VALUES = CHANNELS * SIDE * SIDE
 
 
 def unit_pixels(frames: Tensor) -> Tensor:
-    """(B, H, W, 3) uint8 as (B, 3, H, W) in [0, 1]. Channels stay last in memory, for speed."""
+    """Convert (B, H, W, 3) uint8 frames to (B, 3, H, W) in [0, 1].
+
+    The channels stay last in memory, which is faster.
+    """
     return frames.permute(0, 3, 1, 2) / 255
 
 
 def pixel_loss(logits: Tensor, pixels: Tensor) -> Tensor:
-    """Binary cross-entropy, summed over an image and averaged over the batch."""
-    # In the order of memory, which spares the loss a transposed copy each way.
+    """Return the binary cross-entropy, summed over each image and averaged over the batch."""
+    # Both are put in memory order, which saves a transposed copy in each pass.
     logits, pixels = logits.float().permute(0, 2, 3, 1), pixels.permute(0, 2, 3, 1)
     return F.binary_cross_entropy_with_logits(logits, pixels, reduction="sum") / len(pixels)
 
 
 class ImageEncoder(nn.Module):
-    """(B, 3, 64, 64) in [0, 1] to (B, 16, 64): the cells of a 4 by 4 map."""
+    """This encodes (B, 3, 64, 64) pixels in [0, 1] as (B, 16, 64), the cells of a 4 by 4 map."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +47,7 @@ class ImageEncoder(nn.Module):
 
 
 class ImageDecoder(nn.Module):
-    """(B, 1024) or (B, 16, 64) to (B, 3, 64, 64) logits."""
+    """This decodes (B, 1024) or (B, 16, 64) features to (B, 3, 64, 64) logits."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,12 +59,12 @@ class ImageDecoder(nn.Module):
             nn.ReLU(inplace=True),
             nn.ConvTranspose2d(32, 32, 4, 2, 1),
             nn.ReLU(inplace=True),
-            # With the crop below, the reference's last transposed convolution (3 channels, kernel
-            # 4, stride 2) in a form that a CPU runs faster.
+            # With the crop in `forward`, these equal the reference's last transposed convolution
+            # (3 channels, kernel 4, stride 2), and run faster on a CPU.
             last,
             nn.PixelShuffle(2),
         )
-        # Torch's own start fades the signal layer by layer, which wastes much of a short run.
+        # Torch's default initialisation shrinks the signal in each layer, which slows a short run.
         for layer in self.layers:
             if isinstance(layer, nn.ConvTranspose2d):
                 nn.init.normal_(layer.weight, std=(2 / (4 * layer.in_channels)) ** 0.5)

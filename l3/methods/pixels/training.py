@@ -1,4 +1,4 @@
-"""What the methods that read small frames through their own convolutions share."""
+"""This is the base of the models that run their own convolutions on small frames."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -23,8 +23,10 @@ S = TypeVar("S", bound=Training)
 
 
 class PixelModel(Model[S]):
+    """A pixel model has a convolutional encoder, `features`, which ADDA can adapt."""
+
     features: nn.Sequential
-    """(B, 3, S, S) in [0, 1] to (B, FEATURES)."""
+    """This encodes (B, 3, S, S) pixels in [0, 1] as (B, FEATURES)."""
 
     def train_on(
         self,
@@ -34,6 +36,7 @@ class PixelModel(Model[S]):
         auxiliary: Iterable[nn.Parameter] = (),
         kept: Sequence[Stateful] = (),
     ) -> None:
+        """Train on the source. `auxiliary` parameters learn too, but are no part of the model."""
         norms = [layer for layer in self.features if isinstance(layer, nn.BatchNorm1d)]
         trained, kept = [*self.parameters(), *auxiliary], [*norms, *kept]
         learn(trained, loss, count, self.settings, workspace, whole_batches=bool(norms), kept=kept)
@@ -67,6 +70,7 @@ class PixelModel(Model[S]):
     def each_image(
         self, function: Callable[[Tensor], Tensor], inputs: Inputs, workspace: Workspace
     ) -> Tensor:
+        """Apply `function` to the pixels of every image, in batches."""
         rows = self._rows(inputs, workspace)
         return map_batches(lambda images: function(unit_pixels(images)), rows, workspace)
 
@@ -77,7 +81,7 @@ class PixelModel(Model[S]):
 def learn_pixel_decoder(
     model: Model, decoder: nn.Module, inputs: Inputs, workspace: Workspace
 ) -> None:
-    """Fit `decoder`, from the model's latents to the logits of pixels."""
+    """Fit `decoder` to map the model's latents to pixel logits."""
     latents = model.predict(inputs, workspace)
     rows = zip(latents, frames(inputs, model.input_size, workspace), strict=True)
     table = RowTable(rows, len(inputs), workspace)

@@ -1,4 +1,4 @@
-"""`source-only` for `disentangle` and `causal`: a VAE on pixels (Locatello et al. 2020)."""
+"""This is a VAE on pixels (Locatello et al. 2020), the baseline for tasks that learn latents."""
 
 from typing import Any, TypeVar
 

@@ -1,4 +1,4 @@
-"""Roles are the parts that recur in a domain. Matching masks to them makes their order moot."""
+"""This finds a domain's roles and matches masks to them, so the order of masks does not matter."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,44 +12,51 @@ from l3.core.privacy import concealed_covariance
 from l3.methods.roles.moments import APPEARANCE, GEOMETRY, RESOLUTION, WIDTH, Floats
 
 SHAPED = np.r_[GEOMETRY]
+"""These token dimensions match a mask to a role while the domain's colours are unknown."""
 MATCHED = np.r_[GEOMETRY, APPEARANCE]
-"""The numbers of a token that say which role it has, before and after the looks are known."""
+"""These token dimensions match a mask to a role once the colours are known."""
 
 Planes = NDArray[np.float32]
-"""One scene's (masks, height, width) coverage, largest first."""
+"""One scene's masks are (masks, height, width) coverage, largest first."""
 
 ABSENT = -1
 TAILS = 6.0
-"""Degrees of freedom of each role's Student t, so that one odd number does not lose a mask."""
+"""Each role is a Student t with these degrees of freedom, so one odd value does not lose a mask."""
 STRAY_COST = 3.8
-"""Nats for each number: what it costs to describe a mask that has no role."""
+"""Describing a mask that has no role costs this many nats in each dimension."""
 MAX_DISTANCE = 10.0
-"""Of a mask's geometry from its role's. Without it, an absent part's role takes any mask."""
+"""A mask's geometry may lie this many standard deviations from its role's.
+
+Without a limit, the role of an absent part would take any mask.
+"""
 ROUNDS = 8
 STARTS = 6
 MIN_SHARE = 0.6
-"""Of the images, for a role to be kept. Rarer ones are the segmenter's whims."""
+"""A role is kept if this share of the images has it. Rarer ones are segmenter noise."""
 TRUSTED_FROM = 40
+"""A target's statistics are fully trusted from this number of images."""
 PLAIN_SHIFT = 4.0
 MAX_DRIFT = 7.0
 MAX_REPEATED = 0.6
 FIRST_SPREAD = np.array([0.4] * 2 + [0.25] * 4 + [0.5] * 6 + [0.3] * 3 + [0.1])
-"""Of a role that is known from one mask: a part may move or change colour, but keeps its form."""
+"""A new role starts with these deviations: a part may move or change colour, but not shape."""
 STILL = 1.5
-"""In units of resolution: the spread of a number that hardly varies."""
+"""A dimension hardly varies if its deviation is under this multiple of its `RESOLUTION`."""
 _NOISE = np.diag(RESOLUTION**2)
 _LOOKS = np.isin(np.arange(WIDTH), np.r_[APPEARANCE])
 _RELATED = np.equal.outer(_LOOKS, _LOOKS)
-"""How looks follow geometry differs between domains, so roles leave it out."""
+"""Roles leave out correlations between appearance and geometry, which differ between domains."""
 
 
 @dataclass(frozen=True)
 class Roles:
+    """Each role is a distribution over tokens, with the share of the images that have it."""
+
     mean: Floats
-    """(roles, WIDTH)."""
+    """The mean tokens are (roles, WIDTH)."""
     covariance: Floats
     share: Floats
-    """Of the images that have each role. One with a share of 0 is never matched."""
+    """This share of the images has each role. A role with a share of 0 is never matched."""
 
     @classmethod
     def discover(cls, scenes: Sequence[Floats], limit: int) -> Self:
@@ -61,7 +68,7 @@ class Roles:
             roles = cls(start, wide, np.ones(len(start))).refined(scenes[:300], MATCHED, ROUNDS)
             candidates.append(roles._commonest(limit))
         best = max(candidates, key=lambda roles: roles._saving(scenes[:300]))
-        # A role may have settled on only some of its part's colours. Geometry frees it.
+        # A role may cover only some of its part's colours. Rematching by geometry fixes that.
         return best._settled(scenes)._settled(scenes)
 
     def without_compounds(self, scenes: Sequence[Floats], planes: Iterable[Planes]) -> Self:
@@ -77,7 +84,7 @@ class Roles:
         return replace(self, share=np.where(simple, self.share, 0))
 
     def concealed(self, images: int) -> Self:
-        """Without the correlations that the scenes, `images` in all, are too few to hide in."""
+        """Return the roles without any correlations that could give away so few `images`."""
         covariance = self.covariance.copy()
         for own, share in zip(covariance, self.share, strict=True):
             for block in (np.ix_(_LOOKS, _LOOKS), np.ix_(~_LOOKS, ~_LOOKS)):
@@ -85,9 +92,9 @@ class Roles:
         return replace(self, covariance=covariance)
 
     def adapted(self, scenes: Sequence[Floats]) -> Self:
-        """The same roles in another domain: found by geometry, then with their new looks.
+        """Return the same roles in another domain, matched by geometry and given its appearance.
 
-        They keep the source's geometry. Fitted anew, a role would drift to other masks.
+        They keep the source's geometry. A role that was fitted anew would drift to other masks.
         """
         # A handful of images says less about a role than the source did.
         trust = min(1, len(scenes) / TRUSTED_FROM)
@@ -99,12 +106,12 @@ class Roles:
             following[:, APPEARANCE] = 1
             covariance, looks = self.covariance.copy(), (slice(None), APPEARANCE, APPEARANCE)
             covariance[looks] += trust * (found.covariance[looks] - covariance[looks])
-            # Even a few images show a shift that no choice of the source's own could give.
+            # Even a few images can show a shift that no sample of the source could give.
             plain = self._distances(found.mean, np.r_[APPEARANCE]).diagonal() > PLAIN_SHIFT
             weights = np.where(plain[:, None] & _LOOKS, 1, trust * following)
             mean = self.mean + weights * (found.mean - self.mean)
             roles = type(self)(mean, covariance, self.share)
-        # What is left of a role that this domain lacks are stray masks.
+        # A role that this domain lacks matches only stray masks, so it is dropped.
         kept = (found.share >= trust * self.share / 2) & (found._drift(self) < MAX_DRIFT)
         return replace(roles, share=self.share * kept)
 
@@ -120,11 +127,11 @@ class Roles:
         return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
 
     def looks(self, role: int) -> tuple[Floats, Floats]:
-        """The mean and covariance of its appearance."""
+        """Return the mean and covariance of a role's appearance."""
         return self.mean[role, APPEARANCE], self.covariance[role, APPEARANCE, APPEARANCE]
 
     def information(self, numbers: NDArray[np.int64] = MATCHED) -> Floats:
-        """How much each role varies beyond noise, in nats. A moving object has far the most."""
+        """Return how much each role varies beyond noise, in nats. A moving object varies most."""
         spread = self.covariance / np.outer(RESOLUTION, RESOLUTION)
         return (self.share > 0) * np.linalg.slogdet(spread[:, numbers][:, :, numbers])[1] / 2
 
@@ -137,7 +144,7 @@ class Roles:
     def match(
         self, scenes: Sequence[Floats], numbers: NDArray[np.int64] = MATCHED
     ) -> NDArray[np.int64]:
-        """(scenes, roles): the mask that has each role, or ABSENT."""
+        """Return (scenes, roles) indices of the mask that has each role, or ABSENT."""
         matches = np.full((len(scenes), len(self.mean)), ABSENT)
         for scene, savings in enumerate(self._savings(scenes, numbers)):
             masks, roles = linear_sum_assignment(savings, maximize=True)
@@ -146,7 +153,7 @@ class Roles:
         return matches
 
     def _savings(self, scenes: Sequence[Floats], numbers: NDArray[np.int64]) -> list[Floats]:
-        """For each scene, (masks, roles) nats saved by giving a mask a role, or 0."""
+        """Return each scene's (masks, roles) nats saved by giving a mask a role, or 0."""
         tokens = np.concatenate(scenes)
         cost = (TAILS + len(numbers)) / 2 * np.log1p(self._distances(tokens, numbers) ** 2 / TAILS)
         cost += self.information(numbers) - np.log(self.share.clip(1e-9))
@@ -155,7 +162,7 @@ class Roles:
         return np.split(savings, np.cumsum([len(scene) for scene in scenes[:-1]], dtype=int))
 
     def _distances(self, tokens: Floats, numbers: NDArray[np.int64]) -> Floats:
-        """(tokens, roles), in standard deviations."""
+        """Return (tokens, roles) Mahalanobis distances."""
         offsets = tokens[None, :, numbers] - self.mean[:, None, numbers]
         precision = np.linalg.inv(self.covariance[:, numbers][:, :, numbers])
         return np.sqrt((offsets @ precision * offsets).sum(2)).T
@@ -182,7 +189,7 @@ class Roles:
 def arranged(
     scenes: Sequence[Floats], matches: NDArray[np.int64]
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """(scenes, roles, WIDTH) tokens, zero where a role is absent, and where it is present."""
+    """Return (scenes, roles, WIDTH) tokens, zero where absent, and flags of the present ones."""
     blank = np.zeros((1, WIDTH))
     tokens = [np.concatenate([s, blank])[match] for s, match in zip(scenes, matches, strict=True)]
     return np.stack(tokens), matches != ABSENT

@@ -1,4 +1,4 @@
-"""What the methods that learn from a token for each role share."""
+"""This is the base of the models that learn from a token for each role."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -22,18 +22,19 @@ from l3.workspace import Workspace
 
 HIDDEN = 192
 MAX_ROLE_IMAGES = 4000
-"""Images that roles are estimated from. Inputs come in an order that is as good as random."""
+"""Roles are estimated from this many images. Inputs come in an effectively random order."""
 SILHOUETTE_IMAGES = 200
+"""The full masks of this many images are read, to find silhouettes and compound roles."""
 CHUNK = 256
 GRAIN = np.array([0.005] * 2 + [0.035] * 3 + [0.05] + [0.06] * 6 + [0.015] * 3 + [0.06])
-"""For each number of a token: the noise added to it, and how finely it is reconstructed."""
+"""Training adds this much noise to each token dimension, and reconstructs it this finely."""
 SHADING = 0.12
-"""Spread of a random gain on each part's colour, since lamps differ between domains."""
+"""A random gain with this deviation scales each part's colour, since lighting differs."""
 DROPOUT = 0.1
 MOVING = 3
-"""In units of resolution: the spread of a number that clearly varies."""
+"""A dimension clearly varies if its deviation is over this multiple of its `RESOLUTION`."""
 NARROW = 0.5
-"""Of the source's spread."""
+"""A target is narrow in a dimension if its deviation is under this share of the source's."""
 
 S = TypeVar("S", bound=RoleSettings)
 
@@ -46,7 +47,7 @@ class RoleModel(Model[S]):
         self.reader = RoleReader(settings.roles)
 
     def find_roles(self, source: Inputs, workspace: Workspace) -> tuple[list[Floats], list[Planes]]:
-        """Gives the tokens and masks of the first few scenes."""
+        """Fit the reader to the source, and return the tokens and masks of the first few scenes."""
         scenes = _sample_scenes(source, workspace)
         planes = first_planes(source)
         self.reader.fit(scenes, planes)
@@ -55,8 +56,11 @@ class RoleModel(Model[S]):
     def adapt_roles(
         self, target: Inputs, workspace: Workspace
     ) -> tuple[Tensor, Tensor, NDArray[np.bool_]]:
-        """Adapts the reader. Gives what it read, and for each number of geometry that varies in
-        the source, whether it varies much less here."""
+        """Adapt the reader, and return the target's tokens, presence flags and narrow dimensions.
+
+        The last has a flag for each dimension of geometry that varies in the source. It is set if
+        that dimension varies much less in the target.
+        """
         scenes = _sample_scenes(target, workspace)
         self.reader.adapt(scenes)
         tokens, present = (part.to(workspace.device) for part in self.reader(scenes))
@@ -66,7 +70,7 @@ class RoleModel(Model[S]):
         variances = (known - known.nanmean(0)).square().nanmean(0).cpu().numpy()
         narrow = variances[:, GEOMETRY][moving[:, GEOMETRY]] < NARROW**2
         if 2 * narrow.sum() > len(narrow):
-            # Such as frames of one object: what looks like the domain may be only that scene.
+            # The target may be frames of one scene, whose look says little about its domain.
             self.reader.reset()
         return tokens, present, narrow
 
@@ -77,7 +81,7 @@ class RoleModel(Model[S]):
 
 
 class TokenAugmentation:
-    """Another domain's masks are a little off, and some of its roles are missing."""
+    """This imitates another domain in training, by adding noise to tokens and dropping roles."""
 
     def __init__(self, roles: Roles, device: torch.device) -> None:
         self.resolution, self._black = (
@@ -98,13 +102,14 @@ def token_mlp(inputs: int, outputs: int) -> nn.Sequential:
 
 
 def first_planes(inputs: Inputs) -> list[Planes]:
-    """The masks of the first few scenes."""
+    """Return the masks of the first few scenes."""
     return [
         inputs.masks(row).coverage(SIDE, SIDE) for row in range(min(len(inputs), SILHOUETTE_IMAGES))
     ]
 
 
 def scenes_of(inputs: Inputs, count: int, workspace: Workspace) -> Iterator[Floats]:
+    """Yield the tokens of each of the first `count` images."""
     for index in range(count):
         yield tokens_of(inputs.image(index), inputs.masks(index))
         workspace.progress("Reading tokens", index + 1, count)
@@ -115,6 +120,6 @@ def _sample_scenes(inputs: Inputs, workspace: Workspace) -> list[Floats]:
     if not any(map(len, scenes)):
         raise InvalidDataset(
             "No image of this dataset has any mask, and the method 'l3' learns from masks alone. "
-            "Look at them with `l3 masks`."
+            "Check the segmenter's output with `l3 masks`."
         )
     return scenes

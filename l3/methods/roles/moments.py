@@ -1,4 +1,4 @@
-"""A token for each mask: where it lies, its outline, and the colour inside it."""
+"""This makes a token for each mask, from its position, its outline and the colour inside it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,24 +11,24 @@ Floats = NDArray[np.float64]
 SIDE = 64
 CENTRE = slice(0, 2)
 STRETCH = slice(2, 5)
-"""The matrix logarithm of the mask's spread: its size, then its two ways to be oblong."""
+"""These hold the matrix logarithm of the mask's spread: its size, and two kinds of elongation."""
 GEOMETRY = slice(0, 6)
-"""Those, and how solidly the mask fills its ellipse."""
+"""Geometry is the centre, the stretch, and how solidly the mask fills its ellipse."""
 OUTLINE = slice(6, 12)
 COLOUR = slice(12, 15)
 APPEARANCE = slice(12, 16)
-"""Colour, and how much it varies inside the mask."""
+"""Appearance is the colour, and how much it varies inside the mask."""
 RESOLUTION = np.array([0.01] * 2 + [0.04] * 3 + [0.06] + [0.08] * 6 + [0.01] * 3 + [0.02])
-"""For each number of a token, the change that a segmenter's or a camera's noise could make."""
+"""A segmenter's or a camera's noise can change each token dimension by about this much."""
 WIDTH = len(RESOLUTION)
 
 _AXIS = (np.arange(SIDE) + 0.5) / SIDE * 2 - 1
 PIXELS = np.stack(np.meshgrid(_AXIS, _AXIS), axis=-1).reshape(-1, 2)
-"""x and y of each cell, from -1 to 1."""
+"""These are the x and y of each cell, from -1 to 1."""
 
 
 def tokens_of(image: Image.Image, masks: Masks) -> Floats:
-    """(masks, WIDTH)."""
+    """Return the (masks, WIDTH) tokens of one image."""
     resized = image.resize((SIDE, SIDE), Image.Resampling.BOX, reducing_gap=3)
     colours = np.asarray(resized).reshape(-1, 3) / 255
     planes = masks.coverage(SIDE, SIDE).reshape(-1, SIDE * SIDE)
@@ -36,7 +36,7 @@ def tokens_of(image: Image.Image, masks: Masks) -> Floats:
 
 
 def frame(stretch: Floats) -> Floats:
-    """The 2x2 map from a mask's own round frame to the image."""
+    """Return the 2x2 map to the image from the coordinates in which a mask is round."""
     size, along, across = stretch
     oblong = max(np.hypot(along, across), 1e-9)
     turn = np.array([[along, across], [across, -along]]) / oblong
@@ -56,7 +56,7 @@ def _token(plane: NDArray[np.float32], colours: Floats) -> Floats:
     size = (xx + yy) / 2
     solidity = max(np.log(area / (4 * np.pi)) - 2 * size, -4)
 
-    # In the round frame, a disc has none of these moments: they tell cones from cubes.
+    # These moments are zero for any ellipse, and they tell cones from cubes.
     z = offsets @ (axes / np.sqrt(variances) @ axes.T) @ np.array([0.5, 0.5j])
     square = z * z
     outline = 3 * np.array([square * z, square * z.conj(), square * square]) @ weights

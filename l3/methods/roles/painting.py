@@ -1,4 +1,4 @@
-"""Draws tokens, for people to see what the latents hold. Nothing is trained on these pictures."""
+"""This draws tokens, so that people can see what latents hold. Nothing trains on the pictures."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,16 +7,16 @@ from scipy.ndimage import map_coordinates
 from l3.methods.roles.moments import CENTRE, COLOUR, PIXELS, SIDE, STRETCH, Floats, frame
 
 EXTENT = 3.0
-"""Of a silhouette, in standard deviations of its mask."""
+"""A silhouette extends this many standard deviations from its mask's centre."""
 
 
 def silhouette(plane: NDArray[np.float32], token: Floats) -> Floats:
-    """A (SIDE, SIDE) mask as it looks in its own round frame."""
+    """Return a (SIDE, SIDE) mask, resampled in the coordinates in which it is round."""
     return _sampled(plane, token[CENTRE] + EXTENT * PIXELS @ frame(token[STRETCH]))
 
 
 def paint(tokens: Floats, silhouettes: Floats) -> Floats:
-    """(3, SIDE, SIDE): each role's usual silhouette, placed and coloured as its token says."""
+    """Draw each role's silhouette, placed and coloured by its token, as (3, SIDE, SIDE)."""
     order = np.argsort(-tokens[:, STRETCH.start])
     canvas = np.zeros((3, SIDE, SIDE))
     if len(order):

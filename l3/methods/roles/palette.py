@@ -1,4 +1,4 @@
-"""The colours that a role takes in the source, as a mixture of Gaussians."""
+"""A palette is a Gaussian mixture of the colours that a role takes in the source."""
 
 import warnings
 from dataclasses import dataclass
@@ -11,16 +11,17 @@ from l3.core.privacy import IMAGES_PER_MEAN
 from l3.methods.roles.moments import Floats
 
 SWATCHES = 8
+"""A palette has at most this many swatches, which are its Gaussian components."""
 IMAGES_PER_SWATCH = 25
 BLUR = 0.02
-"""Added to each swatch, for another camera's noise."""
+"""This deviation is added to each swatch, to allow for another camera's noise."""
 ROUNDS = 20
 
 
 @dataclass(frozen=True)
 class Palette:
     mean: Floats
-    """(SWATCHES, 3)."""
+    """The mean colours are (SWATCHES, 3)."""
     covariance: Floats
     share: Floats
 
@@ -42,12 +43,15 @@ class Palette:
         )
 
     def explain(self, colours: Floats) -> tuple[float, float]:
-        """With the swatches in whatever shares suit these colours best: the mean log density, and
-        how far those shares are from the source's, from 0 to 1."""
+        """Refit the swatches' shares to these colours, and say how well they then fit.
+
+        Return the mean log density, and the distance of the new shares from the source's, from 0 to
+        1.
+        """
         offsets = colours[None] - self.mean[:, None]
         squares = (offsets @ np.linalg.inv(self.covariance) * offsets).sum(2).T
         densities = -(squares + np.linalg.slogdet(self.covariance)[1]) / 2
-        densities[:, self.share == 0] = -np.inf  # Spare places in a checkpoint.
+        densities[:, self.share == 0] = -np.inf  # A checkpoint pads with empty swatches.
         share = self.share
         for _ in range(ROUNDS):
             joint = densities + np.log(share.clip(1e-300))

@@ -1,4 +1,7 @@
-"""Reads scenes as a token for each role, as the source would show them. This is what adapts."""
+"""The reader turns scenes into a token for each role, as they would look in the source.
+
+Adapting a model of roles mostly means adapting its reader.
+"""
 
 from dataclasses import fields
 
@@ -13,11 +16,11 @@ from l3.methods.roles.palette import SWATCHES, Palette
 from l3.methods.roles.transport import appearance_map, varies
 
 MAX_LOST = 0.3
-"""Of the source's roles, each weighted by how much it varies, that a target may lack."""
+"""A target may lack this share of the source's roles, weighted by how much each varies."""
 
 
 class StoredGaussians(nn.Module):
-    """Gaussians in a fixed number of places, of which the spare ones have a share of 0."""
+    """This stores Gaussians in buffers of a fixed size. Unused places have a share of 0."""
 
     def __init__(self, places: int, width: int) -> None:
         super().__init__()
@@ -42,7 +45,7 @@ class RoleReader(nn.Module):
         super().__init__()
         self.source_roles = StoredGaussians(places, WIDTH)
         self.roles = StoredGaussians(places, WIDTH)
-        """As they are in the domain that the model predicts in."""
+        """These are the roles in the domain that the model predicts in."""
         self.palettes = nn.ModuleList(StoredGaussians(SWATCHES, 3) for _ in range(places))
         looks = len(RESOLUTION[APPEARANCE])
         self.register_buffer("look_matrices", torch.eye(looks).repeat(places, 1, 1))
@@ -53,7 +56,10 @@ class RoleReader(nn.Module):
         return Roles(**self.source_roles.read())
 
     def fit(self, scenes: list[Floats], planes: list[Planes]) -> None:
-        """`planes` are the masks of the first few scenes."""
+        """Find the source's roles and their palettes.
+
+        `planes` are the masks of the first few scenes.
+        """
         roles = Roles.discover(scenes, len(self.palettes))
         roles = roles.without_compounds(scenes[: len(planes)], planes).concealed(len(scenes))
         tokens, present = arranged(scenes, roles.match(scenes))
@@ -68,6 +74,7 @@ class RoleReader(nn.Module):
             self._palette(role).write(Palette.of(tokens[present[:, role], role, COLOUR]))
 
     def adapt(self, scenes: list[Floats]) -> None:
+        """Find the roles in the target, and map each one's appearance onto the source's."""
         source = self.source
         roles = source.adapted(scenes)
         weights = source.information() + (source.share > 0)
@@ -97,13 +104,13 @@ class RoleReader(nn.Module):
             self.reset()  # With no colour moved, masks keep the roles that they had.
 
     def reset(self) -> None:
-        """Read scenes as in the source."""
+        """Undo adaptation, and read scenes as in the source."""
         self.roles.write(self.source)
         self.look_matrices.copy_(torch.eye(self.look_offsets.shape[1]))
         self.look_offsets.zero_()
 
     def forward(self, scenes: list[Floats]) -> tuple[Tensor, Tensor]:
-        """(N, roles, WIDTH) standardised tokens, and (N, roles, 1) flags of those present."""
+        """Return (N, roles, WIDTH) standardised tokens, and (N, roles, 1) presence flags."""
         tokens, present = arranged(scenes, Roles(**self.roles.read()).match(scenes))
         matrices, offsets = self.look_matrices.cpu().numpy(), self.look_offsets.cpu().numpy()
         tokens[..., APPEARANCE] = np.matvec(matrices, tokens[..., APPEARANCE]) + offsets

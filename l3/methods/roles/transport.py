@@ -1,4 +1,4 @@
-"""Moves each role's appearance onto the source's, by optimal transport between Gaussians."""
+"""This maps each role's appearance onto the source's, by optimal transport between Gaussians."""
 
 import numpy as np
 from scipy.linalg import eigvalsh
@@ -9,11 +9,11 @@ from l3.methods.roles.palette import Palette
 NOISE = RESOLUTION[COLOUR].max()
 VARYING = 3 * NOISE
 FLAT = 1.7 * NOISE
-"""Standard deviations of colour: above the first a role clearly varies, below the second not."""
+"""A colour clearly varies if its deviation is over `VARYING`, and is flat if under this."""
 MAX_SKEW = 2.5
 MAX_IMBALANCE = 0.3
 UNRECOGNISABLE = -40
-"""A log density: colours ten deviations from every swatch have nothing to lose by moving."""
+"""Below this log density, colours are so far from every swatch that moving them risks nothing."""
 RGB = slice(0, 3)
 
 Gaussian = tuple[Floats, Floats]
@@ -22,10 +22,12 @@ Gaussian = tuple[Floats, Floats]
 def appearance_map(
     target: Gaussian, source: Gaussian, palette: Palette, seen: Floats, trusted: bool = True
 ) -> tuple[Floats, Floats]:
-    """One role's matrix and offset, given the (N, 4) looks that it has in the target.
+    """Return one role's matrix and offset.
 
-    Transport takes each colour to be as common here as there. Where it is not, nothing moves.
-    A role of one colour cannot show that, and moves if the target is `trusted`.
+    `seen` is its (N, 4) appearance in the target.
+
+    Transport assumes that each colour is equally common in both domains. If that seems false, the
+    map is the identity. A role of one colour cannot be tested so, and moves if `trusted` is set.
     """
     unmoved = np.eye(len(source[0])), np.zeros(len(source[0]))
     if not len(seen):
@@ -48,14 +50,17 @@ def varies(looks: Gaussian) -> bool:
 
 
 def transport_map(start: Floats, goal: Floats) -> Floats:
-    """The symmetric matrix that gives points of covariance `start` that of `goal`, moved least."""
+    """Return the symmetric matrix that turns covariance `start` into `goal` with least movement."""
     root, inverse_root = _power(start, 0.5), _power(start, -0.5)
     return inverse_root @ _power(root @ goal @ root, 0.5) @ inverse_root
 
 
 def _allowed_imbalance(target: Floats, source: Floats) -> float:
-    """A camera scales colours about evenly. Missing colours flatten their spread in some direction,
-    and transport would stretch the few that are left over all of the source's."""
+    """Return how far the swatches' shares may differ from the source's after transport.
+
+    A camera scales all colours about evenly. If the spread is flat in some direction, the target
+    lacks colours, and transport would stretch the remaining ones over all of the source's.
+    """
     variances, directions = np.linalg.eigh(source)
     varying = directions[:, variances > VARYING**2]
     here, there = (varying.T @ covariance @ varying for covariance in (target, source))

@@ -1,4 +1,4 @@
-"""`l3` for `disentangle` and `causal`: a VAE on a token for each role."""
+"""This is the method `l3` for tasks that learn latents: a VAE on a token for each role."""
 
 import copy
 from collections.abc import Iterator
@@ -31,15 +31,21 @@ from l3.resuming import Schedule
 from l3.workspace import Workspace
 
 FEWEST_DECODED = 3500
-"""The decoder of tokens recalls the scenes of a smaller source: see docs/results.md."""
+"""The token decoder memorises the scenes of a smaller source than this. See docs/results.md."""
 SMALL_SOURCE = "small_source"
-"""The key in `built_with` of a model whose source was smaller."""
+"""`built_with` has this key if the source had fewer than `FEWEST_DECODED` images."""
 OFFSET_ROUNDS = 4
 KEPT = 0.5
-"""Of the source's encoder. Tuned without pairs, it would forget some of what they taught."""
+"""The tuned encoder is blended with this share of the source's.
+
+Tuning has no pairs, so it would otherwise forget some of what they taught.
+"""
 TAILS = 20.0
 FIRST_LENIENCY = 0.3
-"""In standard deviations. It falls to nothing over a share of the training."""
+"""Errors are first measured no more finely than this many standard deviations.
+
+The tolerance falls to zero over `LENIENT_SHARE` of the training.
+"""
 LENIENT_SHARE = 0.3
 
 
@@ -66,7 +72,7 @@ class TokenVae(RoleModel[RoleSettings]):
             self.built_with[SMALL_SOURCE] = True
         table = RowTable(self._rows(source, workspace), len(source), workspace)
         augment = TokenAugmentation(self.reader.source, workspace.device)
-        # Judged finely from the start, a far-off number passes for an outlier and is never learnt.
+        # Without leniency, a large early error counts as an outlier and is never learnt.
         lenient = LENIENT_SHARE * self.settings.steps
         leniency = Schedule(lambda step: FIRST_LENIENCY * max(0, 1 - step / lenient))
 
@@ -89,7 +95,7 @@ class TokenVae(RoleModel[RoleSettings]):
         self.biases.zero_()
         if self.source_encoder:
             self.encoder.load_state_dict(self.source_encoder.state_dict())
-        # Where one number is narrow, the decoder's own error there would pass for an offset.
+        # If a dimension is narrow, the decoder's own error there would look like an offset.
         if self._decodes_tokens and len(tokens) >= TRUSTED_FROM and not narrow.any():
             self._remove_biases(tokens, present)
             if isinstance(self.settings, TokenVaeSettings):
@@ -127,7 +133,7 @@ class TokenVae(RoleModel[RoleSettings]):
 
     @torch.no_grad()
     def _remove_biases(self, tokens: Tensor, present: Tensor) -> None:
-        """Take off the offsets in geometry that no scene of the source could explain."""
+        """Estimate the offsets in geometry that no scene of the source could explain."""
         known = tokens.where(present > 0, torch.nan)
         for _ in range(OFFSET_ROUNDS):
             moved = tokens - self.biases
@@ -139,7 +145,10 @@ class TokenVae(RoleModel[RoleSettings]):
 
     @property
     def decoder_parts(self) -> tuple[str, ...]:
-        """Adaptation needs the decoder of tokens, which draws nothing without the silhouettes."""
+        """A large source keeps its token decoder, which adaptation needs.
+
+        It can draw nothing without the silhouettes.
+        """
         return ("silhouettes", "decoder") if SMALL_SOURCE in self.built_with else ("silhouettes",)
 
     @property
@@ -188,5 +197,5 @@ class TokenVae(RoleModel[RoleSettings]):
 
 
 def _student_t_loss(errors: Tensor, present: Tensor) -> Tensor:
-    """A Student t, so that a wrong mask does not take over the latents."""
+    """Return a heavy-tailed reconstruction loss, so that a wrong mask does not dominate."""
     return ((TAILS + 1) / 2 * (errors.square() / TAILS).log1p() * present).sum((1, 2)).mean()

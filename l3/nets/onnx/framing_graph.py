@@ -1,4 +1,4 @@
-"""A `Framing` as an ONNX graph."""
+"""This builds an ONNX graph that resizes and crops images as a `Framing` says."""
 
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def framing_graph(framing: Framing) -> "ModelProto":
-    """As Pillow does it: the width and then the height, rounded to 8 bits after each."""
+    """Resize as Pillow does: the width and then the height, rounded to 8 bits after each."""
     import onnx
 
     mode = {"bilinear": "linear", "bicubic": "cubic"}[framing.interpolation]

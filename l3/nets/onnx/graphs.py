@@ -1,4 +1,4 @@
-"""ONNX graphs: traced from torch, joined end to end, and run. The libraries load on first use."""
+"""This traces, joins and runs ONNX graphs. The libraries are imported on first use."""
 
 import logging
 import warnings
@@ -26,7 +26,7 @@ class _Function(nn.Module):
 
 
 def traced(function: Callable[[Tensor], Any], example: Tensor) -> "ModelProto":
-    """For any batch size. The example's must be over 1."""
+    """Trace a function for any batch size. The example's batch size must be over 1."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -44,12 +44,12 @@ def traced(function: Callable[[Tensor], Any], example: Tensor) -> "ModelProto":
     assert program
     model = program.model_proto
     for node in model.graph.node:
-        del node.metadata_props[:]  # Stack traces, with this machine's paths.
+        del node.metadata_props[:]  # These hold stack traces with local paths.
     return model
 
 
 def joined(models: Sequence["ModelProto"]) -> "ModelProto":
-    """Each one's only input is the first output of the one before."""
+    """Chain the models, so that each one's only input is the first output of the one before."""
     from onnx import compose
 
     whole, *rest = (compose.add_prefix(model, f"{at}/") for at, model in enumerate(models))
@@ -61,6 +61,7 @@ def joined(models: Sequence["ModelProto"]) -> "ModelProto":
 
 
 def parsed(graph: bytes) -> "ModelProto":
+    """Parse a checkpoint's graph, and refuse one that is damaged or refers to other files."""
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -74,7 +75,7 @@ def parsed(graph: bytes) -> "ModelProto":
 
 
 def runner(graph: bytes) -> Callable[[Tensor], Tensor]:
-    """Gives the graph's first output. It runs on the CPU."""
+    """Return a function that runs the graph on the CPU and gives its first output."""
     import onnxruntime
 
     parsed(graph)

@@ -1,4 +1,4 @@
-"""Factors as latents: a number lies in [-1, 1], and a name is one-hot. Free of torch."""
+"""This encodes factors as latents: a number lies in [-1, 1], and a name is one-hot."""
 
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
@@ -16,13 +16,13 @@ Floats = NDArray[np.float64]
 
 
 class Concepts:
-    """Factors go by their places in `levels`."""
+    """This maps between factors and latents. A factor is identified by its position in `levels`."""
 
     def __init__(self, levels: dict[str, list[str]]) -> None:
         self.levels = levels
         self.names = list(levels)
         self.numbers = [numbers_of(values) for values in levels.values()]
-        """Each factor's rising levels, or None if they are names."""
+        """These are each factor's levels in rising order, or None if they are names."""
         self._points = [
             np.eye(len(values)) if numbers is None else _to_unit(numbers, numbers)[:, None]
             for values, numbers in zip(levels.values(), self.numbers, strict=True)
@@ -32,11 +32,11 @@ class Concepts:
         self.width = borders[-1]
 
     def encode(self, labels: Labels) -> Floats:
-        """(N, width), for labels that have these very levels."""
+        """Return the (N, width) latents of labels that have exactly these levels."""
         return np.hstack([points[labels.codes[:, at]] for at, points in enumerate(self._points)])
 
     def scalar(self, latents: Floats, factor: int) -> Floats:
-        """One number for each row: the latent itself, or the place of the likeliest name."""
+        """Return a factor as one number for each row: its latent, or the likeliest name's index."""
         own = latents[:, self.spans[factor]]
         return own.argmax(axis=1).astype(float) if self.numbers[factor] is None else own[:, 0]
 
@@ -44,7 +44,7 @@ class Concepts:
         return self._points[factor][self._nearest_level(latents, factor)]
 
     def decode(self, latents: Floats) -> list[dict[str, Value]]:
-        """Each factor's nearest level."""
+        """Return each factor's nearest level, for each row."""
         columns: list[list[Value]] = []
         for factor, (name, numbers) in enumerate(zip(self.names, self.numbers, strict=True)):
             places = self._nearest_level(latents, factor)
@@ -61,7 +61,7 @@ class Concepts:
         return np.searchsorted((units[1:] + units[:-1]) / 2, read)
 
     def settings(self, given: Mapping[str, Value]) -> dict[int, tuple[Value, Floats]]:
-        """By factor, the value that an intervention sets, and its latents."""
+        """Return the value and the latents that an intervention sets, by factor."""
         chosen: dict[int, tuple[Value, Floats]] = {}
         for written, value in given.items():
             if (name := column_name(written)) not in self.levels:

@@ -1,4 +1,4 @@
-"""DECI (Geffner et al. 2022): mechanisms along a graph's edges, and learning that graph."""
+"""DECI (Geffner et al. 2022) learns a graph, and the mechanisms along its edges."""
 
 from collections.abc import Callable
 from itertools import count
@@ -18,7 +18,7 @@ SPARSITY = 0.05
 ROUND_STEPS, MAX_ROUNDS, SETTLED_ROUNDS = 200, 30, 5
 MAX_MULTIPLIER = 1e13
 FINEST_NOISE = 0.01
-"""A determined effect would otherwise have a likelihood without bound."""
+"""Noise is never below this, or a deterministic effect would have an unbounded likelihood."""
 
 
 class ResidualMlp(nn.Module):
@@ -38,7 +38,7 @@ class ResidualMlp(nn.Module):
 
 
 class Mechanisms(nn.Module):
-    """f: each factor from its parents alone. Two networks serve all factors."""
+    """DECI's f predicts each factor from its parents alone. Two networks serve all factors."""
 
     owned: Tensor
 
@@ -54,7 +54,7 @@ class Mechanisms(nn.Module):
         self.receive = ResidualMlp(2 * EMBEDDING, concepts.width)
 
     def forward(self, latents: Tensor, graph: Tensor) -> Tensor:
-        """(B, width) to the same, over a [cause, effect] graph."""
+        """Predict (B, width) latents from their parents in a [cause, effect] graph."""
         embeddings = self.embeddings.expand(len(latents), -1, -1)
         sent = self.send(torch.cat([latents[:, None] * self.owned, embeddings], dim=2))
         received = (self.strengths * graph).T @ sent
@@ -62,7 +62,7 @@ class Mechanisms(nn.Module):
 
 
 class Edges(nn.Module):
-    """The chance of each edge, as ENCO has it: that it exists, times that it points this way."""
+    """As in ENCO, an edge's probability is that it exists, times that it points this way."""
 
     def __init__(self, factors: int) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class Edges(nn.Module):
 def learn_graph(
     concepts: Concepts, values: Tensor, progress: Callable[[int, int], None]
 ) -> NDArray[np.bool_]:
-    """[cause, effect], by an augmented Lagrangian. Every mechanism starts with no input."""
+    """Learn a [cause, effect] graph by an augmented Lagrangian. Mechanisms start with no input."""
     factors, size = len(concepts.names), len(values)
     mechanisms, edges = Mechanisms(concepts), Edges(factors)
     log_noise = nn.Parameter(torch.zeros(concepts.width))
@@ -124,7 +124,7 @@ def learn_graph(
 
 
 def likely_acyclic(chances: NDArray[np.floating]) -> NDArray[np.bool_]:
-    """The edges that are likelier than not, but for the weakest of any cycle."""
+    """Return the edges that are likelier than not, without the weakest edge of any cycle."""
     graph = np.zeros(chances.shape, bool)
     for cause, effect in sorted(np.argwhere(chances > 0.5), key=lambda edge: -chances[*edge]):
         graph[cause, effect] = not reachable(graph)[effect, cause]
@@ -132,5 +132,5 @@ def likely_acyclic(chances: NDArray[np.floating]) -> NDArray[np.bool_]:
 
 
 def reachable(graph: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """[a, b]: whether a is b, or a path leads from a to b."""
+    """Return a matrix whose [a, b] says whether a is b, or a path leads from a to b."""
     return np.linalg.matrix_power(graph | np.eye(len(graph), dtype=bool), len(graph))

@@ -14,7 +14,7 @@ MIN_CAUSAL_IMAGES = 10
 def read_causal_factors(
     dataset: Dataset, *, training: bool, learnt: Collection[str] = ()
 ) -> Labels:
-    """The images that have every factor."""
+    """Read the labels of the images that have every factor."""
     levels, codes = factor_levels(dataset, training, learnt)
     if not 2 <= len(levels) <= MAX_CAUSAL_FACTORS:
         raise InvalidDataset(

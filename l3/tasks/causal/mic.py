@@ -1,4 +1,4 @@
-"""The maximal and total information coefficients (Reshef et al. 2011 and 2016).
+"""These are the maximal and total information coefficients (Reshef et al. 2011 and 2016).
 
 This is the approximation of the first paper, with minepy's conventions, and a TIC that is a mean.
 """
@@ -21,7 +21,7 @@ def mic_and_tic(x: NDArray[Any], y: NDArray[Any]) -> tuple[float, float]:
 
 
 def characteristic(x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float64]:
-    """The best normalised mutual information on a grid of each size, flattened."""
+    """Return the best normalised mutual information on a grid of each size, flattened."""
     budget = int(max(len(x) ** EXPONENT, 4))
     sides = np.arange(2, budget // 2 + 1)
     best = np.maximum(_with_even_rows(x, y, budget), _with_even_rows(y, x, budget).T)
@@ -29,7 +29,7 @@ def characteristic(x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _with_even_rows(x: NDArray[Any], y: NDArray[Any], budget: int) -> NDArray[np.float64]:
-    """[rows - 2, columns - 2], where y is cut evenly and x at the best places."""
+    """Return scores at [rows - 2, columns - 2], with y cut evenly and x at the best places."""
     x_values = np.unique(x, return_inverse=True)[1]
     _, y_values, y_counts = np.unique(y, return_inverse=True, return_counts=True)
     scores = np.zeros((budget // 2 - 1,) * 2)
@@ -45,7 +45,7 @@ def _with_even_rows(x: NDArray[Any], y: NDArray[Any], budget: int) -> NDArray[np
 
 
 def _even_parts(counts: Codes, parts: int) -> Codes:
-    """A part for each of the groups in a row, which are never split."""
+    """Assign consecutive groups of these sizes to nearly equal parts, and never split a group."""
     left, size, part, places = int(counts.sum()), 0, 0, []
     goal = left / parts
     for count in counts.tolist():
@@ -58,7 +58,7 @@ def _even_parts(counts: Codes, parts: int) -> Codes:
 
 
 def _clumps(x_values: Codes, rows: Codes) -> Codes:
-    """Runs along x that stay in one row. Points of one x in several rows are a clump apart."""
+    """Number the runs along x that stay in one row. An x in several rows is its own clump."""
     count = x_values.max() + 1
     lowest, highest = np.full(count, rows.max()), np.zeros(count, np.int64)
     np.minimum.at(lowest, x_values, rows)
@@ -68,13 +68,16 @@ def _clumps(x_values: Codes, rows: Codes) -> Codes:
 
 
 def _information(clumps: Codes, rows: Codes, most: int) -> NDArray[np.float64]:
-    """With at most 2, 3, … `most` columns, by dynamic programming over the clumps' borders."""
+    """Return the best mutual information with at most 2, 3, … `most` columns.
+
+    It is found by dynamic programming over the clumps' borders.
+    """
     below = np.zeros((clumps.max() + 2, rows.max() + 1), np.int64)
     np.add.at(below, (clumps + 1, rows), 1)
     below = below.cumsum(axis=0)
     inside = (below[None] - below[:, None]).clip(0)
     n_log_n = xlogy(*[np.arange(len(rows) + 1)] * 2)
-    # [a, b]: the entropy of the rows between two borders, times their number.
+    # A cost at [a, b] is the entropy of the rows between two borders, times their number.
     costs = n_log_n[inside.sum(axis=2)] - n_log_n[inside].sum(axis=2)
     costs[np.tril_indices(len(costs), -1)] = np.inf
     least, found = costs[0], []

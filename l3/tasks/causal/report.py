@@ -43,7 +43,7 @@ def draw_graphs(experiment: Experiment, folder: Path) -> list[str]:
 def draw_edges(
     factors: Sequence[str], learnt: Mapping[str, Edges], true: Edges | None, out: Path
 ) -> None:
-    """Each method's graph. Against a true one, wrong edges are red, and missed ones dotted."""
+    """Draw each method's graph. Given the true one, wrong edges are red and missed ones dotted."""
     figure = Figure(figsize=(8, 3.2 * len(learnt) + 0.3), layout="constrained")
     if true is not None:
         figure.supxlabel("Blue: a true edge. Red: not one. Dotted: missed.", fontsize=9)
@@ -76,7 +76,7 @@ def draw_edges(
 
 
 def _layered(factors: Sequence[str], edges: Edges) -> dict[str, tuple[float, float]]:
-    """Each effect lies below its causes."""
+    """Return a position for each factor, with every effect below its causes."""
     parents = {name: [cause for cause, effect in edges if effect == name] for name in factors}
     depths: dict[str, int] = {}
     for name in TopologicalSorter(parents).static_order():

@@ -1,4 +1,4 @@
-"""Scores of a causal layer against the true graph (Zhu et al. 2022; the L3 paper's A.1.1)."""
+"""This scores a causal layer against the true graph (Zhu et al. 2022; the L3 paper's A.1.1)."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from l3.tasks.causal.concepts import Concepts, Floats
 from l3.tasks.causal.mic import mic_and_tic
 
 Graph = NDArray[np.bool_]
-"""[cause, effect]."""
+"""A graph is an adjacency matrix, indexed by [cause, effect]."""
 
 KINDS = ("mic", "tic")
 MAX_SAMPLES = 2000
@@ -18,7 +18,7 @@ _ROUNDING = 1e-5
 
 
 def hamming_distance(learnt: Graph, true: Graph) -> int:
-    """Edges that are missing, extra or reversed. A reversed one counts once."""
+    """Count the edges that are missing, extra or reversed. A reversed one counts once."""
     wrong = learnt != true
     return int(np.triu(wrong | wrong.T).sum())
 
@@ -35,7 +35,10 @@ def causal_scores(
     layer: Callable[[Floats], Floats],
     true: Graph | None,
 ) -> dict[str, float]:
-    """`layer` gives each factor from its learnt parents. Pos and Neg need a graph with an edge."""
+    """Return MIC and TIC, and also their Pos, Neg and F1 if the true graph has an edge.
+
+    `layer` predicts each factor from its learnt parents.
+    """
     latents, factors = latents[:MAX_SAMPLES], [values[:MAX_SAMPLES] for values in factors]
 
     def agreement(read: Floats, chosen: NDArray[np.bool_]) -> list[float]:

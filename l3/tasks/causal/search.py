@@ -1,4 +1,4 @@
-"""Finds the graph under which the labels are shortest to write down.
+"""This finds the graph under which the labels have the minimum description length.
 
 Each factor is written as a function of its parents, plus noise. Where two factors determine each
 other, the one whose values fill an even grid is cheaper to write alone, and so is the cause.
@@ -21,15 +21,15 @@ MAX_ROWS = 3000
 BEAM = 3
 MAX_PARENTS = 5
 EDGE_COST = 0.03
-"""Nats an image. An edge must save this, and more than chance would."""
+"""An edge must save this many nats for each image, beyond what chance would save."""
 CHANCE = 8.0
 HIDDEN_EDGE_COST = 0.5
-"""For an edge between factors that look independent, which takes paths that cancel."""
+"""An edge between factors that look independent costs more, since it needs paths that cancel."""
 FINEST_STEP = 1e-3
-"""Of a factor's range."""
+"""Values are coded no more finely than this share of a factor's range."""
 NOISE_BINS = 12
 LEAF_SIZES = (1, 12)
-"""For an effect that its causes determine, and for a noisy one."""
+"""The first suits an effect that its causes determine, and the second a noisy one."""
 
 Parents = tuple[int, ...]
 Cost = Callable[[int, Parents], float]
@@ -38,7 +38,7 @@ Cost = Callable[[int, Parents], float]
 def search_graph(
     concepts: Concepts, values: Floats, seed: int, progress: Callable[[int, int], None]
 ) -> NDArray[np.bool_]:
-    """[cause, effect], from (N, width) encoded labels in random order."""
+    """Return a [cause, effect] graph, from (N, width) encoded labels in random order."""
     values, factors = values[:MAX_ROWS], range(len(concepts.names))
     edge_cost = EDGE_COST + CHANCE / len(values)
     binned = [discretise(concepts.scalar(values, factor)) for factor in factors]
@@ -70,7 +70,7 @@ def search_graph(
 
 
 def cheapest_acyclic(options: Sequence[dict[Parents, float]]) -> list[Parents]:
-    """Each factor's parents, by dynamic programming over sets (Silander and Myllymäki 2006)."""
+    """Choose each factor's parents by dynamic programming (Silander and Myllymäki 2006)."""
     subsets = np.arange(2 ** len(options))
     ranked = [sorted(costs, key=costs.__getitem__) for costs in options]
     choices, prices = [], []
@@ -92,7 +92,7 @@ def cheapest_acyclic(options: Sequence[dict[Parents, float]]) -> list[Parents]:
 
 
 def _promising(child: int, factors: range, cost: Cost) -> set[Parents]:
-    """Sets of parents, grown from the best few of each size for as long as that helps."""
+    """Return a factor's promising sets of parents, by a beam search that adds one at a time."""
     tried: set[Parents] = {()}
     beam: list[Parents] = [()]
     for _ in range(MAX_PARENTS):
@@ -112,7 +112,7 @@ def _promising(child: int, factors: range, cost: Cost) -> set[Parents]:
 
 
 def _upstream(chosen: list[Parents], cost: Cost, edge_cost: float) -> list[Parents]:
-    """A parent that only restates its own cause explains as much. The edge goes to that cause."""
+    """Move each edge from a parent that only restates its own cause to that cause."""
     for child in range(len(chosen)):
         for parent in chosen[child]:
             if len(chosen[parent]) == 1 and cost(parent, chosen[parent]) < 2 * edge_cost:
@@ -123,7 +123,7 @@ def _upstream(chosen: list[Parents], cost: Cost, edge_cost: float) -> list[Paren
 def _code_length(
     concepts: Concepts, values: Floats, child: int, parents: Parents, seed: int
 ) -> float:
-    """Nats an image, with each row predicted by trees that did not see it."""
+    """Return a factor's nats for each image, as predicted by trees that did not see that row."""
     own, numbers = values[:, concepts.spans[child]], concepts.numbers[child]
     guesses = [np.broadcast_to(own.mean(axis=0), own.shape)]
     if parents:
@@ -149,7 +149,7 @@ def _out_of_bag(given: Floats, own: Floats, leaf: int, seed: int) -> Floats:
 
 
 def _noise_length(errors: Floats) -> float:
-    """Of whole numbers, under a histogram whose bins hold about as many each."""
+    """Return the mean code length of whole-number errors, under an equal-frequency histogram."""
     inner = np.quantile(errors, np.linspace(0, 1, NOISE_BINS + 1), method="lower")
     borders = np.unique([*inner, 0, 1, errors.max() + 1])
     counts = np.histogram(errors, borders)[0]

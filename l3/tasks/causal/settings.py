@@ -42,4 +42,4 @@ class PaperCausalVaeSettings(CausalVaeSettings, PaperSettings):
 
 
 class TokenCausalVaeSettings(RoleSettings, CausalVaeSettings):
-    pass
+    """These are the settings of the method `l3`."""

@@ -1,4 +1,4 @@
-"""Latents that are the labelled factors, and the causal graph among them."""
+"""This task's latents are the labelled factors, and it learns the causal graph among them."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -53,7 +53,7 @@ class Causal(TaskModule):
         self.probe.fit(latents, labels)
         self.spread.fit(latents)
         self.graph.copy_(torch.from_numpy(self._discover(labels, workspace)))
-        # From the labels, which interventions set, and from latents, which are a little off.
+        # Mechanisms learn from labels, which interventions set, and from the noisier latents.
         given, wanted = torch.cat([true, latents]), true.repeat(2, 1)
         optimise(
             self.mechanisms.parameters(),
@@ -85,7 +85,7 @@ class Causal(TaskModule):
         return [{"latents": latents, "factors": factors} for latents, factors in rows]
 
     def intervene(self, outputs: Tensor, do: Mapping[str, Value]) -> list[dict[str, Value]]:
-        """Counterfactuals: each effect keeps what its causes leave unexplained in its image."""
+        """Return counterfactuals. Each effect keeps the part that its causes do not explain."""
         concepts, chosen = self._concepts, self._concepts.settings(do)
         latents = finite(outputs).double().numpy().copy()
         for factor in chosen:  # What is set is exact, so it is compared with an exact level.

@@ -71,7 +71,7 @@ class ClassifyTask(Task):
     def check_check_set(self, labels: Labels, source: Levels) -> None:
         if unknown := sorted({*labels.levels[LABEL]} - {*source[LABEL]}):
             raise InvalidDataset(
-                f"The model has no class {listed(unknown)}. Its own are {listed(source[LABEL])}."
+                f"The model has no class {listed(unknown)}. It knows {listed(source[LABEL])}."
             )
 
     def explains(self, manifest: Manifest) -> bool:

@@ -1,4 +1,4 @@
-"""A classifier's confusion matrix, and the scores of each class. Free of torch."""
+"""This holds a confusion matrix, and gives the scores of each class. It imports no torch."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,9 +16,9 @@ MOST_HINTS = 5
 @dataclass(frozen=True)
 class Confusion:
     names: list[str]
-    """The model's classes, and then any that only the dataset has."""
+    """The model's classes come first, and then any that only the dataset has."""
     counts: NDArray[np.int64]
-    """A row for each true class, and a column for each that the model has."""
+    """There is a row for each true class, and a column for each of the model's classes."""
 
     @property
     def warnings(self) -> list[str]:
@@ -33,7 +33,7 @@ class Confusion:
         return [text + hints] if unknown else []
 
     def per_class(self) -> list[dict[str, Any]]:
-        """A score is None where it has nothing to count."""
+        """Return each class's scores. A score is None if it has no samples to count."""
         unknown = (0, len(self.names) - self.counts.shape[1])
         square = np.pad(self.counts, ((0, 0), unknown))
         sums = (square.diagonal().tolist(), square.sum(1).tolist(), square.sum(0).tolist())

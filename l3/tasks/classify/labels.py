@@ -13,7 +13,7 @@ from l3.errors import InvalidDataset
 
 
 def read_classes(dataset: Dataset, *, training: bool) -> Labels:
-    """The classes of the dataset's folders or of its column of classes."""
+    """Read each image's class from the dataset's folders, or from its column of classes."""
     index = dataset.index
     if fault := index.label_fault or index.class_fault:
         raise InvalidDataset(fault)
@@ -44,7 +44,7 @@ def read_classes(dataset: Dataset, *, training: bool) -> Labels:
 
 
 def covering_classes(dataset: Dataset, labels: Labels) -> list[int]:
-    """Also the images of a small class that was held out whole, which would never be learnt."""
+    """Return the rows to train on, including any small class that was held out entirely."""
     classes, held_out = labels.column(LABEL), dataset.index.held_out[labels.rows]
     unlearnt = ~np.isin(classes, classes[~held_out])
     if dataset.index.never_trained is not None:

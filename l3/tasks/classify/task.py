@@ -1,4 +1,4 @@
-"""One class for each image. Classes are matched between datasets by name."""
+"""This scores and describes a classifier's outputs. Datasets' classes are matched by name."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ class Classify(TaskModule):
     ) -> dict[str, Interval]:
         found = super().intervals(outputs, labels, scores)
         if (balanced := scores.get("balanced_accuracy")) is not None:
-            # An image of a small class weighs more, so that the mean rests on fewer in effect.
+            # Images of small classes weigh more, which lowers the effective sample size.
             sizes = np.unique(labels.column(LABEL), return_counts=True)[1]
             found["balanced_accuracy"] = of_share(balanced, len(sizes) ** 2 / (1 / sizes).sum())
         return found

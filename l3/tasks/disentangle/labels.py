@@ -62,7 +62,7 @@ def _training_pairs(dataset: Dataset, codes: NDArray[np.int32]) -> NDArray[np.in
 
 
 def _derive_pairs(codes: NDArray[np.int32]) -> NDArray[np.int64]:
-    """For each two factors, pair every image with a few that agree in all the others.
+    """Pair each image with a few that differ from it in exactly two factors.
 
     Rows come in order of digest, so those partners are random ones.
     """

@@ -11,7 +11,7 @@ from l3.tasks.traversals import STEPS, draw_traversals
 
 MAX_LATENTS = 12
 DEVIATIONS = 1.7
-"""A traversal goes this far to either side of the source's mean: the range of an even spread."""
+"""A traversal goes this many deviations each way, which spans a uniform distribution."""
 
 
 def draw_latents(experiment: Experiment, folder: Path) -> list[str]:

@@ -12,7 +12,7 @@ from l3.methods.settings import (
 
 
 class PixelVaeSettings(PixelSettings, AdaGvaeSettings):
-    pass
+    """These are the settings of `source-only`, and the base of the other VAEs on pixels."""
 
 
 class BetaVaeSettings(PixelVaeSettings):
@@ -29,7 +29,7 @@ class VaeDannSettings(PixelVaeSettings, AlignmentSettings):
 
 
 class VaeAddaSettings(PixelAddaSettings, AdaGvaeSettings):
-    pass
+    """These are the settings of `adda`."""
 
 
 class PaperVaeSettings(AdaGvaeSettings, PaperSettings):

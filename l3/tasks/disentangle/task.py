@@ -1,4 +1,4 @@
-"""Latents that each follow one factor, learnt from pairs of images that differ in two."""
+"""This task learns a latent for each factor, from pairs of images that differ in two factors."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -9,10 +9,10 @@ from l3.data.values import Floats, assumed_turn
 
 
 class Scales:
-    """A model's outputs: each plain column from -1 to 1, then the angles' cosines and sines."""
+    """Outputs hold each plain column scaled to [-1, 1], then the angles' cosines and sines."""
 
     def __init__(self, ranges: Mapping[str, list[str]], angles: Mapping[str, float | None]) -> None:
-        """`angles` gives a full turn in each one's unit, or None to tell it from the range."""
+        """`angles` gives a full turn in each angle's unit, or None to infer it from the range."""
         self.names = list(ranges)
         self.low, high = np.array(list(ranges.values()), np.float64).T
         self.span = high - self.low
@@ -20,7 +20,7 @@ class Scales:
         usual = map(assumed_turn, self.low, high)
         self.turn = np.array([angles.get(n) or t for n, t in zip(ranges, usual, strict=True)])
         self.start = np.where(self.low < 0, -self.turn / 2, 0)
-        """Where a predicted angle's range begins: as the source has it, from 0 or around 0."""
+        """Predicted angles start here. Like the source's, they run from 0 or are centred on 0."""
         self.width = len(self.names) + int(self.wraps.sum())
 
     @property
@@ -33,11 +33,11 @@ class Scales:
         return np.hstack([plain, np.cos(phases), np.sin(phases)])
 
     def errors(self, predicted: Floats, true: Floats) -> Floats:
-        """Unsigned. An angle's is the shorter way round."""
+        """Return the absolute errors. An angle's is measured the shorter way round."""
         diffs = predicted - true
         return np.abs(np.where(self.wraps, diffs - self.turn * (diffs / self.turn).round(), diffs))
 
     @property
     def full_range(self) -> Floats:
-        """What each column's error is a share of, in `nmae`."""
+        """Each column's range, or an angle's full turn. `nmae` divides errors by it."""
         return np.where(self.wraps, self.turn, self.span)

@@ -1,4 +1,4 @@
-"""Numbers for each image, such as a pose, in the labels' own units."""
+"""This task gives numbers for each image, such as a pose, in the labels' own units."""
 
 import math
 from itertools import count
@@ -17,7 +17,7 @@ from l3.tasks.regress.settings import RegressSettings
 
 
 class Values(nn.Module):
-    """Undoes `Scales.encode`. It is a module so that an exported model can end with it."""
+    """This undoes `Scales.encode`. It is a module so that an exported model can end with it."""
 
     def __init__(self, scales: Scales) -> None:
         super().__init__()

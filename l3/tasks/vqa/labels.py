@@ -10,7 +10,7 @@ ANSWER = "answer"
 
 
 def read_questions(dataset: Dataset, *, training: bool, counting_only: bool = False) -> Labels:
-    """The images that have answered questions. Training's levels are the answers to learn."""
+    """Read the images that have answered questions. In training, the levels are the answers."""
     questions, index = dataset.questions, dataset.index
     if not questions:
         raise InvalidDataset(

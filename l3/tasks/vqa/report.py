@@ -1,4 +1,4 @@
-"""Questions about a target's images, with each method's answer and the regions behind it."""
+"""This draws questions about a target's images, with each method's answer and its regions."""
 
 import textwrap
 from dataclasses import replace
@@ -13,7 +13,7 @@ from l3.tasks.results import Experiment, shown_rows
 
 
 def draw_answers(experiment: Experiment, folder: Path) -> list[str]:
-    """An image that has no question of its own is asked one of the source's."""
+    """Draw answers.png. An image with no question of its own is asked one of the source's."""
     source, target, workspace = experiment.source, experiment.target, experiment.workspace
     if source.index.feature_width:
         return []

@@ -31,7 +31,7 @@ class AnswererSettings(BackboneSettings):
     @model_validator(mode="before")
     @classmethod
     def _published_schedule(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Twelve layers do not train at the tiny model's rate."""
+        """Give the published size its own defaults, since it needs a lower learning rate."""
         small = given.get("size") == "small"
         return {"learning_rate": 1e-4, "batch_size": 64, **given} if small else given
 

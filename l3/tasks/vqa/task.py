@@ -1,4 +1,4 @@
-"""Questions about images, with one answer each or with ten."""
+"""This task answers questions about images. A question has one true answer, or ten."""
 
 from collections import Counter, defaultdict
 from statistics import fmean
@@ -28,7 +28,7 @@ class Vqa(TaskModule):
         return len(self.levels[ANSWER])
 
     def supervision(self, labels: Labels) -> Tensor:
-        """(questions, given answers, 2): an answer's place, and the credit that it would get."""
+        """Return (questions, given answers, 2): each answer's index, and its credit."""
         assert labels.questions
         places = {answer_key(answer): place for place, answer in enumerate(self.levels[ANSWER])}
         rows = []

@@ -180,7 +180,7 @@ def test_a_lone_class_that_splits_neatly_is_not_taken_for_a_rescue(separation, l
         return PredictedLabels(labels, labels.bincount(minlength=6) / len(labels), *scores)
 
     evidence = SimpleNamespace(shift=1.4, separation=separation, source_class_size=100)
-    evidence.has_source_stats, evidence.miss = True, lambda labelling: 1
+    evidence.has_source_stats, evidence.share_mismatch = True, lambda labelling: 1
     before = labelling((torch.arange(120) % 10 == 0).long(), 0.2, likeness)
     after = labelling(torch.arange(120) % 6, 0.6, 0.77 * likeness)
     assert (weigh(evidence, before, after).value[0] == "helped") == helped

@@ -1,4 +1,4 @@
-"""An imported classifier up to its last linear layer. It is frozen, and lies in the checkpoint."""
+"""The body is an imported classifier up to its last linear layer. It is stored frozen."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ from l3.workspace import Workspace
 
 class Body(nn.Module):
     stored: Tensor
-    """The user's weights as a safetensors file, under their own names; or an ONNX graph."""
+    """These bytes are a safetensors file of the user's weights, or an ONNX graph."""
 
     def __init__(self, spec: Imported) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class Body(nn.Module):
         self._ready: dict[Any, Any] = {}
 
     def features(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        """What the last layer reads of each image, on the workspace's device."""
+        """Return the last layer's input for each image, on the workspace's device."""
 
         def records(images: Iterator[Image.Image]) -> Iterator[bytes]:
             frames = [framed(image, self.spec.pixels.framing) for image in images]
@@ -44,7 +44,7 @@ class Body(nn.Module):
         return torch.stack(rows).to(workspace.device)
 
     def stage(self) -> nn.Module | bytes:
-        """From uint8 frames to features."""
+        """Return the module or ONNX graph that maps uint8 frames to features."""
         if self.spec.architecture is None:
             return self._bytes()
         network = built(self.spec.architecture, self.spec.classes, load(self._bytes())).network
@@ -71,6 +71,8 @@ class Body(nn.Module):
 
 
 class UpToHead(nn.Module):
+    """This runs a whole network, and returns the input of its last linear layer."""
+
     def __init__(self, network: nn.Module, head: str, pixels: Pixels) -> None:
         super().__init__()
         self.network, self._head, self._pixels = network, head, pixels

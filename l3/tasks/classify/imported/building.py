@@ -1,4 +1,4 @@
-"""A classifier of timm, torchvision or transformers, built with the user's weights."""
+"""This builds a classifier of timm, torchvision or transformers with the user's weights."""
 
 import re
 from dataclasses import dataclass
@@ -17,16 +17,16 @@ from l3.tasks.classify.imported.weights import Weights, first_mismatch, unwrappe
 @dataclass(frozen=True)
 class Built:
     network: nn.Module
-    """It is frozen."""
+    """The network is frozen."""
     architecture: Architecture
     weights: Weights
-    """With `architecture`, they build the same network again."""
+    """With `architecture`, these weights build the same network again."""
 
 
 def built(
     architecture: Architecture, classes: int, weights: Weights, activation: Activation = "relu"
 ) -> Built:
-    """`activation` is for a head with hidden layers that the architecture does not yet record."""
+    """Build and load the network. `activation` is for the hidden layers of a changed head."""
     is_transformers = architecture.library == "transformers"
     # Building a network draws random numbers, which must not shift a seeded run.
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
@@ -53,7 +53,7 @@ _WITH_SIDE_HEADS = ("googlenet", "inception_v3")
 
 
 def _names(network: nn.Module) -> dict[str, str]:
-    """Each name that a file may have for a tensor, and the network's own."""
+    """Map each name that a file may have for a tensor to the network's own name."""
     names = {name: name for name in network.state_dict()}
     if type(network).__name__ == "ResNet":  # Often it is kept as Sequential(*children[:-1]).
         for at, (part, child) in enumerate(network.named_children()):
@@ -92,7 +92,7 @@ def _load(network: nn.Module, head: Head | None, weights: Weights) -> tuple[nn.M
 
 
 def _transformers(architecture: Architecture, classes: int) -> nn.Module:
-    """The network has no weights yet."""
+    """Return the network, with no weights yet."""
     from transformers import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING, AutoConfig
 
     # Those names could choose code from the hub, such as a kernel for attention.

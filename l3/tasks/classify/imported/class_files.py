@@ -1,4 +1,4 @@
-"""Files that list a model's classes, or their shares, as people keep them."""
+"""This reads the files in which people list a model's classes, or their shares."""
 
 import json
 import re
@@ -24,12 +24,12 @@ _NUMBERED = re.compile(r"(\d+)(?:\s*[:,;\t]\s*|\s+)(.+)")
 def read_class_names(
     path: Path, own: Sequence[str] | None = None, order: ClassOrder | None = None
 ) -> list[str]:
-    """The file's names in the order of the model's outputs: see `output_names`."""
+    """Return the file's names in the order of the model's outputs. See `output_names`."""
     return checked_classes(output_names(read_classes(path), own, order)[0])
 
 
 def read_classes(path: Path) -> Classes:
-    """The classes in text with a name on each line, perhaps numbered; in CSV; or in JSON."""
+    """Read classes from CSV, JSON, or text with a name on each line, which may be numbered."""
     if path.suffix.lower() == ".json":
         return _from_json(_json_in(path), path)
     if path.suffix.lower() in (".csv", ".tsv"):
@@ -43,7 +43,7 @@ def read_classes(path: Path) -> Classes:
 
 
 def read_shares(path: Path) -> Any:
-    """A JSON object, or a table of names and numbers."""
+    """Read class shares from a JSON object, or from a table of names and numbers."""
     if path.suffix.lower() == ".json":
         return _json_in(path)
     shares: dict[str, float] = {}
@@ -110,7 +110,7 @@ def _from_rows(rows: list[list[str]], path: Path) -> Classes:
 
 
 def _by_number(numbered: list[Any]) -> dict[str, str] | None:
-    """The mapping of (number, name) pairs, if the numbers count from 0 or 1 with no gap."""
+    """Return (number, name) pairs as a mapping, if the numbers count from 0 or 1 with no gap."""
     if not all(number.isdecimal() for number, _ in numbered):
         return None
     names = {int(number): name for number, name in numbered}

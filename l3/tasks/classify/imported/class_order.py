@@ -1,4 +1,6 @@
-"""Which name belongs to which of a model's outputs. Free of torch.
+"""This decides which name belongs to which of a model's outputs.
+
+It imports no torch.
 
 torchvision's ImageFolder sorts class folders as text, so that the folder 10 comes before 2.
 """
@@ -11,18 +13,18 @@ from unicodedata import normalize
 from l3.errors import InvalidSettings
 
 Classes = Sequence[str] | Mapping[str, str] | Mapping[str, int]
-"""Names in a list, the name of each number or folder, or each name's index."""
+"""Classes are a list of names, a name for each number or folder, or an index for each name."""
 ClassOrder = Literal["outputs", "folders"]
-"""Whether given classes are listed or numbered as the outputs are, or as the folders were."""
+"""The given classes follow either the model's outputs, or the numbers of its folders."""
 CLASS_LISTS = (
     *("class_to_idx", "class2idx", "idx_to_class", "idx2class", "id2label", "label2id"),
     *("classes", "class_names", "label_names"),
 )
-"""The keys under which people keep a model's classes."""
+"""People keep a model's classes under these keys."""
 
 
 def in_index_order(given: Any) -> list[str] | None:
-    """The names in a list, or in a mapping to or from the indices 0, 1, 2…"""
+    """Return the names in a list, or in a mapping to or from the indices 0, 1, 2…"""
     if isinstance(given, Mapping):
         indices = {str(at) for at in range(len(given))}
         to_index = {str(at): name for name, at in given.items() if isinstance(at, int)}
@@ -38,14 +40,14 @@ def in_index_order(given: Any) -> list[str] | None:
 
 
 def natural(name: str) -> list[Any]:
-    """A key that sorts the numbers in names by their values."""
+    """Return a key that sorts the numbers in names by their values."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def output_names(
     given: Classes, own: Sequence[str] | None = None, order: ClassOrder | None = None
 ) -> tuple[list[str], list[str]]:
-    """The names in the order of the outputs, and what to tell the user of that order.
+    """Return the names in the order of the outputs, and notes on that order for the user.
 
     `own` is what the weights' file calls its outputs.
     """
@@ -73,7 +75,7 @@ def output_names(
 def _through(
     own: Sequence[str], keys: list[str] | None, listed: list[str], order: ClassOrder | None
 ) -> list[str] | None:
-    """The names of the file's own classes, or None if those say nothing of the order."""
+    """Return the given names in the order of the file's `own`, or None if those tell no order."""
     for likeness in (_spelt, _loosely):
         for labels in (listed, keys or []):
             names = dict(zip(map(likeness, labels), listed, strict=False))
@@ -142,5 +144,5 @@ def _spelt(name: Any) -> str:
 
 
 def _loosely(name: str) -> str:
-    """Without case, separators and leading zeros."""
+    """Return a key that ignores case, separators and leading zeros."""
     return str(natural(re.sub(r"[\s_-]+", " ", _spelt(name).casefold())))

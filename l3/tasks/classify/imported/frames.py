@@ -1,4 +1,4 @@
-"""From an image to an imported classifier's input, as its own library would have it."""
+"""This preprocesses an image for an imported classifier, exactly as its own library would."""
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ MAX_RESIZED_PIXELS = 50_000_000
 
 
 def framed(image: Image.Image, framing: Framing) -> Tensor:
-    """(H, W, 3) uint8."""
+    """Return the image resized and cropped, as (H, W, 3) uint8."""
     height, width = framing.resized(image.height, image.width)
     if height * width > MAX_RESIZED_PIXELS:
         raise InvalidImage(f"An image of {image.width}x{image.height} is too thin to resize.")

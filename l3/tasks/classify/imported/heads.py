@@ -1,4 +1,4 @@
-"""A classifier's head and stem as its owner changed them, told from the shapes of the weights."""
+"""This infers from the weights' shapes how a user changed a classifier's head and stem."""
 
 from collections import defaultdict
 from typing import get_args
@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
 def changed_head(
     network: nn.Module, weights: Weights, classes: int, activation: Activation
 ) -> tuple[Head | None, Weights]:
-    """What stands in for the network's own head, if anything, and the weights named to fit it."""
+    """Return the head that replaces the network's own, if any, and the weights renamed to fit."""
     linear = {name: m for name, m in network.named_modules() if isinstance(m, nn.Linear)}
     last = next((name for name in reversed(linear) if linear[name].out_features == classes), None)
     if last is None:
@@ -107,7 +107,7 @@ def _without(shapes: dict[str, tuple[int, ...]], place: str) -> dict[str, tuple[
 
 
 def _chain(weights: Weights, width: int, activation: Activation) -> list[tuple[Layer, Weights]]:
-    """The layers in the order that they run, or none if they are no chain from this width.
+    """Return the layers in running order, or none if they do not chain from this width.
 
     An activation has no weights. It takes the first free index after a hidden layer in a
     Sequential, and stands just before the next linear layer if the layers have names.

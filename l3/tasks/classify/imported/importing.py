@@ -1,4 +1,4 @@
-"""The user's own classifier as a checkpoint, with nothing of its source."""
+"""This turns the user's own classifier into a checkpoint, without any of its source images."""
 
 import copy
 from collections.abc import Mapping
@@ -58,11 +58,11 @@ def import_weights(
     files: bool = True,
     hub: bool = True,
 ) -> Checkpoint:
-    """A checkpoint of a timm, torchvision or transformers classifier: a file, folder or hub name.
+    """Import a timm, torchvision or transformers classifier from a file, folder or hub name.
 
     `arch` and `classes` are by default those that the weights come with. `preprocessing` changes
-    the architecture's usual one. `Choices` describes `ema`, `activation` and `class_order`.
-    `files` and `hub` say whether `arch` may name a path, and a model on the hub.
+    the architecture's usual one. `Choices` describes `ema`, `activation` and `class_order`. `files`
+    and `hub` say whether `arch` may name a path, and a model on the hub.
     """
     changes = Preprocessing.parse(preprocessing or {})
     Choices.parse({"ema": ema, "activation": activation, "class_order": class_order})
@@ -120,7 +120,7 @@ def import_module(
     *,
     class_order: ClassOrder | None = None,
 ) -> Checkpoint:
-    """A checkpoint of any module that takes normalised (B, 3 or 1, H, W) pixels, and gives logits.
+    """Import any module that maps normalised (B, 3 or 1, H, W) pixels to logits.
 
     `head` names its last linear layer, or a part that ends with it. The rest is traced, so the
     checkpoint opens without the module's code. `preprocessing` changes ImageNet's.
@@ -165,6 +165,7 @@ def _assumed(
     classes: int,
     activation: Activation | None,
 ) -> list[str]:
+    """Return notes that tell the user what the import had to assume."""
     is_mlp = has_activation(head := architecture.head)
     if activation and not is_mlp:
         raise InvalidSettings("The head has no hidden layer of your own. Leave `activation` out.")
@@ -211,7 +212,7 @@ def _noise(pixels: Pixels, count: int = 2) -> Tensor:
 
 
 def _last_layer(network: nn.Module, within: str, pixels: Pixels, classes: int) -> str:
-    """The name of the linear layer that gives the logits, as a run of the network shows it."""
+    """Run the network, and return the name of the linear layer that gives its logits."""
     ran: list[tuple[str, Tensor]] = []
     with ExitStack() as hooks:
         for name, layer in network.get_submodule(within).named_modules(prefix=within):

@@ -1,4 +1,4 @@
-"""A classifier's architecture, preprocessing and class names, as its library describes them."""
+"""This asks a classifier's library for its architecture, preprocessing and class names."""
 
 import json
 import re
@@ -27,15 +27,17 @@ _RESAMPLING = {2: "bilinear", 3: "bicubic"}
 
 @dataclass(frozen=True)
 class Candidate:
+    """A candidate is one architecture that a name may mean."""
+
     architecture: Architecture
     pixels: Pixels | None
-    """Its usual preprocessing, if that is known and is of a kind that l3 can repeat."""
+    """This is its usual preprocessing, if that is known and l3 can reproduce it."""
     classes: list[str] | None = None
-    """The names that its config.json gives its outputs."""
+    """Its config.json gives its outputs these names."""
 
 
 def named_in(facts: Mapping[str, Any]) -> str | None:
-    """The architecture that a training script saved beside the weights, if l3 knows it."""
+    """Return the architecture that a training script saved with the weights, if l3 knows it."""
     library = "timm/" if _is_from_timm(facts) else ""
     for key in ("arch", "model", "model_name", "architecture"):
         if isinstance(name := facts.get(key), str) and _by_name(library + name, {}):
@@ -46,7 +48,9 @@ def named_in(facts: Mapping[str, Any]) -> str | None:
 def candidates(
     arch: str, facts: Mapping[str, Any], files: bool = True, from_hub: bool = True
 ) -> list[Candidate]:
-    """What a name may mean. A bare one, such as resnet18, can be in both libraries.
+    """Return the architectures that a name may mean.
+
+    Two libraries have resnet18, for example.
 
     `facts` are the settings that a training script saved with the weights.
     """
@@ -82,7 +86,7 @@ def candidates(
 
 
 def _is_from_timm(facts: Mapping[str, Any]) -> bool:
-    """Whether timm's CheckpointSaver wrote them."""
+    """Say whether timm's CheckpointSaver wrote the file."""
     return isinstance(facts.get("version"), int) and {"arch", "epoch"} <= facts.keys()
 
 
@@ -125,7 +129,7 @@ def _by_name(arch: str, facts: Mapping[str, Any]) -> list[Candidate]:
 
 
 def _as_trained(usual: Candidate, config: dict[str, Any], args: Mapping[str, Any]) -> Candidate:
-    """With what the arguments of timm's train.py changed in the network and its preprocessing."""
+    """Apply what the arguments of timm's train.py changed in the network and its preprocessing."""
     from timm.data import resolve_data_config
 
     named = {"global_pool": "gp", "bn_eps": "bn_eps"}
@@ -175,7 +179,10 @@ def _from_config(file: Path) -> Candidate:
 
 
 def _timm_names(config: dict[str, Any]) -> list[str] | None:
-    """A config that names no classes has ImageNet's, if it has as many. timm reads it so too."""
+    """Return the config's class names.
+
+    As in timm, they default to ImageNet's if there are as many.
+    """
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     names = in_index_order(config.get("label_names"))
@@ -186,13 +193,13 @@ def _timm_names(config: dict[str, Any]) -> list[str] | None:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """ImageNet has two classes named `crane`. Each gets its index."""
+    """Add its index to each repeated name. ImageNet has two classes named `crane`."""
     uses = Counter(names)
     return [name if uses[name] == 1 else f"{name} ({at})" for at, name in enumerate(names)]
 
 
 def _processor_pixels(folder: Path, mode: str) -> Pixels | None:
-    """Read from its settings, and then held to what it does to an image."""
+    """Read the preprocessing from the processor's settings, and check it on a test image."""
     from transformers import AutoImageProcessor
 
     if not any((folder / file).is_file() for file in hub.PROCESSORS):

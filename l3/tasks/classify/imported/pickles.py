@@ -1,4 +1,4 @@
-"""What `torch.save` wrote, as tensors and plain values. Nothing that the file names is imported.
+"""This reads what `torch.save` wrote, without importing anything that the file names.
 
 torch's `weights_only` refuses a whole file for one object that it does not know, and training
 scripts save many beside their weights: arguments, paths, NumPy scalars, hyperparameters.
@@ -21,7 +21,10 @@ from l3.errors import InvalidCheckpoint
 
 
 class Inert(dict[Any, Any]):
-    """Stands for an object of any other class, or any call. It only keeps what it is given."""
+    """This stands in for an object of any other class, or any call.
+
+    It only stores its arguments.
+    """
 
     name = ""
     arguments: tuple[Any, ...] = ()
@@ -82,7 +85,7 @@ _PICKLE = SimpleNamespace(
 
 
 def read_pickle(path: Path) -> Any:
-    """The file's contents, with an `Inert` in place of each object."""
+    """Return the file's contents, with an `Inert` in place of each object."""
     try:
         if not _is_program(path):
             with path.open("rb") as file:
@@ -100,7 +103,7 @@ def read_pickle(path: Path) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A NumPy scalar or flat array as Python's own values. Anything else stays as it is."""
+    """Return a NumPy scalar or flat array as Python values, and anything else unchanged."""
     try:
         if isinstance(value, Inert) and value.name.endswith("multiarray.scalar"):
             return _values(*value.arguments)[0]
@@ -120,12 +123,12 @@ def _values(dtype: Inert, content: bytes | list[Any]) -> list[Any]:
 
 
 def _torch_allows_only_its_own() -> bool:
-    """With this variable, torch refuses every unpickler but that of `weights_only`."""
+    """Say whether the environment makes torch refuse every unpickler but `weights_only`."""
     return os.getenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true")
 
 
 def _is_program(path: Path) -> bool:
-    """torch would hand TorchScript to its interpreter, and unpack a tar archive to disk."""
+    """Say whether the file is TorchScript, which torch would run, or a tar that it would unpack."""
     with path.open("rb") as file:
         if file.read(4) != b"PK\x03\x04":
             return tarfile.is_tarfile(path)

@@ -1,4 +1,4 @@
-"""The files of a model that is named by a file, a folder or its name on the hub. Free of torch."""
+"""This finds a model's files from a file, a folder or a hub name. It imports no torch."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar", ".pkl")
 
 
 def hub_name(given: Path | str) -> str | None:
-    """The OWNER/NAME that is meant, unless it looks like a path here, even a mistyped one."""
+    """Return the hub's OWNER/NAME, or None if it looks like a local path, even a mistyped one."""
     name = re.sub(r"^(transformers|hf[-_]hub|hf):", "", Path(given).as_posix())
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or name.lower().endswith(_SUFFIXES):
         return None
@@ -23,7 +23,7 @@ def hub_name(given: Path | str) -> str | None:
 
 
 def weight_files(given: Path, from_hub: bool) -> list[Path]:
-    """The file that holds the weights, or their shards."""
+    """Return the file that holds the weights, or their shards."""
     if name := hub_name(given) if from_hub else None:
         hub.fetch(name, hub.CONFIG)
         file = hub.fetch_any(name, WEIGHT_FILES, None)
@@ -44,7 +44,7 @@ def weight_files(given: Path, from_hub: bool) -> list[Path]:
 
 
 def config_beside(weights: Path) -> str | None:
-    """The hub model or the folder whose config.json describes these weights."""
+    """Return the hub model or the folder whose config.json describes these weights."""
     if name := hub_name(weights):
         return name
     folder = weights if weights.is_dir() else weights.parent
@@ -55,7 +55,7 @@ def config_beside(weights: Path) -> str | None:
 
 
 def files_read(given: Path) -> list[Path]:
-    """Every local file that an import may read of these weights, or of this architecture."""
+    """Return every local file that importing these weights, or this architecture, may read."""
     if not given.is_dir():
         return [given, *(given.parent / file for file in SETTINGS_FILES)]
     shards = given.glob("model-*-of-*.safetensors")

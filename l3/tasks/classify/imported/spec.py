@@ -1,4 +1,7 @@
-"""What a user says of their classifier, and what a checkpoint keeps of it. Free of torch."""
+"""These models describe an imported classifier, for its user and its checkpoint.
+
+They need no torch.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,7 +28,10 @@ MAX_CLASSES = 30_000
 
 
 class Pixels(BaseModel, frozen=True):
-    """How an image becomes a network's input. Values are from 0 to 1 before `mean` and `std`."""
+    """This says how an image becomes a network's input.
+
+    `mean` and `std` apply to values of 0 to 1.
+    """
 
     framing: Framing
     mean: Channels | tuple[float]
@@ -37,7 +43,7 @@ class Pixels(BaseModel, frozen=True):
         return len(self.mean) == 1
 
     def greyed(self) -> "Pixels":
-        """For one channel, with the averages of `mean` and `std`, as timm takes them."""
+        """Return the same for one channel, with `mean` and `std` averaged as timm does."""
         mean, std = (round(fmean(own), 7) for own in (self.mean, self.std))
         return Pixels(framing=self.framing, mean=(mean,), std=(std,))
 
@@ -55,7 +61,7 @@ IMAGENET = Pixels(
 
 
 class Preprocessing(Settings):
-    """Where the user's differs from the architecture's usual one."""
+    """These settings override the architecture's usual preprocessing."""
 
     size: tuple[Side, Side] | None = Field(None, description="The input: N, or [height, width].")
     resize: Side | tuple[Side, Side] | None = Field(
@@ -77,7 +83,10 @@ class Preprocessing(Settings):
         return {"size": values * 2, "resize": values[0]}.get(str(info.field_name), values * 3)
 
     def over(self, usual: Pixels) -> Pixels:
-        """A new `size` alone is a resize to it, with no crop."""
+        """Apply these settings to the usual preprocessing.
+
+        A new `size` alone resizes with no crop.
+        """
         size = self.size or usual.framing.size
         resize = self.resize or (None if self.size else usual.framing.resize)
         if self.crop is False and self.resize:
@@ -95,7 +104,7 @@ class Preprocessing(Settings):
 
 
 class Choices(Settings):
-    """What a file of weights can leave open."""
+    """These settings decide what a file of weights can leave open."""
 
     ema: bool | None = Field(None, description="False takes the weights that are not averaged.")
     activation: Activation | None = Field(
@@ -107,7 +116,7 @@ class Choices(Settings):
 
 
 class Head(BaseModel, frozen=True):
-    """The layers that stand in `place` of a part of the architecture."""
+    """These layers replace the part of the architecture that `place` names."""
 
     place: str
     layers: tuple[Layer, ...]
@@ -117,25 +126,27 @@ class Architecture(BaseModel, frozen=True):
     library: Library
     name: str
     options: dict[str, Any] = {}
-    """The arguments of timm's constructor, or transformers' whole configuration."""
+    """These are the arguments of timm's constructor, or transformers' whole configuration."""
     head: Head | None = None
 
 
 class Imported(BaseModel, frozen=True):
+    """A checkpoint keeps this description of an imported classifier."""
+
     architecture: Architecture | None
-    """None for a module of the user's own, which is kept as an ONNX graph."""
+    """This is None for a module of the user's own, which is kept as an ONNX graph."""
     head: str
-    """The name of its last linear layer."""
+    """This is the name of the last linear layer."""
     classes: int
     width: int
     pixels: Pixels
     stored_bytes: int
     notes: tuple[str, ...] = ()
-    """What the import chose or assumed, for the user to read."""
+    """These tell the user what the import chose or assumed."""
 
 
 def checked_classes(names: Sequence[str]) -> list[str]:
-    """As a dataset's are spelt."""
+    """Return the names normalised as a dataset's are, and refuse blank or repeated ones."""
     names = [normalize("NFC", str(name).strip()) for name in names]
     if not 1 <= len(names) <= MAX_CLASSES:
         raise InvalidSettings(f"Give 1 to {MAX_CLASSES:,} class names, and not {len(names):,}.")

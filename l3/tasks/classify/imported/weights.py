@@ -1,4 +1,4 @@
-"""A user's file of weights, and what else its training script saved in it."""
+"""This reads a user's file of weights, and whatever else the training script saved in it."""
 
 import json
 import re
@@ -18,9 +18,9 @@ from l3.tasks.classify.imported.pickles import plain, read_pickle
 
 Weights = dict[str, Tensor]
 HOLDERS = ("state_dict", "model_state_dict", "model_state", "model", "net")
-"""Where training scripts keep the weights, beside their optimiser's state."""
+"""Training scripts keep the weights under these keys, beside their optimiser's state."""
 SETTINGS = ("hyper_parameters", "hparams", "datamodule_hyper_parameters", "args", "meta", "config")
-"""Where they keep their settings."""
+"""Training scripts keep their settings under these keys."""
 
 _EMA = re.compile(r"(?<![A-Za-z])ema(?![a-z])|(?<![A-Z])(Ema|EMA)(?![a-z])")
 _BATCH_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
@@ -41,14 +41,14 @@ _ONLY_FOR_TRAINING = re.compile(
 class Saved:
     weights: Weights
     averaged: Weights
-    """The exponential moving average of the weights, if the file has one."""
+    """This is the exponential moving average (EMA) of the weights, if the file has one."""
     facts: dict[str, Any]
-    """The values beside the weights, and the settings of the training script."""
+    """These are the values beside the weights, and the settings of the training script."""
     unread_ema: str | None = None
-    """The key of an average whose tensors could not be matched to the weights."""
+    """This is the key of an average whose tensors could not be matched to the weights."""
 
     def chosen(self, ema: bool | None) -> Weights:
-        """By default they are the averaged weights, as timm loads a checkpoint."""
+        """Return the weights to import. As in timm, the default is the averaged ones."""
         if ema and not self.averaged:
             raise InvalidSettings("The file holds no EMA weights. Leave `ema` out.")
         if ema is False and not self.weights:
@@ -56,7 +56,7 @@ class Saved:
         return self.averaged if self.averaged and ema is not False else self.weights
 
     def classes(self) -> list[str] | None:
-        """The names that the file gives its outputs, in their order."""
+        """Return the names that the file gives its outputs, in their order."""
         usual = [self.facts.get(key) for key in CLASS_LISTS]
         others = [plain(v) for k, v in _entries(self.facts) if _CLASS_KEY.fullmatch(k.lower())]
         for value in usual + others:
@@ -70,7 +70,7 @@ class Saved:
 
 
 def read_weights(files: list[Path]) -> Saved:
-    """Several files are the shards of one model. A .safetensors file is read as nothing else."""
+    """Read one file, or the shards of one model. A .safetensors file is never unpickled."""
     saved: dict[Any, Any] = {}
     for file in files:
         part = _safetensors(file) if file.suffix.lower() == ".safetensors" else read_pickle(file)
@@ -109,10 +109,10 @@ def read_weights(files: list[Path]) -> Saved:
 
 
 def unwrapped(weights: Weights, expected: Mapping[str, str], classes: int) -> Weights:
-    """The weights under the network's own names, without those that only served training.
+    """Return the weights under the network's own names, without those that only served training.
 
-    `expected` maps each name that a file may use to the network's. DataParallel, torch.compile
-    and Lightning put prefixes before them.
+    `expected` maps each name that a file may use to the network's. DataParallel, torch.compile and
+    Lightning put prefixes before them.
     """
     weights = {k if k in expected else _WRAPPER.sub("", k): v for k, v in weights.items()}
     prefixes = Counter(
@@ -145,7 +145,7 @@ def first_mismatch(weights: Weights, expected: Mapping[str, Tensor]) -> str | No
 
 
 def _safetensors(path: Path) -> dict[str, Any]:
-    """Its tensors, and any list of classes that its metadata holds as JSON."""
+    """Return the file's tensors, and any list of classes that its metadata holds as JSON."""
     try:
         with safe_open(path, framework="pt") as file:
             names, metadata = file.keys(), file.metadata() or {}
@@ -159,14 +159,14 @@ def _safetensors(path: Path) -> dict[str, Any]:
 
 
 def _tensors(value: Any) -> Weights:
-    """The named tensors, if they can be a network's."""
+    """Return a mapping's tensors by name, if they could be a network's."""
     items = value.items() if isinstance(value, Mapping) else ()
     found = {str(name): tensor for name, tensor in items if isinstance(tensor, Tensor)}
     return found if any(tensor.ndim > 1 for tensor in found.values()) else {}
 
 
 def _holder(level: Any) -> Mapping[Any, Any] | None:
-    """What holds the weights: a usual key's value, or else the only state dict there is."""
+    """Return the mapping that holds the weights: a usual key's value, or the only state dict."""
     if not isinstance(level, Mapping):
         return None
     usual = [level[key] for key in HOLDERS if isinstance(level.get(key), Mapping)]
@@ -179,7 +179,7 @@ def _holder(level: Any) -> Mapping[Any, Any] | None:
 
 
 def _split(state: Weights) -> tuple[Weights, Weights]:
-    """A Lightning module may hold its model and that model's average side by side."""
+    """Separate the weights from their average, which a Lightning module may hold side by side."""
     averaged = _tensors({k: v for k, v in state.items() if _EMA.search(k)})
     weights = {k: v for k, v in state.items() if k not in averaged}
     online = {k: averaged.pop(k) for k in list(averaged) if ".online_model." in f".{k}"}
@@ -187,7 +187,7 @@ def _split(state: Weights) -> tuple[Weights, Weights]:
 
 
 def _entries(saved: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
-    """The keys and values of a mapping and of those within it, the outermost first."""
+    """Yield the keys and values of a mapping and of those within it, the outermost first."""
     level = [saved]
     for _ in range(_DEEPEST):
         entries = [(str(key), value) for mapping in level for key, value in mapping.items()]
@@ -203,7 +203,7 @@ def _tensor_lists(value: Any) -> list[list[Tensor]]:
 
 
 def _named(lists: list[list[Tensor]], weights: Weights) -> Weights:
-    """The first list that has the shapes of the weights' parameters, under their names."""
+    """Return the first list whose shapes match the weights' parameters, under their names."""
     parameters = [name for name in weights if not name.endswith(_BATCH_STATISTICS)]
     for tensors in lists:
         for names in (parameters, list(weights)):

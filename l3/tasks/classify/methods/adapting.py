@@ -1,4 +1,4 @@
-"""The classifiers that adapt a trained network: SHOT and AaD with no source, and ADDA with it."""
+"""This is the base of the classifiers that adapt a trained network."""
 
 from typing import TypeVar
 
@@ -27,6 +27,7 @@ class AdaptingClassifier(LinearClassifier[S]):
         shares: Tensor | None,
         workspace: Workspace,
     ) -> None:
+        """Train `network` on the target's features with a source-free loss."""
         steps, rate = self.settings.adapt_steps, self.settings.adapt_learning_rate
         loss = method(network, to, steps, shares)
         self.run(
@@ -34,7 +35,7 @@ class AdaptingClassifier(LinearClassifier[S]):
         )
 
     def distil_head(self, data: FeatureSource, workspace: Workspace) -> None:
-        """Where `network` was cleared, or the model was imported, it learns the head's answers."""
+        """Train `network` to imitate the head, if it was cleared or the model was imported."""
         if self.network.is_cleared:
             self.network.reset()
         elif not self.body:
@@ -47,4 +48,4 @@ class AdaptingClassifier(LinearClassifier[S]):
             return F.cross_entropy(self.network(data.batch(batch)), probs[batch])
 
         steps, rate, network = self.settings.steps, self.settings.learning_rate, self.network
-        self.run(network, network.parameters(), loss, data, steps, rate, "Imitating", workspace)
+        self.run(network, network.parameters(), loss, data, steps, rate, "Distilling", workspace)

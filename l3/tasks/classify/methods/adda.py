@@ -13,14 +13,14 @@ from l3.workspace import Workspace
 
 
 class AddaClassifier(AdaptingClassifier[AddaClassifierSettings]):
-    """Tzeng et al. 2017: under a frozen head, the target learns to pass for the source."""
+    """ADDA trains the bottleneck under a frozen head, until the target looks like the source."""
 
     def adapt_beside(self, target: Inputs, source: Inputs, workspace: Workspace) -> None:
         network, targets = self.network, self.feature_source(target, workspace)
         if self.body or network.is_cleared:
             self.distil_head(self.feature_source(source, workspace), workspace)
         adda = AddaLoss(BOTTLENECK, workspace.device)
-        # With dropout on, as the target has it, or that alone would give the domain away.
+        # The source also gets dropout, or dropout alone would give the domain away.
         with torch.no_grad():
             sources = network.train().embed(self.features(source, workspace))
 

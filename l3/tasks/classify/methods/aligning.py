@@ -1,4 +1,4 @@
-"""The classifiers that see both domains' images, and make their embeddings look alike."""
+"""This classifier trains on both domains at once, with DDC, DAN, CORAL, HAFN or DANN."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""`auto`: tries candidates, and leaves the model as it is unless the evidence is for one."""
+"""`auto` fits several candidate heads, and changes the model only if the evidence favours one."""
 
 import copy
 from collections.abc import Callable
@@ -19,22 +19,24 @@ from l3.tasks.classify.verdict.rules import CLUSTERED, MOST_IMAGES, Finding, wei
 from l3.workspace import Workspace
 
 LOOKS_EVEN, LOOKS_EVEN_NO_STATS = 0.88, 0.9
+"""Classes look balanced from this evenness, with and without the source's statistics."""
 SAME_MIX = 0.15
-"""The most of the target that evening out its classes may move, if they are even already."""
+"""Classes were already balanced if balancing them moves no more than this share of the target."""
 BOLD_PENALTY, CAUTIOUS_PENALTY, UNEVEN_PENALTY = 0.05, 0.2, 0.6
 VOTE_SMOOTHING = 0.01
 GUESS_IMAGES = 5
-"""What an imported head's weights count for in a class's mean, against the target's images."""
+"""An imported head's weights count as this many target images in estimating a class's mean."""
 GOOD = {Finding.IMPROVED, Finding.UNTANGLED, Finding.COHERENT}
 
 Vote = Callable[[Tensor, ClusteringConfig], Tensor]
-"""From one candidate's beliefs to those that SHOT and AaD have had their say in."""
+"""A vote combines one candidate's probabilities with those of SHOT and AaD."""
 
 
 class AutoClassifier(AdaptingClassifier[SourceFreeSettings]):
     chosen: str
+    """The last adaptation chose the candidate of this name."""
     findings: dict[str, Finding]
-    """What the last adaptation took, and what it found of each candidate."""
+    """The last adaptation found this about each candidate."""
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         features, shares = self.features(target.first(MOST_IMAGES), workspace), target.class_shares
@@ -62,7 +64,7 @@ class AutoClassifier(AdaptingClassifier[SourceFreeSettings]):
 
 
 class Candidates:
-    """The candidates so far, and what the evidence says of each."""
+    """This collects the candidate heads, and what the evidence says about each."""
 
     def __init__(
         self, summary: SourceSummary, head: LinearHead, features: Tensor, shares: Tensor | None
@@ -79,7 +81,7 @@ class Candidates:
         self.findings: dict[str, Finding] = {}
 
     def logits(self, centre: Tensor | None = None) -> Tensor:
-        """To start from. With `centre`, the target's mean is first moved there."""
+        """Return the logits that clustering starts from. The target's mean is moved to `centre`."""
         if not self.summary.has_source_stats:
             return normalised_temperature(self.head(self.features))
         moved = self.features if centre is None else self.features - self.features.mean(0) + centre
@@ -94,10 +96,12 @@ class Candidates:
         return after
 
     def first(self, order: list[str], good: set[Finding], otherwise: str = "unadapted") -> str:
+        """Return the first candidate in `order` that has one of the `good` findings."""
         return next((name for name in order if self.findings.get(name) in good), otherwise)
 
 
 def _with_source_stats(candidates: Candidates, vote: Vote) -> str:
+    """Choose a candidate for a model that keeps its source's statistics, and return its name."""
     free = candidates.clusters.probabilities(candidates.logits(), clusters.ANY_MIX)
     any_mix = candidates.fit("any-mix", free, CAUTIOUS_PENALTY)
     balanced = candidates.clusters.probabilities(
@@ -116,7 +120,7 @@ def _with_source_stats(candidates: Candidates, vote: Vote) -> str:
         and candidates.evidence.separation >= CLUSTERED
         and good & set(candidates.findings.values())
     ):
-        # SHOT and AaD follow clusters and push for even classes, so they have a say only here.
+        # SHOT and AaD follow clusters and favour balanced classes, so they vote only here.
         candidates.fit("vote", vote(balanced, clusters.AFTER_VOTE), BOLD_PENALTY)
     order = ["vote", "even-mix", "any-mix"] if is_even else ["any-mix"]
     if candidates.findings["even-mix"] is Finding.UNTANGLED:
@@ -125,13 +129,17 @@ def _with_source_stats(candidates: Candidates, vote: Vote) -> str:
 
 
 def _without_source_stats(candidates: Candidates, vote: Vote) -> str:
-    """A weak model's own count of classes is uneven, so the test is whether they will even out."""
+    """Choose a candidate for a model with no source statistics, such as an imported one.
+
+    A weak model predicts unbalanced classes even for a balanced target. So the test is whether
+    balancing succeeds without a loss of cohesion.
+    """
     free = candidates.clusters.probabilities(candidates.logits(), clusters.NO_STATS_ANY_MIX)
     any_mix = candidates.fit("any-mix", free, CAUTIOUS_PENALTY)
     balanced = candidates.clusters.probabilities(candidates.logits(), clusters.NO_STATS_EVEN_MIX)
     even_mix = candidates.fit("even-mix", balanced, BOLD_PENALTY)
     good = GOOD | {Finding.SLIGHT}
-    # One class is cut into several even ones as neatly as several are told apart.
+    # Balancing can split one class as neatly as it separates several, so both are checked.
     is_even = even_mix.evenness >= LOOKS_EVEN_NO_STATS and any_mix.evenness >= 0.7
     if not is_even or even_mix.cohesion < any_mix.cohesion - 0.04:
         return candidates.first(["any-mix"], good)
@@ -141,7 +149,10 @@ def _without_source_stats(candidates: Candidates, vote: Vote) -> str:
 
 
 def _with_shares(candidates: Candidates, shares: Tensor, vote: Vote) -> str:
-    """The user is believed: at the least, Bayes' rule moves each class's logit by its share."""
+    """Choose a candidate for the user's class shares, which are trusted.
+
+    If no clustering helps, Bayes' rule still shifts each class's logit by its share.
+    """
     summary, head = candidates.summary, candidates.head
     candidates.add(
         "given-prior", LinearHead(head.weight, head.bias + log_odds(shares) / summary.sharpness)

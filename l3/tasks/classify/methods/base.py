@@ -1,4 +1,4 @@
-"""What every classifier has: a summary of its source, against which adaptation is judged."""
+"""This is the base of all classifiers. Each keeps a source summary, which the verdict needs."""
 
 from typing import Any, TypeVar
 
@@ -20,7 +20,10 @@ S = TypeVar("S", bound=BackboneSettings)
 
 
 class Classifier(Model[S]):
-    """It reads a `backbone`, and its `fit` also fits `summary`; or it is an imported `body`."""
+    """A classifier reads a `backbone` or an imported `body`.
+
+    With a backbone, `fit` fits `summary`.
+    """
 
     def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
         super().__init__(settings, classes, built_with)
@@ -36,7 +39,7 @@ class Classifier(Model[S]):
         self.summary = SourceSummary(self.width, classes)
 
     def features(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        """Each image's global feature, on the workspace's device. A backbone's has unit length."""
+        """Return each image's global feature, on the device. A backbone's has unit length."""
         if self.body:
             return self.body.features(inputs, workspace)
         pooled = torch.stack(list(self.backbone.pooled(inputs, workspace)))

@@ -1,4 +1,4 @@
-"""DCDAN (Moraffah et al.): source images are weighted so that features are independent."""
+"""DCDAN (Moraffah et al.) weights the source's images so that features become independent."""
 
 import math
 
@@ -14,7 +14,7 @@ from l3.tasks.classify.settings import DcdanSettings
 from l3.workspace import Workspace
 
 ROUNDS = 8
-"""How often the weights catch up with the network."""
+"""The image weights are refitted this many times during training."""
 
 
 class Dcdan(Erm[DcdanSettings]):
@@ -27,7 +27,7 @@ class Dcdan(Erm[DcdanSettings]):
         weighing = torch.optim.Adam([log_weights], settings.weight_learning_rate)
 
         def balance() -> None:
-            """On all images at once: in a batch, chance alone looks like imbalance."""
+            """Refit the weights on all images, since a batch looks imbalanced by chance."""
             features = data.all_features()
             values = standardised(self.network.embed_eval(features))
             features = self.network.scaled(features)
@@ -55,7 +55,7 @@ class Dcdan(Erm[DcdanSettings]):
         self.learn(data, labels, loss, workspace, kept=[steps, weighing, *weights])
 
     def _weight_loss(self, balancing: Tensor, weights: Tensor) -> Tensor:
-        """Without the task's loss, which would put all weight on the easiest images."""
+        """Return the weights' loss. The task's loss is left out, since it favours easy images."""
         settings = self.settings
         return (
             settings.lambda1 * balancing

@@ -1,4 +1,4 @@
-"""The classifiers that end as one linear layer on a backbone's global feature.
+"""These classifiers end as one linear layer on a backbone's global feature.
 
 All hold the same tensors, so a checkpoint of one can be adapted by another.
 """
@@ -33,21 +33,21 @@ LABEL_SMOOTHING = 0.1
 
 
 class LinearClassifier(Classifier[S]):
-    """`source-only`: it predicts with the summary's probe, and trains `network` for later use."""
+    """`source-only` predicts with the summary's probe, and trains `network` for adaptation."""
 
     def __init__(self, settings: S, classes: int, built_with: dict[str, Any] | None) -> None:
         super().__init__(settings, classes, built_with)
         self.network = Network(self.width, classes)
         self.readout = LinearHead.zeros(self.width, classes)
         self.dataset_sizes: list[int] = []
-        """The size of each dataset that `network` has learnt from since the model was built."""
+        """These are the sizes of the datasets that `network` has learnt from since it was built."""
         self.encoder: pretrained.Encoder | None = None
         if settings.finetune:
             self.encoder = copy.deepcopy(self.pretrained(torch.device("cpu")).encode)
             self.encoder.requires_grad_(True)
 
     def pretrained(self, device: torch.device) -> pretrained.Pretrained:
-        """The backbone, with this model's weights if it is fine-tuned."""
+        """Return the backbone, with this model's weights if it is fine-tuned."""
         frozen = self.backbone.load(device)
         return frozen if self.encoder is None else replace(frozen, encode=self.encoder)
 
@@ -86,6 +86,7 @@ class LinearClassifier(Classifier[S]):
             self.network.clear()
 
     def trained_readout(self) -> LinearHead:
+        """Return the head that the model predicts with after training on the source."""
         return self.summary.probe
 
     def learn(
@@ -97,7 +98,7 @@ class LinearClassifier(Classifier[S]):
         auxiliary: Iterable[nn.Parameter] = (),
         kept: Sequence[Stateful] = (),
     ) -> None:
-        """Train on the source. `helpers` learn too, and are not kept."""
+        """Train on the source. `auxiliary` parameters learn too, but are no part of the model."""
         pooled = poolable(labels.bincount())[labels]
         self.network.standardise(
             source.all_features()[pooled] if pooled.any() else source.all_features()
@@ -120,7 +121,7 @@ class LinearClassifier(Classifier[S]):
         workspace: Workspace,
         kept: Sequence[Stateful] = (),
     ) -> None:
-        """Optimise these parameters, and the backbone if it is what feeds them."""
+        """Optimise these parameters, and the backbone too if `data` fine-tunes it."""
         tuned = (
             self.encoder if self.encoder and isinstance(data, FineTunedFeatures) else nn.Identity()
         )
@@ -144,11 +145,15 @@ class LinearClassifier(Classifier[S]):
 
 
 class Erm(LinearClassifier[S]):
-    """The papers' baseline: their network with cross-entropy alone, and DCDAN's uniform twin."""
+    """`erm` predicts with the network that cross-entropy alone trains.
+
+    It is the papers' baseline.
+    """
 
     def trained_readout(self) -> LinearHead:
         return self.network.folded()
 
 
 def errors(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return each sample's cross-entropy, with label smoothing."""
     return F.cross_entropy(logits, labels, label_smoothing=LABEL_SMOOTHING, reduction="none")

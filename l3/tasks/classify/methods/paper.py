@@ -77,7 +77,7 @@ class PaperClassifier(Classifier[PaperClassifierSettings]):
         return with_masks(cells, inputs, self.settings.max_masks)
 
     def _cells(self, pooled: Tensor, patches: Tensor) -> Tensor:
-        """A 4 by 4 map of patch features, with the global feature beside each."""
+        """Return a 4 by 4 map of patch features, with the global feature joined to each cell."""
         grid = patches.float().T.unflatten(1, (self.backbone.grid, -1))
         cells = F.adaptive_avg_pool2d(grid, int(CELLS**0.5)).flatten(1).T
         parts = (cells, pooled.float().expand(CELLS, -1))

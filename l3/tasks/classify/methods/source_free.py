@@ -8,6 +8,8 @@ from l3.workspace import Workspace
 
 
 class ShotClassifier(AdaptingClassifier[SourceFreeSettings]):
+    """This adapts with SHOT's loss, and folds the adapted network into one linear layer."""
+
     LOSS: type[source_free.SourceFreeLoss] = source_free.ShotLoss
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
@@ -17,4 +19,6 @@ class ShotClassifier(AdaptingClassifier[SourceFreeSettings]):
 
 
 class AadClassifier(ShotClassifier):
+    """This adapts as `ShotClassifier` does, with AaD's loss."""
+
     LOSS = source_free.AadLoss

@@ -1,4 +1,4 @@
-"""`l3` for `classify`: a token for each mask beside the global feature, and class prototypes."""
+"""The method `l3` pools a token for each mask, and classifies by the nearest class prototype."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ from l3.tasks.classify.settings import TokenClassifierSettings
 from l3.workspace import Workspace
 
 TOKEN_WEIGHT = 0.5
-"""The pooled tokens' length beside the global feature's."""
+"""The pooled tokens have this length beside the global feature, whose length is 1."""
 
 
 class TokenClassifier(Classifier[TokenClassifierSettings]):
@@ -67,7 +67,10 @@ class TokenClassifier(Classifier[TokenClassifierSettings]):
         return Framing.whole(self.input_size, "bicubic"), [logits]
 
     def _learn_pool(self, table: RowTable, labels: Tensor, workspace: Workspace) -> None:
-        """Through a head that sees only the tokens, or the global feature would leave no error."""
+        """Train the pool through a temporary head that sees only the tokens.
+
+        With the global feature too, there would be no error left to learn from.
+        """
         head = nn.Linear(self.backbone.patch_width, len(self.prototypes.means)).to(labels.device)
 
         def loss(batch: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Labels for a target from how its images cluster around the source's classes."""
+"""This gives a target pseudo-labels, by clustering its images around the source's classes."""
 
 from dataclasses import dataclass
 
@@ -12,27 +12,30 @@ from l3.tasks.classify.nets.summary import SourceSummary
 
 AXES = 192
 SHARPNESS = 20.0
-"""Logits for a unit of cosine."""
+"""Cosines are multiplied by this to give logits."""
 NEIGHBOURS = 5
 COMPANIONS = 3
-"""The nearest images, often other views of one object, which would only confirm its label."""
+"""This many nearest images are left out of the class means that an image is compared with.
+
+They are often other views of one object, and would only confirm its label.
+"""
 ROUNDS_PER_GRAPH = 5
 SINKHORN_ROUNDS = 15
 ABSENT_SHARE = 1e-3
-"""Of an even share: what a class keeps that the user expects to be absent."""
+"""A class that the user expects to be absent keeps this fraction of an equal share."""
 HALF_WHITENED_AT = 60
-"""The target size at which the covariance counts as much as the identity."""
+"""At this target size, the covariance counts as much as the identity in whitening."""
 REMEMBERED_IMAGES = 3
-"""What each source class counts for in a new head, so that one the target lacks lives on."""
+"""Each source class counts as this many images in a new head, so that absent classes survive."""
 
 
 @dataclass(frozen=True)
 class ClusteringConfig:
     rounds: int
     balancing: float
-    """From 0, which leaves class shares as they come, to 1, which forces them to be equal."""
+    """At 0 class shares are left as they come, and at 1 they are forced to be equal."""
     centred: bool
-    """Whether all of the target's mean shift is put down to its look, and none to its classes."""
+    """If true, the target's whole mean shift is put down to its domain, and not its class mix."""
     start_weight: float
     neighbour_weight: float
     least_shrinkage: float
@@ -48,11 +51,11 @@ GIVEN_MIX = ClusteringConfig(15, 0.8, True, 0.5, 3.0, 0.15, 2, 0.2)
 NO_STATS_ANY_MIX = ClusteringConfig(15, 0.1, False, 1.5, 3.0, 0.4, 2, 0.2)
 NO_STATS_EVEN_MIX = ClusteringConfig(15, 0.75, True, 0.5, 3.0, 0.4, 2, 0.2)
 NO_STATS_AFTER_VOTE = ClusteringConfig(8, 0.6, True, 0.5, 4.0, 0.15, 2, 0.0)
-"""For an imported model, whose classes' means are guessed."""
+"""The `NO_STATS` configurations are for an imported model, whose class means are guessed."""
 
 
 class Clusters:
-    """Expectation-maximisation, in the main axes of the target and the source's class means."""
+    """This runs expectation-maximisation in the principal axes of the target and class means."""
 
     def __init__(self, summary: SourceSummary, features: Tensor) -> None:
         self._summary, self._features = summary, features
@@ -67,7 +70,7 @@ class Clusters:
     def probabilities(
         self, start: Tensor, config: ClusteringConfig, shares: Tensor | None = None
     ) -> Tensor:
-        """(N, classes) probabilities, from logits to start with. It evens towards `shares`."""
+        """Return (N, classes) probabilities from the `start` logits, balanced towards `shares`."""
         probs, count = _sinkhorn(start, config.balancing, shares), len(start)
         for done in range(config.rounds):
             sizes = probs.sum(0)
@@ -91,7 +94,7 @@ class Clusters:
         return probs
 
     def head(self, probs: Tensor, start: LinearHead, penalty: float) -> LinearHead:
-        """One that gives these labels, and labels new images one at a time."""
+        """Fit a head to these pseudo-labels, so that new images can be labelled one at a time."""
         means = self._summary.means
         shift = self._features.mean(0) - probs.mean(0) @ means
         remembered = REMEMBERED_IMAGES * torch.eye(len(means), device=means.device)
@@ -99,7 +102,7 @@ class Clusters:
         return start.refitted(features, torch.cat([probs, remembered]), penalty)
 
     def _whitening(self, points: Tensor, probs: Tensor, least_shrinkage: float) -> Tensor:
-        """Of the spread within classes, in both domains."""
+        """Return the matrix that whitens the within-class covariance of both domains."""
         sums = probs.T @ points
         between = sums.T @ (sums / probs.sum(0).clamp_min(1e-6)[:, None])
         within = self._source_covariance + (points.T @ points - between) / len(points)
@@ -110,7 +113,7 @@ class Clusters:
 
 
 def _cosines_to_others(points: Tensor, sums: Tensor, probs: Tensor, companions: Tensor) -> Tensor:
-    """To each class's sum, less what the point itself and its companions put into it."""
+    """Return each point's cosine to each class's sum, without itself and its companions."""
     group = torch.cat([torch.arange(len(points), device=points.device)[:, None], companions], dim=1)
     products, shares = points @ sums.T, probs[group]
     own = points[group] @ points[group].mT @ shares
@@ -119,12 +122,12 @@ def _cosines_to_others(points: Tensor, sums: Tensor, probs: Tensor, companions: 
 
 
 def log_odds(shares: Tensor) -> Tensor:
-    """What these class shares add to the logits of a head that takes classes to be even."""
+    """Return what these class shares add to the logits of a head that assumes equal shares."""
     return (len(shares) * shares).clamp_min(ABSENT_SHARE).log()
 
 
 def _sinkhorn(logits: Tensor, strength: float, shares: Tensor | None) -> Tensor:
-    """Unbalanced Sinkhorn iterations towards these class shares, or equal ones."""
+    """Return probabilities after unbalanced Sinkhorn iterations towards `shares`, or equal ones."""
     bias = torch.zeros_like(logits[0])
     wanted = 0.0 if shares is None else log_odds(shares)
     for _ in range(SINKHORN_ROUNDS):

@@ -1,4 +1,4 @@
-"""A dataset's unit features for training: fixed ones, or those of a backbone that learns too."""
+"""These give a dataset's unit-length features for training, from a frozen or tuned backbone."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -17,20 +17,22 @@ from l3.workspace import Workspace
 
 GPU_BATCH = 64
 LEAST_CROP = 0.7
-"""The share of an image that a training crop keeps. None is mirrored: that can change a class."""
+"""A training crop keeps at least this share. It is never mirrored, which can change a class."""
 
 
 class FeatureSource(Protocol):
     def __len__(self) -> int: ...
 
     def batch(self, indices: Tensor) -> Tensor:
-        """Features to train on."""
+        """Return the features of these images, to train on."""
 
     def all_features(self) -> Tensor:
-        """Every image's, as prediction would see them now."""
+        """Return every image's features, as prediction would compute them now."""
 
 
 class FrozenFeatures:
+    """These features were computed once, by a backbone that does not learn."""
+
     def __init__(self, features: Tensor) -> None:
         self._features = features
 
@@ -45,6 +47,8 @@ class FrozenFeatures:
 
 
 class FineTunedFeatures:
+    """These features come from random crops in each step, so that the backbone can learn."""
+
     def __init__(self, backbone: Pretrained, inputs: Inputs, workspace: Workspace) -> None:
         self._backbone, self._workspace = backbone, workspace
         resized = frames(inputs, backbone.input_size, workspace, Image.Resampling.BICUBIC)

@@ -1,4 +1,4 @@
-"""Grad-CAM (Selvaraju et al. 2017): where an image speaks for a class."""
+"""Grad-CAM (Selvaraju et al. 2017) shows which parts of an image support a class."""
 
 from contextlib import ExitStack
 
@@ -14,7 +14,7 @@ from l3.tasks.classify.nets.logistic import LinearHead
 @torch.inference_mode(False)
 @torch.enable_grad()
 def grad_cam(backbone: Pretrained, head: LinearHead, image: Image.Image, label: int) -> Tensor:
-    """A square map over the whole image, from 0 to 1, or all 0 if nothing speaks for the class."""
+    """Return a square map of the image from 0 to 1. It is all 0 if nothing supports the class."""
     encoder, layers = backbone.encode.eval(), []
     frame = image.resize((backbone.input_size,) * 2, Image.Resampling.BICUBIC)
     pixels = backbone.normalised(torch.from_numpy(np.array(frame))[None].to(head.weight.device))
@@ -23,12 +23,12 @@ def grad_cam(backbone: Pretrained, head: LinearHead, image: Image.Image, label: 
             if isinstance(module, nn.LayerNorm):
                 hooks.enter_context(module.register_forward_hook(lambda *io: layers.append(io[2])))
         pooled, hidden = encoder.outputs(pixels.requires_grad_())
-    # Through the length, the gradient would centre the map on 0 whatever the image shows.
+    # The norm is detached, or the gradient would centre the map on 0 for any image.
     logits = head(pooled / pooled.detach().norm().clamp_min(1e-12))[0]
     # Adding one vector to every class's weights changes no prediction, so it must not show.
     score = logits[label] - logits.mean()
 
-    # A class token's last patches have no say: the last that do are those before its attention.
+    # The last layer's patches do not affect a class token, so find the last ones that do.
     for layer in [hidden, *(layer for layer in layers[::-1] if layer.shape == hidden.shape)]:
         gradient = torch.autograd.grad(score, layer, retain_graph=True, materialize_grads=True)[0]
         weights = encoder.grid(gradient).mean((2, 3), keepdim=True)

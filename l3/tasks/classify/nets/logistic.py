@@ -1,23 +1,23 @@
-"""Logistic regression, solved and not trained in steps, so that it needs no seed or rate."""
+"""This is logistic regression by L-BFGS, which needs no seed or learning rate."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 HEAD_GAIN = 10
-"""The length of a linear head's input, at which it converges in few steps."""
+"""A linear head converges in few steps if its input is scaled to this length."""
 ITERATIONS = 50
 USUAL_SPREAD = 2.0
-"""Of one image's logits, in a trained classifier."""
+"""One image's logits have about this standard deviation in a trained classifier."""
 
 
 def normalised_temperature(logits: Tensor) -> Tensor:
-    """An imported head may have been trained for any time, and be as sure or unsure as any."""
+    """Scale logits to the usual spread, since an imported head's confidence is arbitrary."""
     return logits * USUAL_SPREAD / logits.std(1).mean().clamp_min(1e-6)
 
 
 class LinearHead(nn.Module):
-    """Logits from unit features. No optimiser owns its tensors."""
+    """This maps features to logits. Its tensors are buffers, so no optimiser changes them."""
 
     weight: Tensor
     bias: Tensor
@@ -39,7 +39,7 @@ class LinearHead(nn.Module):
 
     @torch.enable_grad()
     def refitted(self, features: Tensor, targets: Tensor, penalty: float) -> "LinearHead":
-        """A head fitted to (N, classes) `targets`, with classes weighted alike.
+        """Return a head fitted to (N, classes) `targets`, with all classes weighted equally.
 
         `penalty` weighs its squared distance from this one against the summed loss.
         """

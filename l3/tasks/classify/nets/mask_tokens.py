@@ -1,4 +1,4 @@
-"""A token for each mask of a photograph, and the attention that pools an image's tokens."""
+"""This makes a token for each mask of a photograph, and pools the tokens by attention."""
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +9,10 @@ HIDDEN = 32
 
 
 def mask_tokens(coverage: Tensor, patches: Tensor) -> Tensor:
-    """(M, G, G) shares of cells and (G², P) patch features to (M, GEOMETRY + P).
+    """Return (M, GEOMETRY + P) tokens, from (M, G, G) mask coverage and (G², P) patch features.
 
-    The geometry is the root of the area, the centre, the spread along each axis, the mixed
-    moment and the share of the image's rim covered, which tells a background from an object.
+    The geometry is the root of the area, the centre, the spread along each axis, the mixed moment
+    and the share of the image's rim covered, which tells a background from an object.
     """
     side = coverage.shape[-1]
     cells = coverage.flatten(1)
@@ -29,7 +29,7 @@ def mask_tokens(coverage: Tensor, patches: Tensor) -> Tensor:
 
 
 class TokenPool(nn.Module):
-    """Weighs each mask by its geometry, its features and their likeness to the whole image's."""
+    """This weights each mask by its geometry, its features and their likeness to the image's."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class TokenPool(nn.Module):
         self.by_looks = nn.Parameter(torch.zeros(width))
 
     def forward(self, tokens: Tensor, counts: Tensor) -> Tensor:
-        """(B, C, GEOMETRY + P), of which the first `counts` are real, to unit (B, P).
+        """Pool (B, C, GEOMETRY + P) tokens, of which the first `counts` are real, to unit (B, P).
 
         The first token is the whole image's, so that there is always one.
         """

@@ -1,4 +1,4 @@
-"""Nearest neighbours by cosine, in bounded memory."""
+"""This finds nearest neighbours by cosine similarity, in bounded memory."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ CHUNK = 1024
 
 
 def nearest(points: Tensor, count: int, rows: Tensor | None = None) -> Tensor:
-    """For each of `rows`, or each point: its nearest others, `count` where there are as many."""
+    """Return the indices of up to `count` nearest others, for `rows` or for every point."""
     points, found = F.normalize(points), []
     rows = torch.arange(len(points)) if rows is None else rows
     for chunk in rows.to(points.device).split(CHUNK):
@@ -18,7 +18,10 @@ def nearest(points: Tensor, count: int, rows: Tensor | None = None) -> Tensor:
 
 
 def neighbour_mean(values: Tensor, neighbours: Tensor) -> Tensor:
-    """Over each row's neighbours and the rows that have it as one. A mutual pair counts twice."""
+    """Average over each row's neighbours and the rows that have it as one.
+
+    Mutual ones count twice.
+    """
     sums, links = values[neighbours].sum(1), neighbours.flatten().bincount(minlength=len(values))
     for column in neighbours.T:
         sums.index_add_(0, column, values)

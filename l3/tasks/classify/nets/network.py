@@ -1,4 +1,4 @@
-"""The network that the papers' methods train on a backbone's features."""
+"""This is the network that the published methods train on a backbone's features."""
 
 import torch
 from torch import Tensor, nn
@@ -8,11 +8,14 @@ from l3.tasks.classify.nets.logistic import LinearHead
 BOTTLENECK = 256
 DROPOUT = 0.5
 FEWEST_IMAGES = 4 * BOTTLENECK
-"""What training adds to the bottleneck's rows spans fewer images, so it is not kept for them."""
+"""After training on fewer images the network is cleared, since it could give them away."""
 
 
 class Network(nn.Module):
-    """A bottleneck with batch normalisation, and a head. With no ReLU, it folds into one layer."""
+    """A bottleneck and batch normalisation lead to a head.
+
+    With no ReLU, all fold into one layer.
+    """
 
     centre: Tensor
     spread: Tensor
@@ -51,7 +54,7 @@ class Network(nn.Module):
     def embed(self, features: Tensor) -> Tensor:
         values = self.scaled(features)
         if self.training:
-            # Several times faster on a CPU than torch's own dropout.
+            # This is several times faster on a CPU than torch's own dropout.
             values = values * (torch.rand_like(values) >= DROPOUT) / (1 - DROPOUT)
         return self.norm(self.bottleneck(values))
 
@@ -60,7 +63,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def embed_eval(self, features: Tensor) -> Tensor:
-        """`embed` as it is after training, in the middle of it."""
+        """Return `embed` in evaluation mode, even in the middle of training."""
         training = self.training
         embedded = self.eval().embed(features)
         self.train(training)
@@ -68,6 +71,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def folded(self) -> LinearHead:
+        """Return the one linear layer that equals the network in evaluation mode."""
         assert self.norm.running_var is not None
         gains = self.norm.weight / (self.norm.running_var + self.norm.eps).sqrt()
         weight = (self.head.weight * gains) @ self.bottleneck.weight / self.spread

@@ -1,4 +1,4 @@
-"""A nearest-class-mean classifier that moves to a new domain from source statistics alone."""
+"""This nearest-class-mean classifier adapts to a new domain from source statistics alone."""
 
 import torch
 from torch import Tensor, nn
@@ -7,24 +7,24 @@ from torch.nn import functional as F
 from l3.core.privacy import IMAGES_PER_MEAN, axes_allowed
 
 SHARPNESS = 25.0
-"""Logits for a unit of cosine."""
+"""Cosines are multiplied by this to give logits."""
 HALF_WHITENED_AT = 1500
-"""The source size at which its covariance counts as much as the identity."""
+"""At this source size, the covariance counts as much as the identity in whitening."""
 LEAST_SHRINKAGE = 0.2
 
 EXPLAINED = 0.06
-"""How much of a shift is taken to lie along the classes, for each unit seen across them."""
+"""Each unit of shift across the class means makes this much plausible along them."""
 FEW_IMAGES = 20
 CLEAR_SHIFT = 0.05
 CLUSTERED = (0.2, 0.3)
-"""The separations between which self-training goes from off to fully on."""
+"""Self-training goes from off to fully on between these values of `separation`."""
 
 ROUNDS, ROUNDS_HELD = 10, 3
 PRIOR_IMAGES, PRIOR_SHARE, PRIOR_CLASSES = 5, 0.25, 2
 
 
 class Prototypes(nn.Module):
-    """Cosines to class means, in a space where the spread within classes is partly whitened."""
+    """Logits are cosines to class means, in a space that partly whitens within-class variance."""
 
     centre: Tensor
     whitening: Tensor
@@ -46,7 +46,7 @@ class Prototypes(nn.Module):
         self.register_buffer("log_prior", torch.zeros(classes))
 
     def forward(self, features: Tensor) -> Tensor:
-        """(B, width) to (B, classes) logits."""
+        """Map (B, width) features to (B, classes) logits."""
         return self._logits(self._points(features))
 
     def fit(self, features: Tensor, labels: Tensor) -> None:
@@ -90,7 +90,7 @@ class Prototypes(nn.Module):
         self._self_train(points, self_training)
 
     def separation(self) -> float:
-        """The share of the source's variance that lies between classes, less what chance gives.
+        """Return the share of the source's variance that is between classes, beyond chance.
 
         Where it is low, images cluster by something else, and self-training would follow that.
         """
@@ -107,10 +107,10 @@ class Prototypes(nn.Module):
         return (SHARPNESS * cosines + self.log_prior).masked_fill(self.source_counts == 0, -1e4)
 
     def _shared_shift(self, points: Tensor) -> tuple[Tensor, float]:
-        """The shift, and the squared length of the part that only a new look can explain.
+        """Return the shift, and the squared length of the part that no class mix explains.
 
-        Another mix of classes moves the mean only along the class means. So the part across them
-        is removed whole, and the part along them only as far as the first makes plausible.
+        Another mix of classes moves the mean only along the class means. So the part across them is
+        removed whole, and the part along them only as far as the first makes plausible.
         """
         mix = self.source_counts / self.source_counts.sum()
         offset = points.mean(0) - mix @ self.source_means
@@ -125,7 +125,7 @@ class Prototypes(nn.Module):
         return across + share * along, float(evidence)
 
     def _self_train(self, points: Tensor, strength: float) -> None:
-        """Expectation-maximisation, with the source's means as a prior.
+        """Run expectation-maximisation, with the source's means as a prior.
 
         Class shares are estimated and never evened out, since the target may lack classes.
         """

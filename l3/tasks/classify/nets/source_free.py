@@ -1,4 +1,4 @@
-"""The losses of SHOT and AaD. Each is called once a step, with the batch's indices."""
+"""These are the losses of SHOT and AaD. Each is called once a step, with the batch's indices."""
 
 from typing import Protocol
 
@@ -23,18 +23,18 @@ class SourceFreeLoss(Protocol):
     def __init__(
         self, network: Network, data: FeatureSource, steps: int, shares: Tensor | None = None
     ) -> None:
-        """`shares` is how common each class is expected to be, where not all are alike."""
+        """`shares` gives each class's expected share, if they are not all equal."""
 
     def __call__(self, batch: Tensor) -> Tensor: ...
 
 
 def rarity(shares: Tensor) -> Tensor:
-    """How many times rarer each class is than in an even mix, up to a hundred."""
+    """Return how many times rarer each class is than with equal shares, up to a hundred."""
     return 1 / (len(shares) * shares).clamp_min(0.01)
 
 
 class ShotLoss:
-    """Liang et al. 2020: sure and varied predictions from a frozen head, and centroid labels."""
+    """SHOT (Liang et al. 2020) maximises information under a frozen head, with pseudo-labels."""
 
     def __init__(
         self, network: Network, data: FeatureSource, steps: int, shares: Tensor | None = None
@@ -68,7 +68,7 @@ class ShotLoss:
 
 
 class AadLoss:
-    """Yang et al. 2022: a prediction is drawn to its neighbours', and away from the batch's."""
+    """AaD (Yang et al. 2022) draws a prediction to its neighbours', and away from the batch's."""
 
     def __init__(
         self, network: Network, data: FeatureSource, steps: int, shares: Tensor | None = None

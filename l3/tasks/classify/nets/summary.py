@@ -1,4 +1,4 @@
-"""What a classifier remembers of its source: a probe, and statistics that many images share."""
+"""A classifier remembers its source as a linear probe, and statistics that pool many images."""
 
 import math
 
@@ -16,14 +16,14 @@ FEWEST_TO_CALIBRATE = 4
 
 class SourceSummary(nn.Module):
     means: Tensor
-    """Of each class. A small class has a stand-in, which lies along its row of the probe."""
+    """These are the class means. A small class has a stand-in along its row of the probe."""
     counts: Tensor
     scatter: Tensor
-    """Times its transpose, the covariance within classes, along its main axes. Spare ones are 0."""
+    """Times its transpose, this is the within-class covariance. Unused columns are 0."""
     variance: Tensor
-    """Within classes, summed over all axes."""
+    """This is the within-class variance, summed over all axes."""
     sharpness: Tensor
-    """The factor that makes the probe's logits calibrated on unseen source images."""
+    """This inverse temperature calibrates the probe's logits on unseen source images."""
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class SourceSummary(nn.Module):
 
     @property
     def has_source_stats(self) -> bool:
-        """False for an imported model, for a source too small to have a mean, and for a guess."""
+        """Whether the class means are real. An imported model or a tiny source has none."""
         return bool(self.counts.any())
 
     @property
@@ -55,7 +55,7 @@ class SourceSummary(nn.Module):
     def fit(
         self, features: Tensor, labels: Tensor, penalty: float = 1.0, weights: Tensor | None = None
     ) -> None:
-        """`weights` has a mean of 1."""
+        """Fit the probe and the statistics. The images' `weights` must have a mean of 1."""
         classes = F.one_hot(labels.to(features.device), len(self.means)).float()
         weights = torch.ones(len(features), 1) if weights is None else weights[:, None]
         targets, mean = classes * weights.to(features.device), features.mean(0)
@@ -83,7 +83,7 @@ class SourceSummary(nn.Module):
         self._conceal_small_classes()
 
     def _conceal_small_classes(self) -> None:
-        """Replace their means with points that the probe and a mean of many images imply."""
+        """Replace small classes' means with points that the probe and a pooled mean imply."""
         small = self.counts < IMAGES_PER_MEAN
         pooled = self.counts * poolable(self.counts)
         if not pooled.any():
@@ -99,9 +99,9 @@ class SourceSummary(nn.Module):
     def guessed(
         cls, head: LinearHead, features: Tensor, prior_images: float = math.inf
     ) -> "SourceSummary":
-        """For an imported model, from its head and a target: a class lies along its weights.
+        """Guess a summary from a head and a target, taking each class to lie along its weights.
 
-        That counts as `lean` images against those that the head gives to the class.
+        That guess counts as `prior_images` against the images that the head gives to the class.
         """
         guess = cls(*head.weight.T.shape).to(features.device)
         guess.probe.copy_from(head)
@@ -122,7 +122,7 @@ class SourceSummary(nn.Module):
 
 
 def poolable(counts: Tensor) -> Tensor:
-    """Which classes may count in a mean over several, given how many images each has.
+    """Say which classes may count in a mean over several, given how many images each has.
 
     The large classes' means are kept, so taking them off such a mean leaves that of the small ones.
     """

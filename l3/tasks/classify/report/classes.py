@@ -1,4 +1,4 @@
-"""Confusion matrices and each class's scores, as tables and a picture."""
+"""This writes confusion matrices and each class's scores, as tables and a picture."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The source images that `dcdan` weighted most and least."""
+"""This shows the source images that `dcdan` weighted most and least."""
 
 from pathlib import Path
 

@@ -1,6 +1,6 @@
-"""What a target's unlabelled images say about labels that a model gives them.
+"""This measures how well a model's predicted labels fit a target's unlabelled images.
 
-Confidence is not among it: every method here raises its own, whether it helps or not.
+Confidence is not measured, because every method raises its own whether it helps or not.
 """
 
 from dataclasses import dataclass
@@ -14,29 +14,34 @@ from l3.tasks.classify.nets.summary import SourceSummary
 
 NEIGHBOURS = 5
 TRUSTED_MIX = (0.5, 4.5)
-"""The shifts between which the probe's count of the target's classes stops being believed."""
+"""Between these shifts, the probe's estimate of the class mix goes from trusted to ignored."""
 
 
 @dataclass(frozen=True)
 class PredictedLabels:
+    """These are one model's labels for the target, with the measures that the verdict compares."""
+
     labels: Tensor
     mix: Tensor
-    """Each class's share."""
+    """Each class has this share of the labels."""
     cohesion: float
-    """How much more often than by chance an image's neighbours have its label: Cohen's kappa."""
+    """This is Cohen's kappa of how often an image's neighbours have its label."""
     likeness: float
-    """How far apart the classes lie along the source's class means, where the source has 1.
+    """This is how far apart the classes lie along the source's class means.
+
+    The source has 1.
 
     Splitting one true class among several labels lowers it, however neat the parts are.
     """
 
     @property
     def classes(self) -> float:
-        """The number of equally common classes that would have its entropy."""
+        """The number of classes in use, which is the exponential of the mix's entropy."""
         return float(torch.special.entr(self.mix).sum().exp())
 
     @property
     def evenness(self) -> float:
+        """The share of the model's classes that are in use."""
         return self.classes / len(self.mix)
 
 
@@ -44,7 +49,7 @@ class Evidence:
     def __init__(
         self, summary: SourceSummary, features: Tensor, shares: Tensor | None = None
     ) -> None:
-        """`shares` are those that the user expects of the classes."""
+        """`shares` are the class shares that the user expects."""
         self.has_source_stats, self.shares = summary.has_source_stats, shares
         self._summary, self._centred = summary, features - features.mean(0)
         self._neighbours = nearest(self._centred, NEIGHBOURS)
@@ -62,16 +67,17 @@ class Evidence:
         return PredictedLabels(labels, mix, float(cohesion), float(likeness))
 
     def share_mismatch(self, labelling: PredictedLabels) -> float:
-        """The share of labels that would have to change to meet the user's shares, or 1."""
+        """Return the share of labels that must change to meet the user's shares, or 1 if none."""
         return 1.0 if self.shares is None else float((labelling.mix - self.shares).abs().sum() / 2)
 
     def accuracy(self, labelling: PredictedLabels) -> float:
-        """The source probe's calibrated belief in these labels, with the shift taken out.
+        """Estimate accuracy as the source probe's calibrated probability of these labels.
 
-        An image's neighbours have half the say, since a cluster is surer than one image.
+        The domain shift is removed first. An image's neighbours give half of its logits, since a
+        cluster is more reliable than one image.
         """
         summary, (near, far) = self._summary, TRUSTED_MIX
-        # Not the labelling's own mix, which would confirm a collapse.
+        # The mix comes from the probe, since the labels' own mix would confirm a collapse.
         doubt = min(max((self.shift - near) / (far - near), 0), 1)
         centre = torch.lerp(summary.means[self._probed].mean(0), summary.centre, doubt)
         logits = summary.sharpness * summary.probe(self._centred + centre)
@@ -80,7 +86,7 @@ class Evidence:
 
 
 def _shift(summary: SourceSummary, features: Tensor) -> float:
-    """The mean's squared shift that no mix of classes explains, over the variance within them."""
+    """Return the squared mean shift that no class mix explains, over the within-class variance."""
     offsets = summary.offsets
     rank = min(len(offsets) - 1, offsets.shape[1] // 2)
     axes = torch.linalg.svd(offsets, full_matrices=False).Vh[:rank]

@@ -1,4 +1,4 @@
-"""The verdict on a classifier's adaptation."""
+"""This gives the verdict on a classifier's adaptation."""
 
 from l3.core.outcomes import Verdict
 from l3.data.inputs import Inputs
@@ -14,7 +14,7 @@ from l3.workspace import Workspace
 
 
 def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace) -> Verdict | None:
-    """None for a model without classes."""
+    """Compare a model before and after adaptation. Return None if it is not a classifier."""
     if not isinstance(before, Classifier):
         return None
     sample = target.first(MOST_IMAGES)
@@ -31,7 +31,10 @@ def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace
         verdict.candidates = {name: finding.value[1] for name, finding in after.findings.items()}
         if after.chosen == "unadapted":
             safest = next(iter(verdict.candidates.values()))
-            verdict.reason = f"The model was left as it is. Of the safest candidate: {safest}"
+            verdict.reason = (
+                "The model was left unchanged, because no way of adapting it clearly helped. "
+                f"The most cautious way gave this result: {safest}"
+            )
     if verdict.estimated_accuracy is None:
-        verdict.reason += " There is no estimate of accuracy: nothing is known of the source."
+        verdict.reason += " Accuracy cannot be estimated without statistics of the source."
     return verdict

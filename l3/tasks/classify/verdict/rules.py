@@ -1,4 +1,4 @@
-"""Whether adaptation helped, from no target label. See docs/guides/verdict.md."""
+"""These rules judge adaptation without target labels. See docs/guides/verdict.md."""
 
 from enum import Enum
 
@@ -13,35 +13,70 @@ FEWEST_PER_SOURCE_CLASS = 2
 SMALL_CHANGE = 0.06
 NO_SHIFT, FAR_SHIFT = 0.03, 1.0
 CLUSTERED = 0.3
-"""The separation below which images cluster by something other than their class."""
+"""Below this separation, images cluster by something other than their class."""
 COLLAPSE = 0.6
-"""The share of its classes in use below which a model has collapsed."""
+"""A model has collapsed if it keeps less than this share of its classes in use."""
 EXPECTED = 0.25
+"""Labels match the user's class shares if no more than this share would have to change."""
 NO_STATS_GAIN, CLEAR_NO_STATS_GAIN = 0.05, 0.08
-"""In cohesion, for an imported model. Clustering adds nearly as much where nothing has shifted."""
+"""Without source statistics, cohesion must rise by this much.
+
+Clustering adds nearly as much where nothing has shifted.
+"""
 
 
 class Finding(Enum):
-    """An outcome and its reason."""
+    """A finding is an outcome, and the reason that the user is given for it."""
 
-    UNCHANGED = "unclear", "Adaptation changed hardly a label."
-    COLLAPSED = "hurt", "The labels collapsed into few classes, against how the images cluster."
-    NARROWED = "unclear", "The labels collapsed into few classes, as the target itself may have."
-    UNTANGLED = "helped", "The shift had heaped images into few classes, and they are now apart."
-    SPLIT = "hurt", "The classes are less like the source's: one was probably split among several."
-    SCATTERED = "hurt", "Similar images share a label less often than before."
+    UNCHANGED = "unclear", "Adaptation changed almost no predictions."
+    COLLAPSED = (
+        "hurt",
+        "The predictions collapsed into a few classes, which does not match how the images "
+        "cluster.",
+    )
+    NARROWED = (
+        "unclear",
+        "The predictions collapsed into a few classes, but the target may have only those.",
+    )
+    UNTANGLED = (
+        "helped",
+        "The domains are so different that the source model gave most images the same few "
+        "classes. The predictions now cover the classes evenly, and match the images' clusters.",
+    )
+    SPLIT = (
+        "hurt",
+        "The predicted classes resemble the source's less than before. One true class was "
+        "probably split among several labels.",
+    )
+    SCATTERED = "hurt", "Similar images get the same prediction less often than before."
     NO_SHIFT = "unclear", "The target looks like the source, so there was little to gain."
-    UNCLUSTERED = "unclear", "The source hardly clusters by class, so clusters prove little."
-    SMALL_SOURCE = "unclear", "The source has too few images in each class to judge by."
-    FEW_IMAGES = "unclear", "The target has too few images for its classes to tell."
-    LOPSIDED = "unclear", "One or two classes fill the target, and a rare one could have been lost."
-    MIXED = "unclear", "Some of the evidence is for the new labels, and some against."
-    SLIGHT = "unclear", "The evidence is for the new labels, but few of them changed."
-    IMPROVED = "helped", "Similar images share a label more often, and classes match the source's."
-    COHERENT = "helped", "Similar images share a label much more often than before."
+    UNCLUSTERED = (
+        "unclear",
+        "The source's images hardly cluster by class, so the target's clusters cannot show "
+        "whether the predictions improved.",
+    )
+    SMALL_SOURCE = "unclear", "The source has too few images in each class to judge the adaptation."
+    FEW_IMAGES = (
+        "unclear",
+        "The target has too few images for its number of classes to judge the adaptation.",
+    )
+    LOPSIDED = (
+        "unclear",
+        "Nearly all of the target is predicted as one or two classes, so a rare class "
+        "could have been lost unnoticed.",
+    )
+    MIXED = "unclear", "Some of the evidence favours the new predictions, and some does not."
+    SLIGHT = "unclear", "The evidence favours the new predictions, but the change is small."
+    IMPROVED = (
+        "helped",
+        "Similar images get the same prediction more often than before, and the predicted "
+        "classes resemble the source's.",
+    )
+    COHERENT = "helped", "Similar images get the same prediction much more often than before."
 
 
 def weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Finding:
+    """Return the finding on a change from one set of labels to another."""
     finding = _weigh(evidence, before, after)
     # The user's word on the classes' shares is evidence too.
     meets_shares = evidence.share_mismatch(after) < evidence.share_mismatch(before)
@@ -52,7 +87,8 @@ def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) 
     images, changed = len(after.labels), _changed(before, after)
     likeness = after.likeness / max(before.likeness, 1e-6)
     cohesion, widening = after.cohesion - before.cohesion, after.classes / before.classes
-    # Far from the source, heaped labels keep only the clearest images apart, which flatters them.
+    # Under a large shift, labels that fall into few classes separate only the clearest images,
+    # which inflates their likeness.
     far = evidence.shift >= FAR_SHIFT
     if changed * images < 3:
         return Finding.UNCHANGED
@@ -64,7 +100,7 @@ def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) 
         return Finding.SMALL_SOURCE
     if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
         neat = after.classes >= 5 and after.cohesion >= 0.55 and cohesion >= 0.2 and likeness >= 0.7
-        # A lone class splits neatly too, where images cluster by pose, or it was clear before.
+        # A single class also splits neatly, if images cluster by pose or were well labelled.
         neat = neat and evidence.separation >= CLUSTERED and before.likeness < 0.6
         if neat or (after.classes > 2.5 and cohesion >= 0.05 and likeness >= 1.08):
             return Finding.UNTANGLED
@@ -74,7 +110,7 @@ def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) 
         return Finding.SCATTERED
     if evidence.shift < NO_SHIFT:
         return Finding.NO_SHIFT
-    # Such clusters may halve a lone class as neatly as they part two: several must fall in place.
+    # Such clusters can halve one class as neatly as they part two, so several must be found.
     if evidence.separation < CLUSTERED and not (
         far and after.classes > 2.5 and after.evenness > 0.8
     ):
@@ -91,7 +127,7 @@ def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) 
 
 
 def _weigh_without_source_stats(before: PredictedLabels, after: PredictedLabels) -> Finding:
-    """Likeness is to the head's own weights here, and so only its fall says anything."""
+    """Likeness is measured along the head's own weights here, so only a fall in it is evidence."""
     cohesion = after.cohesion - before.cohesion
     if after.likeness < 0.94 * before.likeness and cohesion < CLEAR_NO_STATS_GAIN:
         return Finding.SPLIT
@@ -108,7 +144,7 @@ def _weigh_without_source_stats(before: PredictedLabels, after: PredictedLabels)
 
 
 def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
-    """From each model's logits for the evidence's images."""
+    """Return the verdict, from each model's logits for the evidence's images."""
     before, after = evidence.of(unadapted), evidence.of(adapted)
     finding = weigh(evidence, before, after)
     outcome, reason = finding.value

@@ -9,7 +9,7 @@ from l3.workspace import Workspace
 
 
 class BetaVae(PixelVae[BetaVaeSettings]):
-    """It learns each domain from nothing, so the source tells it nothing about the target."""
+    """This adapts by training again from scratch, so it keeps nothing of the source."""
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
         self.load_state_dict(BetaVae(self.settings, 0, None).state_dict())

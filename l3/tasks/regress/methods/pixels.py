@@ -1,4 +1,4 @@
-"""`source-only` for `regress`, a small network on pixels, and the baselines that align it."""
+"""This is a small network on pixels, which `source-only` trains and `adda` adapts."""
 
 from typing import Any, TypeVar
 
@@ -47,7 +47,7 @@ class PixelRegressor(PixelModel[S]):
         return framing, [lambda frames: self.head(self.features(conv.unit_pixels(frames)))]
 
     def embed(self, frames: Tensor) -> Tensor:
-        """For training."""
+        """Return the features of frames for training, with augmentation and at lower precision."""
         pixels = conv.unit_pixels(frames)
         pixels = _recoloured(pixels) if self.settings.recolour else pixels
         with fast_precision(frames.device):
@@ -58,7 +58,7 @@ class PixelRegressor(PixelModel[S]):
 
 
 def _recoloured(pixels: Tensor) -> Tensor:
-    """Each frame through a random curve of brightness, mix of channels and noise."""
+    """Give each frame a random brightness curve, channel mix and noise."""
 
     def random(*shape: int) -> Tensor:
         return torch.randn(len(pixels), *shape, device=pixels.device)

@@ -1,4 +1,4 @@
-"""`l3` for `regress`: values from a token for each role."""
+"""The method `l3` predicts values from a token for each role."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What the `vqa` methods share: a vocabulary, standardised regions, and a loop over questions."""
+"""This is the base of all answerers: a vocabulary, standardised regions and a training loop."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ STATISTICS_IMAGES = 6000
 
 
 class Answers(NamedTuple):
-    """A batch's best answers and regions, best first. Side by side, they are a model's outputs."""
+    """These are a batch's best answers and regions, best first. Joined, they are the outputs."""
 
     places: Tensor
     confidences: Tensor
@@ -50,14 +50,14 @@ class Answers(NamedTuple):
 
 
 class Scenes(NamedTuple):
-    """A batch of images as regions."""
+    """This is a batch of images, each as a padded set of regions."""
 
     appearance: Tensor
-    """(B, R, width) appearance, standardised as in the source."""
+    """Each region's features are standardised as in the source. The shape is (B, R, width)."""
     boxes: Tensor
     present: Tensor
     extras: Row
-    """What else the method reads of each image."""
+    """These are any other tensors that the method reads for each image."""
 
 
 Numbers = Callable[[Scenes], Tensor]
@@ -68,7 +68,7 @@ def _appearance(scenes: Scenes) -> Tensor:
 
 
 class Answerer(Model[S]):
-    """`fit` builds its networks, since their shapes follow the source's words and features."""
+    """An answerer builds its networks in `fit`, since their shapes follow the source's data."""
 
     READS_BACKBONE: ClassVar[bool] = True
     centre: Tensor
@@ -82,11 +82,11 @@ class Answerer(Model[S]):
 
     @abstractmethod
     def build(self, features: int) -> int:
-        """Make the networks, for regions of this width. Gives the width of its appearance."""
+        """Build the networks for features of this width, and return the width of `appearance`."""
 
     @abstractmethod
     def read(self, inputs: Inputs, workspace: Workspace, views: int = 1) -> Iterator[Row]:
-        """Each image's (R, width) appearance, (R, 4) boxes, and extras of a fixed shape."""
+        """Yield each image's (R, width) appearance, (R, 4) boxes, and extras of a fixed shape."""
 
     @property
     @abstractmethod
@@ -98,14 +98,14 @@ class Answerer(Model[S]):
 
     @abstractmethod
     def answer(self, words: Tensor, scenes: Scenes) -> tuple[Tensor, Tensor]:
-        """(B, answers) confidences, and (B, R) weights of the regions."""
+        """Return (B, answers) confidences, and (B, R) weights of the regions."""
 
     def views_of(self, source: Inputs) -> int:
-        """How many rows `read` gives of each image to train on, one after another."""
+        """Return how many augmented views `read` gives of each training image."""
         return 1
 
     def statistics_mask(self, scenes: Scenes) -> Tensor:
-        """(B, R): the regions that statistics are taken over."""
+        """Return (B, R) flags of the regions that statistics are taken over."""
         return scenes.present
 
     def fit_statistics(self, table: RowTable, views: int) -> None:
@@ -141,7 +141,7 @@ class Answerer(Model[S]):
 
     @torch.no_grad()
     def predict(self, inputs: Inputs, workspace: Workspace) -> Tensor:
-        """A row of `Answers` for each question."""
+        """Return a row of `Answers` for each question."""
         table, (images, words) = self.table(inputs, workspace), self._encoded(inputs)
         outputs = []
         for batch in torch.arange(len(words)).split(PREDICTION_BATCH):
@@ -161,7 +161,7 @@ class Answerer(Model[S]):
         return Mcan(SIZES[self.settings.size], self.vocabulary.size, region_width, self._answers)
 
     def regions(self, inputs: Inputs, workspace: Workspace, grid: int = GRID) -> Iterator[Row]:
-        """Each image's features and boxes: the dataset's own, or the backbone's on a grid."""
+        """Yield each image's features and boxes: the dataset's own, or the backbone's on a grid."""
         if inputs.regions:
             for regions in map(inputs.regions, range(len(inputs))):
                 yield torch.from_numpy(regions.features), torch.from_numpy(regions.boxes)
@@ -182,7 +182,7 @@ class Answerer(Model[S]):
         return Scenes(appearance, boxes[:, :most], present, tuple(extras))
 
     def sampled(self, table: RowTable, numbers: Numbers = _appearance) -> Iterator[Tensor]:
-        """(regions, width) batches. A few thousand images are enough, and come in no order."""
+        """Yield (regions, width) batches from the first few thousand images, a random sample."""
         for batch in torch.arange(min(len(table.columns[0]), STATISTICS_IMAGES)).split(
             PREDICTION_BATCH
         ):
@@ -190,7 +190,7 @@ class Answerer(Model[S]):
             yield numbers(scenes)[self.statistics_mask(scenes)]
 
     def moments(self, table: RowTable, numbers: Numbers = _appearance) -> tuple[Tensor, Tensor]:
-        """The mean and deviation, by default of standardised appearance."""
+        """Return the mean and standard deviation, by default of the standardised appearance."""
         sums = [
             torch.stack([values.double().pow(power).sum(0) for power in range(3)])
             for values in self.sampled(table, numbers)
@@ -235,7 +235,7 @@ class Answerer(Model[S]):
 
 
 def grid_boxes(side: int) -> Tensor:
-    """(side², 4), row by row."""
+    """Return the (side², 4) boxes of a square grid, row by row."""
     corners = torch.cartesian_prod(*[torch.arange(side) / side] * 2).view(-1, 2).flip(1)
     return torch.cat([corners, corners + 1 / side], dim=1)
 

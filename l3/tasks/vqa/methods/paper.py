@@ -1,4 +1,4 @@
-"""`l3-paper` for `vqa`: Look's final feature is MCAN's visual input, as in appendix A.2.3."""
+"""In `l3-paper`, Look's final feature is MCAN's visual input, as in appendix A.2.3."""
 
 from collections.abc import Iterator
 
@@ -76,7 +76,10 @@ class PaperAnswerer(Answerer[PaperAnswererSettings]):
 
 
 def _by_cell(features: Tensor, boxes: Tensor) -> Tensor:
-    """Each region counts in a cell by the share of its box that lies there."""
+    """Average regions into a grid.
+
+    Each counts in a cell by the share of its box that lies there.
+    """
     if not boxes.any():
         raise InvalidDataset(
             "'l3-paper' needs to know where regions lie, and these features have no boxes. Give "

@@ -1,4 +1,4 @@
-"""`source-only` for `vqa`, which is MCAN on regions, and the control that sees no image."""
+"""`source-only` is MCAN on regions, and `question-only` is a control that sees no image."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,7 +36,7 @@ class RegionAnswerer(Answerer[AnswererSettings]):
 
 
 class QuestionAnswerer(RegionAnswerer):
-    """Every image is one blank region."""
+    """This control sees every image as one blank region."""
 
     READS_BACKBONE = False
     slots = 1

@@ -1,4 +1,4 @@
-"""`l3` for `vqa`: a token for each mask, MCAN, and a head that counts the tokens asked for."""
+"""The method `l3` gives MCAN a token for each mask, and counts the tokens that are asked for."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -24,13 +24,13 @@ from l3.tasks.vqa.settings import TokenAnswererSettings
 from l3.workspace import Workspace
 
 VIEWS = 8000
-"""About as many are drawn of a small source, in all."""
+"""A small source is augmented until it has about this many views in all."""
 MOST_VIEWS = 8
 FORM_NOISE = 0.15
 COLOUR_NOISE = 0.2
 FEATURE_NOISE = 1.0
 FEATURE_DROPOUT = 0.3
-"""The share of steps without the backbone's features, which shift most between domains."""
+"""This share of samples trains without backbone features, which shift most between domains."""
 FEATURE_WEIGHT = 0.1
 
 
@@ -47,7 +47,7 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
         self.register_buffer("form_centre", torch.zeros(objectness.FORM))
         self.register_buffer("form_spread", torch.ones(objectness.FORM))
         self.drift = Drift(appearance)
-        # One half says what a token shows, and the other how many things it is.
+        # One half of the output says what a token shows, and the other how many objects it is.
         self.by_form = mlp(objectness.FORM, 4 * size.width, 2 * size.width)
         self.by_features = nn.Linear(features, 2 * size.width) if features else None
         self.by_colour = mlp(self._colours, size.width, size.width) if self.backbone else None
@@ -90,7 +90,7 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
                 yield appearance, objectness.boxes_of(planes), self._padded(forms)
 
     def statistics_mask(self, scenes: Scenes) -> Tensor:
-        """Things, since a floor's numbers would dwarf the differences among them."""
+        """Leave out the background, whose values would dwarf the differences among objects."""
         chosen = scenes.present & (_forms(scenes)[..., objectness.RIM] < objectness.GROUND)
         return chosen if chosen.any() else scenes.present
 
@@ -141,7 +141,7 @@ class TokenAnswerer(Answerer[TokenAnswererSettings]):
 
 
 class MaskAnswerer(TokenAnswerer):
-    """The control that sees outlines and no appearance."""
+    """This control sees the masks' outlines, and no appearance."""
 
     READS_BACKBONE = False
 

@@ -1,4 +1,4 @@
-"""MCAN with a head that counts. Its own attention averages regions, which loses their number."""
+"""This adds a counting head to MCAN, whose attention averages regions and loses their number."""
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +9,13 @@ from l3.tasks.vqa.nets.mcan import PADDING, Mcan, Size
 LEAST_VARIANCE = 0.1
 TAILS = 4.0
 FIRST_ODDS = (0.0, 2.0, -1.0, -3.0)
-"""Logits that a token holds no thing, one, two or three."""
+"""These are the initial logits that a token holds zero, one, two or three objects."""
 CONTEXT = 0.1
-"""MCAN's share in what is counted. At full strength it learns the source's images by heart."""
+"""MCAN has this weight in choosing what to count. At full weight it memorises the source."""
 
 
 class CountingMcan(nn.Module):
-    """A count is the sum, over tokens, of how many things each holds, if they are asked for."""
+    """A count is the expected number of objects in the tokens that the question asks for."""
 
     def __init__(self, size: Size, mcan: Mcan) -> None:
         super().__init__()
@@ -32,9 +32,10 @@ class CountingMcan(nn.Module):
     def forward(
         self, words: Tensor, tokens: Tensor, outlines: Tensor, present: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """(B, answers) log probabilities, and (B, R) weights: for a count, what each token adds.
+        """Return (B, answers) log probabilities, and (B, R) weights of the tokens.
 
-        `tokens` say what each mask shows, and `outlines` how many things it is.
+        For a count, a weight is what its token adds. `tokens` say what each mask shows, and
+        `outlines` how many objects it is.
         """
         attended, wants = self.mcan(words, tokens, present), self.wants(words)[:, None]
         fit = (tokens * wants[..., 1:]).sum(2, True) + wants[..., :1]
@@ -44,7 +45,7 @@ class CountingMcan(nn.Module):
         shares, squares = ((chances * numbers[: len(FIRST_ODDS)] ** n).sum(2) for n in (1, 2))
         variance = (squares - shares**2).sum(1, True) + LEAST_VARIANCE
         distances = (numbers - shares.sum(1, True)).square() / variance
-        # With heavy tails, a thing that has no mask does not drag the other tokens in.
+        # With heavy tails, an object that has no mask does not distort the other tokens.
         counts = (-TAILS * (distances / (2 * TAILS)).log1p()).log_softmax(1)
         others = attended.logits[:, COUNTS:].log_softmax(1)
         counts = counts + self.is_count(attended.question).float()

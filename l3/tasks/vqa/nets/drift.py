@@ -1,4 +1,4 @@
-"""Takes a new domain's shift off features, but not what another mix of things could explain."""
+"""This removes a domain's mean shift from features, except what a new mix of objects explains."""
 
 from collections.abc import Iterable
 
@@ -9,11 +9,11 @@ from l3.core.privacy import axes_allowed
 
 AXES = 32
 MIX = 0.05
-"""How far another mix moves the mean along an axis: as a share of the variance along it."""
+"""A new mix of objects moves the mean along an axis by about this share of its variance."""
 
 
 class Drift(nn.Module):
-    """The source's features have a mean of 0. It keeps the axes along which they vary most."""
+    """This keeps the principal axes of the source's features, whose mean is 0."""
 
     axes: Tensor
     variances: Tensor
@@ -30,7 +30,7 @@ class Drift(nn.Module):
         return features - self.shift
 
     def fit(self, batches: Iterable[Tensor], views: int = 1) -> None:
-        """Each region comes in `views` variants. The axes that too few regions support stay 0."""
+        """Find the axes. Each region comes `views` times, and axes with too few regions stay 0."""
         products, count = self.shift.new_zeros(len(self.shift), len(self.shift)), 0
         for features in batches:
             products, count = products + features.T @ features, count + len(features)
@@ -41,7 +41,11 @@ class Drift(nn.Module):
         self.variances[spare:] = variances[first:].clamp_min(1e-6)
 
     def adapt(self, mean: Tensor) -> None:
-        """Across the axes, only a new look moves the mean. That says how much to expect along."""
+        """Estimate the shift from the target's mean.
+
+        Across the axes only the domain moves the mean, and that part says how much to expect along
+        them.
+        """
         along = mean @ self.axes
         across = mean - self.axes @ along
         expected = across.square().sum() / max(len(mean) - int(self.axes.any(0).sum()), 1)

@@ -1,4 +1,4 @@
-"""MCAN, the modular co-attention network of Yu et al. 2019, with explicit masks for padding."""
+"""This is MCAN, the modular co-attention network of Yu et al. 2019, with masks for padding."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,13 +27,13 @@ SIZES = {"small": Size(512, 8, 6, 2048, 300, 0.1), "tiny": Size(64, 4, 2, 128, 6
 
 class Attended(NamedTuple):
     logits: Tensor
-    """(B, answers)."""
+    """The answers' logits are (B, answers)."""
     weights: Tensor
-    """(B, R): the attention over regions."""
+    """The attention over regions is (B, R)."""
     regions: Tensor
-    """(B, R, width), in the light of the question."""
+    """The regions are (B, R, width), after they have attended to the question."""
     question: Tensor
-    """(B, 2 width)."""
+    """The pooled question is (B, 2 * width)."""
 
 
 class Residual(nn.Module):
@@ -59,7 +59,7 @@ class Attention(nn.Module):
 
 
 class Block(nn.Module):
-    """The paper's SA unit, or with `guided`, its SGA unit."""
+    """This is the paper's SA unit or, with `guided`, its SGA unit."""
 
     def __init__(self, size: Size, guided: bool) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class Block(nn.Module):
 
 
 class AttentionPool(nn.Module):
-    """AttFlat."""
+    """The paper's AttFlat pools tokens into one vector."""
 
     def __init__(self, size: Size) -> None:
         super().__init__()
@@ -98,7 +98,7 @@ class Mcan(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(2 * size.width), nn.Linear(2 * size.width, answers))
 
     def forward(self, words: Tensor, regions: Tensor, present: Tensor) -> Attended:
-        """(B, T) word numbers and (B, R, region_width). Each row has a word and a region."""
+        """Answer (B, T) words about (B, R, region_width) regions. Each row needs one of each."""
         spoken = words != PADDING
         question, regions = self.lstm(self.embedding(words))[0], self.regions(regions)
         for block in self.encoder:

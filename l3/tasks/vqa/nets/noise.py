@@ -1,4 +1,4 @@
-"""The L3 paper's stand-in for a larger shift: the forward process of DDIM (Song et al. 2021)."""
+"""The L3 paper imitates a larger shift with the forward process of DDIM (Song et al. 2021)."""
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ def signal_share(step: int) -> float:
 
 
 def diffused(standardised: Tensor, step: int, digest: str) -> Tensor:
-    """An image gets the same noise whenever it is read."""
+    """Add this step's noise. It is seeded by `digest`, so an image always gets the same."""
     generator = torch.Generator().manual_seed(int(digest[:15], 16))
     noise, share = torch.randn(standardised.shape, generator=generator), signal_share(step)
     return share**0.5 * standardised + (1 - share) ** 0.5 * noise

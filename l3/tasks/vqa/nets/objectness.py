@@ -1,6 +1,7 @@
-"""What tells a mask that is one thing from a part, a group or the ground.
+"""These features tell a mask of one object from a part, a group or the background.
 
-`planes` is (masks, SIDE, SIDE) coverage.
+`planes` is (masks, SIDE, SIDE) coverage. A mask's *form* is a vector of its moments, its relations
+to the other masks, and a small sketch of its outline.
 """
 
 import numpy as np
@@ -14,18 +15,18 @@ from l3.data.masks import Masks
 SIDE = 96
 COLOURS = 7
 RIM = 8
-"""The place in a form of the share of the image's rim. Moments come before, relations after."""
+"""A form has the share of the image's rim at this index, after moments and before relations."""
 SKETCH = 10
 MEASURES = 19
-"""The numbers of a form that come before its sketch."""
+"""A form has this many values before its sketch."""
 FORM = MEASURES + SKETCH**2
 INSIDE = 0.75
-"""Of a mask, for it to lie in another."""
+"""A mask lies in another if that covers this share of it."""
 GROUND = 0.25
-"""Of the image's rim."""
+"""A mask is background if it covers this share of the image's rim."""
 
 EXTRA = 5
-"""The most that `completed` adds."""
+"""`completed` adds at most this many masks."""
 SMALLEST_UNCOVERED = 8
 
 _AXIS = (torch.arange(SIDE) + 0.5) / SIDE
@@ -33,7 +34,7 @@ _PIXELS = torch.cartesian_prod(_AXIS, _AXIS).flip(1)
 
 
 def completed(masks: Masks) -> Tensor:
-    """The whole image, its masks, and the largest patches that they leave bare."""
+    """Return planes of the whole image, its masks, and the largest patches that none covers."""
     planes = F.pad(torch.from_numpy(masks.coverage(SIDE, SIDE)), (0, 0, 0, 0, 1, 0))
     patches, count = ndimage.label(eroded(1 - planes.amax(0, True))[0].numpy() > 0.5)
     areas = np.bincount(patches.ravel(), minlength=count + 1)[1:]
@@ -50,7 +51,7 @@ def planes_of(boxes: Tensor) -> Tensor:
 
 
 def dilated(planes: Tensor) -> Tensor:
-    """By a pixel. Shifted copies are much faster here than pooling."""
+    """Dilate the planes by one pixel. Shifted copies are much faster here than pooling."""
     padded = F.pad(planes, (1, 1, 1, 1))
     rows = padded[:, :-2].maximum(padded[:, 1:-1]).maximum(padded[:, 2:])
     return rows[..., :-2].maximum(rows[..., 1:-1]).maximum(rows[..., 2:])
@@ -61,19 +62,22 @@ def eroded(planes: Tensor) -> Tensor:
 
 
 def boxes_of(planes: Tensor) -> Tensor:
-    """(masks, 4): left, top, right and bottom, from 0 to 1."""
+    """Return (masks, 4) boxes of left, top, right and bottom, from 0 to 1."""
     spans = torch.stack([planes.amax(1), planes.amax(2)], dim=1)
     spans = (spans >= spans.amax(2, True) / 2).byte()
     return torch.cat([spans.argmax(2), SIDE - spans.flip(2).argmax(2)], dim=1) / SIDE
 
 
 def rims_of(planes: Tensor) -> Tensor:
-    """The share of the image's rim that each covers, looked for just inside it."""
+    """Return the share of the image's rim that each mask covers, measured one pixel inside it."""
     return torch.cat([planes[:, [1, -2]], planes[:, :, [1, -2]].mT], dim=1).mean((1, 2))
 
 
 def nesting(planes: Tensor) -> tuple[Tensor, Tensor]:
-    """[a, b]: the share of a that b covers, and whether a is a part of b. No ground has parts."""
+    """Return, at [a, b], the share of a that b covers, and whether a is a part of b.
+
+    The background has no parts.
+    """
     cells = planes.flatten(1)
     areas = cells.sum(1)
     shares = (cells @ cells.T / (areas[:, None] + 1e-3)).fill_diagonal_(0)
@@ -82,7 +86,7 @@ def nesting(planes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def colours_of(planes: Tensor, pixels: Tensor) -> Tensor:
-    """For (SIDE, SIDE, 3) pixels: each mask's mean colour, its hue, and its deviation."""
+    """Return each mask's mean colour, hue and deviation, from (SIDE, SIDE, 3) pixels."""
     # Pixels at the edge are partly of the neighbour's colour.
     weights = F.normalize((eroded(planes) + 0.02 * planes).flatten(1), p=1)
     mean, square = (weights @ pixels.flatten(0, 1) ** power for power in (1, 2))
@@ -91,9 +95,9 @@ def colours_of(planes: Tensor, pixels: Tensor) -> Tensor:
 
 
 def forms_of(planes: Tensor, mirrored: bool = False) -> Tensor:
-    """(masks, FORM): moments, relations to the other masks, and a sketch of the outline.
+    """Return the (masks, FORM) forms.
 
-    `mirrored` turns each mask over where it lies, so that left and right keep their meaning.
+    `mirrored` flips each mask where it lies, so that left and right keep their meaning.
     """
     cells = planes.flatten(1)
     areas = cells.sum(1) + 1e-3

@@ -1,4 +1,4 @@
-"""Other masks that a segmenter could have given for the same image, to train on."""
+"""This augments training with other masks that a segmenter could have given for an image."""
 
 import torch
 from torch import Tensor
@@ -8,15 +8,15 @@ from l3.tasks.vqa.nets.objectness import GROUND, SIDE, colours_of, dilated, erod
 SPLIT = 0.08
 GROUPED = 0.5
 FUSED = 0.6
-"""The chances that a mask gains parts, that two gain their union, and that one is lost in it."""
+"""These are the chances that a mask gains parts, two gain their union, and one is lost in it."""
 FATTER = 0.5
 ALIKE = 0.15
-"""In hue. A segmenter rarely fuses things that differ more."""
+"""A segmenter rarely fuses objects whose hues differ by more than this."""
 _Y, _X = torch.meshgrid(*[torch.arange(SIDE).float()] * 2, indexing="ij")
 
 
 def resegmented(planes: Tensor, pixels: Tensor) -> Tensor:
-    """Some masks gain parts, some that touch are joined, and all are a little fatter or thinner."""
+    """Split some masks, join some that touch, and dilate or erode them all a little."""
     _, within = nesting(planes)
     colours = colours_of(planes, pixels)
     leaves = (rims_of(planes) < GROUND) & (planes.amax((1, 2)) > 0) & ~within.any(0)

@@ -1,4 +1,4 @@
-"""The words that a model has learnt."""
+"""This numbers the words that a model has learnt."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from l3.data.question_text import words_of
 from l3.tasks.vqa.nets.mcan import PADDING
 
 START = PADDING + 1
-"""Leads every question, so that one with no known word still has a token."""
+"""This token leads every question, so that one with no known word is not empty."""
 MAX_WORDS = 30_000
 
 
@@ -20,14 +20,14 @@ def commonest_words(questions: Iterable[str]) -> list[str]:
 
 
 class Vocabulary:
-    """A word that it lacks is left out: an untrained vector in its place would only mislead."""
+    """Unknown words are left out of a question, since an untrained vector would only mislead."""
 
     def __init__(self, words: list[str]) -> None:
         self._numbers = {word: number for number, word in enumerate(words, START + 1)}
         self.size = START + 1 + len(words)
 
     def encode(self, questions: Sequence[str]) -> Tensor:
-        """(questions, the most words)."""
+        """Return the word numbers as (questions, words), padded to the longest question."""
         rows = [[START, *filter(None, map(self._number, words_of(text)))] for text in questions]
         longest = max(map(len, rows))
         return torch.tensor([row + [PADDING] * (longest - len(row)) for row in rows])
