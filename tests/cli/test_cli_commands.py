@@ -170,7 +170,7 @@ def test_set_values():
 def test_the_table_averages_seeds_and_keeps_conditions_apart(capsys):
     row = {"method": "l3", "domain": "target", "name": "probe", "samples": 9, "interval": None}
     unadapted = {"value": 0.1, "interval": (0, 0.4), "condition": {"stage": "unadapted"}}
-    print_scores([row | {"value": 0.5}, row | {"value": 0.7}, row | unadapted])
+    print_scores("disentangle", [row | {"value": 0.5}, row | {"value": 0.7}, row | unadapted])
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
         "method domain probe samples",
         "l3 target 0.600 ± 0.141 9",

@@ -154,7 +154,9 @@ class Finished:
 
     def checkpoint(self, id):
         fields = {"id": id, "method": "l3", "parent": None, "source": None, "target": None}
-        return SimpleNamespace(**fields, manifest={"seed": int(id)})
+        manifest = {"task": "causal", "method": "l3", "settings": {}, "seed": int(id)}
+        manifest |= {"input_size": 64, "labels": {}, "source_digest": None}
+        return SimpleNamespace(**fields, manifest=manifest)
 
     def download_checkpoint(self, id, file):
         file.write_text(f"seed {id}")
