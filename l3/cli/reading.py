@@ -26,7 +26,7 @@ _OF_LABELS: dict[str, tuple[Any, str]] = {
 
 
 def reads_images(command: Command, options: dict[str, tuple[Any, str]] = _OF_IMAGES) -> Command:
-    """Gives a command the options for images, gathered in its parameter `reading`."""
+    """Add the options for reading images to a command, which gets them as `reading`."""
 
     @functools.wraps(command)
     def gathering(**given: Any) -> None:
@@ -50,14 +50,14 @@ def reads_images(command: Command, options: dict[str, tuple[Any, str]] = _OF_IMA
 
 
 def reads_datasets(command: Command) -> Command:
-    """The same with the options for labels too."""
+    """Add the options for reading both images and labels to a command."""
     return reads_images(command, _OF_LABELS | _OF_IMAGES)
 
 
 def for_each(reading: ReadOptions, *datasets: Path | None) -> list[ReadOptions]:
-    """The options of each of a command's datasets.
+    """Return the reading options for each of a command's datasets.
 
-    A table in `--labels` is that of the dataset that it lies in, or else that of the first one.
+    A table in `--labels` belongs to the dataset that contains it, or else to the first dataset.
     """
     labels: list[list[str]] = [[] for _ in datasets]
     for given in reading.labels:
@@ -67,7 +67,7 @@ def for_each(reading: ReadOptions, *datasets: Path | None) -> list[ReadOptions]:
 
 
 def for_one(reading: ReadOptions, dataset: Path, labels: Sequence[str]) -> ReadOptions:
-    """The options with other `--labels`, all for one dataset."""
+    """Return the options for one dataset, with `labels` in place of `--labels`."""
     return for_each(reading.model_copy(update={"labels": list(labels)}), dataset)[0]
 
 
@@ -76,7 +76,7 @@ def tables_of(reading: ReadOptions) -> list[Path]:
 
 
 def _owner_of(given: str, datasets: Sequence[Path | None]) -> tuple[int, str]:
-    """The dataset's place, and the table's name in it, or its whole path if it lies elsewhere."""
+    """Return the index of a table's dataset, and the table's path, relative if it is inside."""
     if given in (FOLDERS, NO_LABELS) or not Path(given).is_file():
         return 0, given
     path = Path(given).parent.resolve() / Path(given).name

@@ -1,1 +1,1 @@
-"""A dataset is scanned into an index, and read as images, masks and labels."""
+"""This package scans a dataset into an index, and reads its images, masks and labels."""

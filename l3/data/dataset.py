@@ -34,17 +34,19 @@ Rows = Sequence[int] | NDArray[np.integer]
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """One file of a dataset."""
+
     file_name: str
-    """Relative to the dataset's root, with `/`."""
+    """The path relative to the dataset's root, with `/` as the separator."""
     digest: str
-    """SHA-256 of the file."""
+    """The SHA-256 of the file."""
     width: int
     height: int
     held_out: bool
 
 
 class Samples:
-    """A dataset's samples by row, each made when it is asked for."""
+    """A dataset's samples by row. Each is created only when it is accessed."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -64,7 +66,7 @@ class Samples:
 
 
 class Dataset:
-    """Rows are files in order of name."""
+    """A scanned dataset. Each row is one file, and the rows are in order of name."""
 
     def __init__(self, root: Path, index: Index, left_out: Sequence[str] = ()) -> None:
         self.root = root
@@ -77,8 +79,8 @@ class Dataset:
     def scan(cls, path: Path | str, progress: Progress = silent, **options: Any) -> Self:
         """Read and check every file. `InvalidDataset` names what cannot be used.
 
-        The options are those of `ReadOptions`. What is not a folder of images is unpacked, for as
-        long as this program runs.
+        The options are those of `ReadOptions`. An archive or other packed dataset is unpacked into
+        a temporary folder, which lasts as long as this process.
         """
         reading = ReadOptions.parse(**options)
         with unpacking_folder() as folder:
@@ -87,7 +89,10 @@ class Dataset:
 
     @classmethod
     def of(cls, data: "Self | Path | str", pixels: Pixels = OWN_PIXELS) -> Self:
-        """The dataset, scanned if need be. `pixels` is the reading of the model that it is for."""
+        """Return `data` as a dataset, and scan it if it is a path.
+
+        `pixels` says how the model that will use the dataset reads deep and multi-page images.
+        """
         if isinstance(data, Path | str):
             data = cls.scan(data, **dict(NO_OPTIONS.for_model(pixels)))
         own = data.index.pixels
@@ -103,13 +108,13 @@ class Dataset:
     def of_images(
         cls, paths: Iterable[Path], progress: Progress = silent, options: ReadOptions = NO_OPTIONS
     ) -> Self:
-        """These files alone, checked, with no labels or masks. Each is named by its path."""
+        """Scan only these files, with no labels or masks. Each is named by its path."""
         layout = LooseImages(paths)
         return cls(layout.root, scan(layout, progress, options))
 
     @classmethod
     def open(cls, root: Path, index_path: Path) -> Self:
-        """A dataset that was scanned before. No image is read."""
+        """Open a dataset from the index of an earlier scan, without reading any image."""
         return cls(root, Index.load(index_path))
 
     def save_index(self, path: Path) -> None:
@@ -120,17 +125,17 @@ class Dataset:
 
     @property
     def digest(self) -> str:
-        """Of images, labels, pairs, split and masks; not of file names."""
+        """The hash of the images, labels, pairs, split and masks. File names do not count."""
         return self.index.digest
 
     @property
     def images_digest(self) -> str:
-        """Of the distinct images alone."""
+        """The hash of the distinct images alone."""
         return self.index.images_digest
 
     @property
     def cache_suffix(self) -> str:
-        """Ends the name of a cache of its images' masks or features, which follow its `pixels`."""
+        """A suffix for cached masks and features, which depend on how the pixels are read."""
         index = self.index
         if not index.depends_on_pixels or index.pixels == FORMAT_1_PIXELS:
             return ""
@@ -155,7 +160,7 @@ class Dataset:
         return self.index.has_own_masks
 
     def image(self, row: int) -> Image.Image:
-        """The upright RGB image, if its file is still the one that was scanned."""
+        """Read a row's upright RGB image. Refuse a file that has changed since the scan."""
         if self.index.feature_width:
             raise InvalidDataset("The dataset holds precomputed features, and this needs images.")
         name = self.samples[row].file_name
@@ -163,7 +168,7 @@ class Dataset:
         return read_image(data, name, self.index.pixels)
 
     def regions(self, row: int) -> Regions:
-        """The features that stand for an image, in a dataset that has a `feature_width`."""
+        """Read a row's precomputed region features, in a dataset that has a `feature_width`."""
         assert self.index.record_spans is not None
         name, span = self.samples[row].file_name, self.index.record_spans[row].tolist()
         return read_regions(self._unchanged(row, read_record(self.root, name, *span)), name)
@@ -177,7 +182,7 @@ class Dataset:
         return data
 
     def own_masks(self, row: int) -> Masks:
-        """The masks that the dataset brings for an image, largest first; maybe none."""
+        """Return the masks that the dataset includes for an image, if any, largest first."""
         if self.has_own_masks:
             start, end = self.index.mask_spans[self.index.content[row]].tolist()
             if end:
@@ -187,7 +192,7 @@ class Dataset:
         return Masks(height, width, ())
 
     def without(self, other: "Dataset | None") -> "Dataset":
-        """Less the other's labelled images: the same files, and their near-duplicates."""
+        """Return this dataset without the other's labelled images and their near-duplicates."""
         if other is None:
             return self
         if other.columns and not other.questions:
@@ -200,7 +205,7 @@ class Dataset:
             names = [Path(s.file_name).name for own in (self, other) for s in own.samples]
             for copies in named_copies(names, ["train"] * len(self) + ["held-out"] * len(other))[0]:
                 shared[[row for row in copies if row < len(self)]] |= max(copies) >= len(self)
-            # Among a handful of images, or blank ones, only the same pixels tell a copy.
+            # Among a handful of images, or blank ones, only identical pixels prove a copy.
             keys, their_keys = (own.view(f"V{FINGERPRINT_BYTES}")[:, 0] for own in (ours, theirs))
             rows = np.flatnonzero(np.isin(keys, their_keys))
             others = np.flatnonzero(np.isin(their_keys, keys))
@@ -211,7 +216,7 @@ class Dataset:
         return Dataset(self.root, index.where(~shared), left_out)
 
     def _fingerprints(self) -> Fingerprints:
-        """A row for each file. An index of format 1 has none, so its images are read."""
+        """Return each file's fingerprint. An index of format 1 has none, so images are read."""
         if self.index.fingerprints is None:
             rows = [fingerprint(self.image(row)) for row in range(len(self))]
             return np.array(rows, np.uint8).reshape(-1, FINGERPRINT_BYTES)
@@ -221,9 +226,9 @@ class Dataset:
         return hashlib.sha256(self.image(row).tobytes()).digest()
 
     def by_content(self, rows: Rows, held_out: bool | None = None) -> list[int]:
-        """One of the rows for each distinct image, in order of digest.
+        """Return one of the given rows for each distinct image, in order of digest.
 
-        That order says nothing of names or labels. `held_out` keeps one side of the split.
+        That order is independent of names and labels. `held_out` keeps only one side of the split.
         """
         chosen = np.asarray(rows, np.int64)
         if held_out is not None:
@@ -233,4 +238,4 @@ class Dataset:
 
 
 Data = Dataset | Path | str
-"""A dataset, or where one lies."""
+"""A dataset, or the path of one."""

@@ -1,4 +1,4 @@
-"""Images with more than 8 bits: which of their values are black and white, and the 8-bit image."""
+"""Chooses the black and white values of deep images (over 8 bits), and converts them to 8 bits."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,14 +12,14 @@ Values = NDArray[Any]
 """An image of (height, width) or (height, width, channels) numbers of any type."""
 
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
-"""Floats, and sensors of 8, 10, 12, 14 and 16 bits."""
+"""The maximum values of floats, and of sensors with 8, 10, 12, 14 and 16 bits."""
 _OVERSHOOT = 1.15
 """A resize can take values a little past white."""
 _LEAST_USED = 0.25
 """Data that spans less than this of a sensor's range, as thermal frames do, is stretched."""
 _SMALLEST_SIDE = 16
 _NO_DATA = (-9999, -32767, -32768, -99999)
-"""What maps and scanners write where they have no value. Floats may have their own least."""
+"""The usual no-data values of maps and scanners. Floats may also use their type's minimum."""
 _SATURATED = (32767, 65535)
 _OUTLIER_FACTOR = 8
 """A value is an outlier if it would widen the range of the rest this many times."""
@@ -28,14 +28,14 @@ _FEW_SHADES = 16
 
 
 class Extent(NamedTuple):
-    """The least and greatest values of an image, without its faulty pixels and its padding."""
+    """An image's minimum and maximum, ignoring faulty pixels and padding."""
 
     low: float
     high: float
 
 
 def extent_of(values: Values) -> Extent | None:
-    """None for an image that has no value at all."""
+    """Return an image's extent, or None if it has no finite value."""
     lows = highs = values
     if min(values.shape[:2]) >= _SMALLEST_SIDE:
         # A value counts if a block of four pixels reaches it, which a hot or dead one does not.
@@ -50,7 +50,7 @@ def extent_of(values: Values) -> Extent | None:
     low, high = float(lows.min()), float(highs.max())
     if (low in _NO_DATA or low < -1e30) and high > low:
         low = float(lows[lows > low].min())
-    # A few zeros are padding or missing data. Where most pixels are zero, they are the ground.
+    # A few zeros are padding or missing data. Where most pixels are zero, they are the background.
     if low == 0 and 2 * np.count_nonzero(values) > values.size:
         low = float(lows[lows != 0].min())
     if high in _SATURATED and high > low:
@@ -60,7 +60,11 @@ def extent_of(values: Values) -> Extent | None:
 
 
 def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
-    """Black and white for a whole dataset: its sensor's if the data fills that, else its own."""
+    """Return the values of black and white for a whole dataset.
+
+    They are a standard sensor range if the data fills enough of one, and otherwise the data's own
+    range.
+    """
     ends = np.array([extent for extent in extents if extent], np.float64).reshape(-1, 2)
     if not len(ends):
         return None
@@ -75,7 +79,7 @@ def range_of(extents: Iterable[Extent | None]) -> tuple[float, float] | None:
 
 
 def _without_outlier_frames(ends: NDArray[np.float64]) -> tuple[float, float]:
-    """The least and greatest value, unless a blank or faulty frame would flatten all the others."""
+    """Return the minimum and maximum, ignoring a few frames that would flatten all the others."""
     low, high = float(ends[:, 0].min()), float(ends[:, 1].max())
     shown = ends[ends[:, 0] < ends[:, 1]]
     if not len(shown):
@@ -94,7 +98,7 @@ def is_flat(extents: Iterable[Extent], pixel_range: PixelRange) -> bool:
 
 
 def is_clipped(extent: Extent, pixel_range: PixelRange) -> bool:
-    """Whether an image's values reach beyond a range by more than its length."""
+    """Whether an image's values exceed a range by more than the width of that range."""
     if not isinstance(pixel_range, tuple):
         return False
     black, white = pixel_range
@@ -102,7 +106,7 @@ def is_clipped(extent: Extent, pixel_range: PixelRange) -> bool:
 
 
 def as_bytes(values: Values, pixel_range: PixelRange) -> NDArray[np.uint8]:
-    """The values from 0 to 255. With no range, they get the one that they would have alone."""
+    """Scale values to 0 to 255. If no range is given, it is chosen from this image alone."""
     if values.dtype in (np.uint8, np.bool_):
         return values if values.dtype == np.uint8 else values * np.uint8(255)
     if pixel_range == PER_FILE:
@@ -117,7 +121,7 @@ def as_bytes(values: Values, pixel_range: PixelRange) -> NDArray[np.uint8]:
 
 
 def per_file_white(values: Values) -> float:
-    """White as checkpoints of format 1 have it: by the file's type, or its brightest value."""
+    """Return white as checkpoints of format 1 choose it, by the file's type or its maximum."""
     if values.dtype.kind == "u" and values.dtype.itemsize == 2:
         return 65535
     finite = np.nan_to_num(values, posinf=0, neginf=0)
@@ -128,12 +132,12 @@ def per_file_white(values: Values) -> float:
 
 
 def usual_white(brightest: float) -> float:
-    """Whichever of 1, 255 and 65,535 first holds the brightest value, or nearly."""
+    """Return the first of 1, 255 and 65,535 that holds the brightest value, or nearly does."""
     return max(brightest, 1 if brightest < 2 else 255 if brightest < 300 else 65535)
 
 
 def ranges_mismatch(own: PixelRange, imposed: PixelRange) -> bool:
-    """Whether reading images of one range by another would lose most of what they show."""
+    """Whether images with the range `own` would lose most detail in the range `imposed`."""
     if not (isinstance(own, tuple) and isinstance(imposed, tuple)):
         return False
     shared = min(own[1], imposed[1]) - max(own[0], imposed[0])

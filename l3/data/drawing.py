@@ -1,4 +1,4 @@
-"""Images and masks as tiles of a picture."""
+"""Draws images, masks and heat maps as the tiles of a contact sheet."""
 
 import colorsys
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ GAP = 4
 
 
 def thumbnail(image: Image.Image) -> Image.Image:
-    """Small frames are enlarged without smoothing, so that their pixels show as they are."""
+    """Fit an image to a tile. A small one is enlarged without smoothing, to show its pixels."""
     scale = TILE / max(image.size)
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     return image.resize(size, Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BOX)
 
 
 def overlay(image: Image.Image, masks: Masks) -> Image.Image:
-    """Each mask in a colour of its own over a grey image, the smaller on top."""
+    """Paint each mask in its own colour over a grey image, with smaller masks on top."""
     grey = np.asarray(ImageOps.grayscale(image), np.float32)[..., None].repeat(3, axis=2)
     painted = 0.4 * grey
     for index, plane in enumerate(masks.coverage(image.height, image.width) >= 0.5):
@@ -32,7 +32,7 @@ def overlay(image: Image.Image, masks: Masks) -> Image.Image:
 
 
 def heat_overlay(image: Image.Image, heat: ArrayLike) -> Image.Image:
-    """A map from 0 to 1, over the whole image."""
+    """Blend a heat map, whose values run from 0 to 1, over the whole image."""
     image = ImageOps.contain(image, (2 * TILE, 2 * TILE))
     cells = Image.fromarray(np.asarray(heat, np.float32))
     smooth = np.asarray(cells.resize(image.size, Image.Resampling.BILINEAR))

@@ -23,7 +23,7 @@ _NAMED_FAILURES = 5
 
 
 class ExaminedImages:
-    """Arrays have a row for each image of the layout. Those of an unreadable one are zeros."""
+    """What a scan found in each image. The arrays' rows are zeros for an unreadable image."""
 
     def __init__(self, layout: Layout, pixels: Pixels) -> None:
         self._layout, self._pixels, count = layout, pixels, len(layout.images)
@@ -85,8 +85,8 @@ def examine_all(layout: Layout, options: ReadOptions, progress: Progress) -> Exa
                 break
     if failures and (len(failures) == count or not options.skip_bad):
         lines = [failures[row] for row in sorted(failures)[:_NAMED_FAILURES]]
-        way_on = ["To go on without such images, give --skip-bad."] * bool(found.is_sound.any())
-        raise InvalidImage("\n".join(lines + way_on))
+        hint = ["To go on without such images, give --skip-bad."] * bool(found.is_sound.any())
+        raise InvalidImage("\n".join(lines + hint))
     if len(found.widths) > 1:
         two = sorted(found.widths.items())[:2]
         odd = " and ".join(f"{name} has {width}" for width, name in two)

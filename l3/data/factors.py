@@ -19,7 +19,7 @@ _MIN_PAIRS = 10
 
 
 def factor_columns(dataset: Dataset) -> list[str]:
-    """The tables' columns, but for ids, captions, notes and records about the files."""
+    """Return the table columns, leaving out ids, captions, notes and other bookkeeping."""
     index = dataset.index
     if index.label_fault:
         raise InvalidDataset(index.label_fault)
@@ -28,13 +28,13 @@ def factor_columns(dataset: Dataset) -> list[str]:
 
 
 def unused_columns(dataset: Dataset) -> dict[str, str]:
-    """The columns that no task learns unless the user names them, each with the reason."""
+    """Return the columns that are learnt only if the user names them, each with the reason."""
     index, filled = dataset.index, table_columns(dataset)
     if index.options.label_column:
         return {}
     reasons = {name: why_unused(name, index.levels[name], count) for name, count in filled.items()}
     if index.never_trained is not None and not index.never_trained.all():
-        # A competition's test part may be the larger, and lacks the very column to learn.
+        # A competition's test part may be the larger part, and lacks the column to learn.
         counts = (index.codes[~index.never_trained] != BLANK).sum(axis=0).tolist()
         filled = {n: count for n, count in zip(index.levels, counts, strict=True) if n in filled}
     most = max((count for name, count in filled.items() if not reasons[name]), default=0)
@@ -44,7 +44,7 @@ def unused_columns(dataset: Dataset) -> dict[str, str]:
 
 
 def _contradicting_pairs(dataset: Dataset, names: list[str]) -> dict[str, str]:
-    """Columns of words without which, and only so, every given pair differs in two factors."""
+    """Return the text columns to ignore so that every given pair differs in two factors."""
     index = dataset.index
     words = [name for name in names if not mostly_numbers(index.levels[name])]
     if len(index.pairs) < _MIN_PAIRS or len(names) < 3 or not words:
@@ -60,7 +60,7 @@ def _contradicting_pairs(dataset: Dataset, names: list[str]) -> dict[str, str]:
 
 
 def table_columns(dataset: Dataset) -> dict[str, int]:
-    """Each with the number of files that have a value in it."""
+    """Return the columns that come from tables, each with the number of files that have a value."""
     index = dataset.index
     filled = dict(zip(index.levels, (index.codes != BLANK).sum(axis=0).tolist(), strict=True))
     if index.labelled_by_folders or index.has_derived_label:
@@ -69,6 +69,7 @@ def table_columns(dataset: Dataset) -> dict[str, int]:
 
 
 def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
+    """Return a factor's levels and codes. Refuse a column that looks mistyped or is free text."""
     levels, codes = column_of(dataset, name)
     texts = [level for level in levels if as_number(level) is None and not is_missing(level)]
     if mostly_numbers(levels):
@@ -87,6 +88,6 @@ def factor_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]
 
 
 def _plain_number(level: str) -> str:
-    """One spelling for 3, 03 and 3.0, so that two datasets' levels match."""
+    """Spell 3, 03 and 3.0 the same way, so that two datasets' levels match."""
     number = as_number(level)
     return "" if number is None else repr(number + 0.0).removesuffix(".0")

@@ -1,4 +1,4 @@
-"""The one place where bytes become pixels, and where a folder's images are found."""
+"""Decodes image files into pixels, and finds the images in a folder."""
 
 import io
 import struct
@@ -41,19 +41,19 @@ class Examined(NamedTuple):
     """The upright width and height."""
     fingerprint: Fingerprints
     extent: Extent | None
-    """Of an image with more than 8 bits."""
+    """The range of the image's values if it has more than 8 bits, and otherwise None."""
     has_pages: bool
     is_animated: bool
 
 
 def read_image(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Image.Image:
-    """The upright 8-bit RGB image. Transparency is laid over white."""
+    """Decode a file as an upright 8-bit RGB image, with a white background behind transparency."""
     with _naming_faults(data, name):
         return _as_rgb(_decoded(data, name, pixels)[0], pixels)
 
 
 def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
-    """An image that the caller has opened, as `read_image` would give its file."""
+    """Convert an image that the caller has opened in the same way as `read_image` would."""
     is_unread = isinstance(image, ImageFile.ImageFile) and image.tile and not image.tell()
     if is_unread and (file := getattr(image, "fp", None)) and _exceeds_pillow(image):
         file.seek(0)
@@ -62,7 +62,7 @@ def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
 
 
 def examine(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Examined:
-    """Fails as `read_image` does."""
+    """Check an image file for a scan. It raises the same errors as `read_image`."""
     with _naming_faults(data, name):
         image, frames = _decoded(data, name, pixels)
         has_pages = data.startswith(planes.TIFF_MAGIC) and frames != 1
@@ -77,13 +77,14 @@ def examine(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Examined:
 
 @contextmanager
 def opened(data: bytes, name: str) -> Iterator[Image.Image]:
-    """The upright first page in its own mode. Any failure is an `InvalidImage` that names it."""
+    """Open the upright first page in its own mode. Any failure becomes an `InvalidImage`."""
     with _naming_faults(data, name):
         yield _upright(_loaded(_header(data)))
 
 
 @contextmanager
 def _naming_faults(data: bytes, name: str) -> Iterator[None]:
+    """Turn any decoding error into an `InvalidImage` that names the file."""
     try:
         yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -102,7 +103,7 @@ def _naming_faults(data: bytes, name: str) -> Iterator[None]:
 
 
 def read_file(path: Path, name: str) -> bytes:
-    """The bytes of an image file."""
+    """Read an image file's bytes, within the size limit."""
     try:
         if path.stat().st_size > MAX_IMAGE_BYTES:
             raise InvalidImage(f"{name} is over {MAX_IMAGE_BYTES >> 20} MiB. Scale it down.")
@@ -114,12 +115,15 @@ def read_file(path: Path, name: str) -> bytes:
 
 
 def find_images(folder: Path) -> list[Path]:
-    """A folder's images in order of name, as a dataset has them: no masks and no junk."""
+    """List a folder's images by name as a scan would, without masks and system files."""
     return [folder / name for name in Layout(folder).images]
 
 
 def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Values, int]:
-    """The upright image, as numbers unless it has 8 bits; and how many frames its file has."""
+    """Return the upright image, as an array if it is deep, and a frame count.
+
+    The count is 1 unless the file has further frames, pages or bands.
+    """
     if data.startswith(arrays.MAGIC):
         return _from_array(data, name, pixels), 1
     is_tiff, is_per_file = data.startswith(planes.TIFF_MAGIC), pixels.range == PER_FILE
@@ -157,7 +161,7 @@ def _loaded(image: Image.Image) -> Image.Image:
 
 
 def _exceeds_pillow(image: Image.Image) -> bool:
-    """Whether its file holds more than Pillow would read of it."""
+    """Whether the file has further pages or deep colour, which Pillow would drop."""
     has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
     return has_pages or planes.is_deep_colour(image)
 
@@ -176,7 +180,7 @@ def _from_array(data: bytes, name: str, pixels: Pixels) -> Image.Image | Values:
     array = arrays.loaded(io.BytesIO(data), name)
     if not arrays.is_one_image(array, name):
         raise InvalidImage(
-            f"{name} has the shape {array.shape}. Give it as a dataset, or one image."
+            f"{name} has the shape {array.shape}. Give it as a dataset, or save one image alone."
         )
     if array.size > 4 * MAX_PIXELS:
         raise Image.DecompressionBombError
@@ -191,7 +195,7 @@ def _orientation(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):
-        return 1  # The pixels are sound, and viewers show them unturned.
+        return 1  # The pixels are intact, and viewers show them unrotated.
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -200,7 +204,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _turned(values: Values, orientation: int) -> Values:
-    """The same as `_upright`, for numbers."""
+    """Apply an EXIF orientation to an array, as `_upright` does to an image."""
     if orientation not in _UPRIGHT:
         return values
     values = values.swapaxes(0, 1) if orientation > 4 else values

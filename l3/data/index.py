@@ -1,4 +1,4 @@
-"""All that a scan learns about a dataset, as flat arrays in one versioned file."""
+"""The index, which stores all that a scan learns about a dataset as arrays in one file."""
 
 import json
 from dataclasses import dataclass, field, fields, replace
@@ -25,7 +25,10 @@ _MODELS = {"pixels": Pixels, "options": ReadOptions, "reading": Reading}
 
 @dataclass(frozen=True)
 class Index:
-    """N files in order of name. Copies of one image share their split, labels and masks."""
+    """The index of N files, in order of name.
+
+    Identical files share their split, labels and masks.
+    """
 
     digest: str
     images_digest: str
@@ -36,49 +39,50 @@ class Index:
     has_own_masks: bool
     names: NDArray[np.uint8]
     name_spans: NDArray[np.int64]
-    """(N, 2): where each UTF-8 name starts and ends in `names`."""
+    """The start and end of each UTF-8 name in `names`, of shape (N, 2)."""
     digests: NDArray[np.uint8]
-    """(N, 32)."""
+    """Each file's SHA-256, of shape (N, 32)."""
     content: NDArray[np.int32]
-    """(N,): the rank of each file's digest among the distinct ones."""
+    """Each file's content number, which is the rank of its digest among the distinct ones."""
     sizes: NDArray[np.int32]
-    """(N, 2): upright width and height."""
+    """Each image's upright width and height, of shape (N, 2)."""
     held_out: NDArray[np.bool_]
     codes: NDArray[np.int32]
-    """(N, columns): places in `levels`, or `BLANK`."""
+    """Indices into `levels`, or `BLANK`, of shape (N, columns)."""
     pairs: NDArray[np.int32]
-    """(P, 2), in `content` numbers."""
+    """Pairs of `content` numbers, of shape (P, 2)."""
     mask_spans: NDArray[np.int64]
-    """(distinct images, 2) into `masks`; no rows for a dataset without masks."""
+    """The start and end of each distinct image's record in `masks`. It is empty without masks."""
     masks: Any
-    """Bytes of `Masks` records. After `load` they stay on disk, and only slicing works."""
+    """The bytes of `Masks` records. After `load` they stay on disk, and only slicing works."""
     graph: list[list[str]] | None = None
-    """The true causal graph's [cause, effect] columns, if it is known."""
+    """The true graph as [cause, effect] pairs of columns, if it is known."""
     has_own_split: bool = False
     question_strings: list[str] | None = None
     question_codes: NDArray[np.int32] | None = None
     """The two parts of `Questions`, whose images are `content` numbers."""
     absent_questions: int = 0
-    """How many more are about images that the dataset lacks."""
+    """The number of questions that were left out because the dataset lacks their images."""
     question_fault: str | None = None
     """Why the questions of a dataset that has other labels could not be read."""
     feature_width: int = 0
-    """Of a dataset that has precomputed features in place of images."""
+    """The length of a region's feature vector, or 0 for a dataset of images."""
     record_spans: NDArray[np.int64] | None = None
-    """(N, 2): where each image's features lie in their file."""
+    """The start and end of each image's features in their file, of shape (N, 2)."""
     class_column: str | None = "label"
     """The column of classes, if `levels` has it."""
     has_derived_label: bool = False
     """Whether `label` only restates one-hot columns."""
     classes_are_inferred: bool = False
-    """Whether nothing calls that column's values classes, so that they may be something else."""
+    """Whether the class column was only inferred, so that it may hold something else."""
     label_fault: str | None = None
+    """Why no labels could be read."""
     class_fault: str | None = None
-    """Why no labels could be read, or no classes."""
+    """Why no classes could be read."""
     never_trained: NDArray[np.bool_] | None = None
-    """(N,): the held-out files that not even a small class is trained on."""
+    """Flags for the held-out files that are not trained on even if their class is small."""
     fingerprints: Any = None
-    """A row for each distinct image. After `load` they stay on disk, and only slicing works."""
+    """Each distinct image's fingerprint. After `load` they stay on disk, and only slicing works."""
     pixels: Pixels = FORMAT_1_PIXELS
     depends_on_pixels: bool = True
     """Whether some image is deep or has pages, so that `pixels` matters."""
@@ -86,17 +90,17 @@ class Index:
     reading: Reading = field(default_factory=Reading)
 
     def among(self, other: "Index") -> NDArray[np.bool_]:
-        """For each file, whether the other has one with its bytes."""
+        """Return for each file whether the other index has an identical file."""
         return np.isin(self.digests.view("V32")[:, 0], other.digests.view("V32")[:, 0])
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
-        """Only these files. Its digests stay those of the whole."""
+        """Return an index of only these files. It keeps the whole dataset's digests."""
         by_row = ("name_spans", "digests", "content", "sizes", "held_out", "codes", "record_spans")
         arrays = {name: getattr(self, name) for name in (*by_row, "never_trained")}
         return replace(self, **{k: array[kept] for k, array in arrays.items() if array is not None})
 
     def save(self, path: Path) -> None:
-        """Write the file whole or not at all."""
+        """Write the index atomically."""
         values = {own.name: getattr(self, own.name) for own in fields(self)}
         values |= {name: values[name][:] for name in _ON_DISK if values[name] is not None}
         values |= {name: values[name].model_dump(mode="json") for name in _MODELS}

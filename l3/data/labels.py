@@ -1,4 +1,4 @@
-"""A dataset's labels as a task reads them. Labels that it cannot use are refused here."""
+"""A dataset's labels in the form that tasks use, and helpers for a task's label reader."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _LISTED = 40
 
 @dataclass(frozen=True)
 class Annotations:
-    """These are large labels, of which each is read when it is indexed."""
+    """A sequence of large labels, each of which is read only when it is indexed."""
 
     rows: NDArray[np.int64]
     read: Callable[[int], Any]
@@ -37,24 +37,26 @@ class Annotations:
 
 @dataclass(frozen=True)
 class Labels:
+    """The labels that a task has read from a dataset, for the N files that it can use."""
+
     rows: NDArray[np.int64]
-    """(N,): the dataset's rows that the task can use."""
+    """The dataset's rows that the task can use, of shape (N,)."""
     levels: dict[str, list[str]]
-    """Each column's values; numbers are in rising order."""
+    """Each column's distinct values. Numbers are in ascending order."""
     codes: NDArray[np.int32]
-    """(N, columns): places in `levels`, or `BLANK` for an unknown factor in training."""
+    """Indices into `levels`, of shape (N, columns). In training, an unknown factor is `BLANK`."""
     content: NDArray[np.int32]
-    """(N,): equal for copies of one image."""
+    """Each file's content number, of shape (N,). Identical files share one."""
     pairs: NDArray[np.int64]
-    """(P, 2): places in `rows` of images that differ in two factors."""
+    """Pairs of images that differ in two factors, as (P, 2) indices into `rows`."""
     graph: Edges | None = None
-    """The true causal graph. Labels for training never have it."""
+    """The true graph of causes and effects. Labels for training never include it."""
     questions: Questions | None = None
-    """Their images are `content` numbers."""
+    """The answered questions, which refer to their images by `content` number."""
     values: NDArray[np.float64] | None = None
-    """(N, columns), in place of `codes`, where labels are numbers."""
+    """Numeric labels of shape (N, columns), which take the place of `codes`."""
     read_annotation: Callable[[int], Any] | None = None
-    """This reads the label of a dataset's row, where labels are too large to hold: a map, say."""
+    """A function that reads one row's label, for labels too large to hold in memory."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,7 +67,7 @@ class Labels:
         return Annotations(self.rows, self.read_annotation)
 
     def renumbered(self, rows: Rows) -> Self:
-        """Only these rows of the dataset, in this order, and the pairs among their images."""
+        """Return the labels of only these rows, in this order, with the pairs among them."""
         kept = places_in(self.rows, np.asarray(rows, np.int64))
         if (kept == BLANK).any():
             raise ValueError("a row is not among the labelled ones")
@@ -82,7 +84,7 @@ class Labels:
         )
 
     def asked(self) -> list[tuple[int, str]]:
-        """Each question without its answers, after the place of its image in `rows`."""
+        """Return each question as (its image's index in `rows`, its text), without answers."""
         if not self.questions:
             return []
         places = places_in(self.content, self.questions.images).tolist()
@@ -92,7 +94,7 @@ class Labels:
         return self.codes[:, list(self.levels).index(name)]
 
     def matched(self, name: str, levels: list[str]) -> NDArray[np.int64]:
-        """A column as places in another dataset's levels, by name; `BLANK` where it has none."""
+        """Return a column as indices into another dataset's levels, or `BLANK` where absent."""
         places = {level: place for place, level in enumerate(levels)}
         lookup = [places.get(level, BLANK) for level in self.levels[name]]
         return np.array([*lookup, BLANK], np.int64)[self.column(name)]
@@ -100,12 +102,12 @@ class Labels:
     def check_has(self, factors: Collection[str]) -> None:
         if missing := [name for name in factors if name not in self.levels]:
             raise InvalidDataset(
-                f"The dataset lacks the source's factors {listed(missing)}, and is scored "
-                "on them all. Add their columns, or remove its labels."
+                f"The dataset lacks the source's factors {listed(missing)}, and scoring "
+                "needs them all. Add their columns, or remove its labels."
             )
 
     def check_comparable(self, source: dict[str, list[str]]) -> None:
-        """Refuse classes of which a model with the source's `levels` could name none."""
+        """Refuse a dataset that shares no class name with the source's `levels`."""
         if self.values is not None or not list(self.levels) == list(source) == [LABEL]:
             return
         ours, theirs = self.levels[LABEL], source[LABEL]
@@ -117,7 +119,7 @@ class Labels:
 
 
 def classes_of(dataset: Dataset) -> tuple[list[str], NDArray[np.int32]]:
-    """The classes' names, unchecked, and each file's place among them. There may be none."""
+    """Return the class names, which are unchecked and may be empty, and each file's class index."""
     if (column := dataset.index.class_column) is None or column not in dataset.index.levels:
         return [], np.full(len(dataset), BLANK, np.int32)
     levels, codes = column_of(dataset, column)
@@ -127,7 +129,7 @@ def classes_of(dataset: Dataset) -> tuple[list[str], NDArray[np.int32]]:
 
 
 def continuous_value(dataset: Dataset) -> float | None:
-    """A value of the column of classes, if that holds measurements."""
+    """Return an example value if the class column holds measurements, and otherwise None."""
     (levels, codes), index = classes_of(dataset), dataset.index
     if index.labelled_by_folders:
         return None
@@ -136,7 +138,7 @@ def continuous_value(dataset: Dataset) -> float | None:
 
 
 def shares_labels(dataset: Dataset, source: dict[str, list[str]]) -> bool:
-    """Whether it has a column of the source's, or classes that are meant to be the source's."""
+    """Whether a dataset has one of the source's columns, or classes meant to match the source's."""
     index = dataset.index
     if source.keys() & table_columns(dataset).keys():
         return True
@@ -146,13 +148,19 @@ def shares_labels(dataset: Dataset, source: dict[str, list[str]]) -> bool:
 
 
 def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
+    """Return one row for each distinct labelled image that is not held out."""
     return dataset.by_content(labels.rows, held_out=False)
 
 
 def factor_levels(
     dataset: Dataset, varying: bool, learnt: Collection[str]
 ) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
-    # In order of name, so that the order of a table's columns changes no result.
+    # They are sorted by name, so that the order of a table's columns changes no result.
+    """Return each factor's levels, and the codes of all files, of shape (files, factors).
+
+    `varying` drops constant factors. `learnt` names columns to include even if they would be left
+    out by default.
+    """
     names = sorted({*factor_columns(dataset), *(dataset.index.levels.keys() & learnt)})
     factors = {name: factor_of(dataset, name) for name in names}
     if varying:
@@ -163,18 +171,19 @@ def factor_levels(
 
 
 def numbers_of(levels: list[str]) -> NDArray[np.float64] | None:
-    """A numeric factor's levels as numbers."""
+    """Return a factor's levels as numbers, or None if any of them is not a number."""
     numbers = [as_number(level) for level in levels]
     return None if None in numbers else np.array(numbers, np.float64)
 
 
 def listed(names: list[str]) -> str:
+    """Join names for a message, and shorten a long list."""
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
     return ", ".join(names[:_LISTED]) + more
 
 
 def columns_of(dataset: Dataset) -> str:
-    """What the dataset has and what was passed over, for a message about what it lacks."""
+    """Describe a dataset's columns and what was passed over, for a message about missing labels."""
     if dataset.columns == [LABEL] and dataset.index.labelled_by_folders:
         has = "This dataset has only class folders."
     elif dataset.columns:
@@ -189,6 +198,7 @@ def columns_of(dataset: Dataset) -> str:
 def fully_labelled(
     dataset: Dataset, levels: dict[str, list[str]], codes: NDArray[np.int32]
 ) -> Labels:
+    """Return the labels of the files that have a value in every column."""
     rows = np.flatnonzero((codes != BLANK).all(axis=1))
     if not len(rows):
         raise InvalidDataset(

@@ -10,6 +10,7 @@ from l3.data.index import BLANK
 
 
 def column_of(dataset: Dataset, name: str) -> tuple[list[str], NDArray[np.int32]]:
+    """Return a column's levels, and each file's index into them."""
     return dataset.index.levels[name], dataset.index.codes[
         :, list(dataset.index.levels).index(name)
     ]
@@ -21,7 +22,7 @@ def renamed_levels(
     rename: Callable[[str], str],
     order: Callable[[str], float] | None = None,
 ) -> tuple[list[str], NDArray[np.int32]]:
-    """Levels that get one name are merged, and those that get `""` become blank."""
+    """Rename a column's levels. Those that get the same name merge, and `""` becomes blank."""
     names = [rename(level) for level in levels]
     kept = [name for name in dict.fromkeys(names) if name]
     if order:
@@ -31,7 +32,7 @@ def renamed_levels(
 
 
 def places_in(known: NDArray[np.integer], wanted: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Where each wanted number is in `known`, or `BLANK`."""
+    """Return the index in `known` of each wanted number, or `BLANK` if it is absent."""
     lookup = np.full(max(known.max(initial=0), wanted.max(initial=0)) + 1, BLANK, np.int64)
     lookup[known] = np.arange(len(known))
     return lookup[wanted]

@@ -13,7 +13,10 @@ from pycocotools import mask as coco
 
 @dataclass(frozen=True)
 class Masks:
-    """Masks may overlap, there may be none, and their grid may be coarser than the image's."""
+    """The masks of one image.
+
+    They may overlap, there may be none, and their grid may be coarser than the image's.
+    """
 
     height: int
     width: int
@@ -21,7 +24,7 @@ class Masks:
 
     @classmethod
     def encode(cls, masks: NDArray[np.bool_]) -> Self:
-        """From (N, H, W). Empty masks are dropped and the rest sorted, largest first."""
+        """Encode an (N, H, W) array. Empty masks are dropped and the rest sorted, largest first."""
         _, height, width = masks.shape
         runs = coco.encode(np.asfortranarray(masks.transpose(1, 2, 0)).view(np.uint8))
         return cls.from_runs(height, width, runs)
@@ -49,14 +52,14 @@ class Masks:
         return [{"size": [self.height, self.width], "counts": code} for code in self.codes]
 
     def coverage(self, height: int, width: int) -> NDArray[np.float32]:
-        """(N, height, width): the share of each cell that each mask covers, in [0, 1]."""
+        """Return the fraction of each grid cell that each mask covers, as (N, height, width)."""
         grid = np.zeros((len(self), height, width), np.float32)
         for index, plane in enumerate(self._resized(height, width, Image.Resampling.BOX)):
             grid[index] = plane / np.float32(255)
         return grid
 
     def as_coco(self, height: int, width: int) -> list[dict[str, Any]]:
-        """COCO records at the given size, made one at a time since photographs are large."""
+        """Return COCO records at the given size. One mask is resized at a time, to save memory."""
         records = []
         for plane in self._resized(height, width, Image.Resampling.BILINEAR):
             run = coco.encode(np.asfortranarray(plane > 127).view(np.uint8))

@@ -34,7 +34,7 @@ _Names = Annotated[list[_Name], Field(max_length=1000)]
 
 
 class ReadOptions(BaseModel):
-    """Every option may be left out. A dataset's report says when one is needed."""
+    """Options for reading a dataset. All are optional, and its report says when one is needed."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -73,7 +73,7 @@ class ReadOptions(BaseModel):
 
     @classmethod
     def parse(cls, **given: Any) -> Self:
-        """The options that are given. `InvalidSettings` names one that cannot be used."""
+        """Validate the options that are not None. `InvalidSettings` names an invalid one."""
         try:
             return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
@@ -86,12 +86,12 @@ class ReadOptions(BaseModel):
 
     @property
     def given(self) -> dict[str, Any]:
-        """The options that are set, as JSON has them."""
+        """The options that differ from their defaults, as JSON values."""
         own = set(ReadOptions.model_fields)
         return self.model_dump(mode="json", include=own, exclude_defaults=True)
 
     def for_model(self, pixels: Pixels) -> Self:
-        """With a checkpoint's reading of pixels, wherever these options do not set one."""
+        """Return these options, with a checkpoint's pixel range and pages filling any gaps."""
         own = {"pixel_range": self.pixel_range or pixels.range, "pages": self.pages or pixels.pages}
         return self.model_copy(update=own)
 

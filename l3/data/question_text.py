@@ -1,4 +1,4 @@
-"""Questions as words, and answers as the VQA benchmark compares them."""
+"""Splits questions into words, and compares answers as the VQAv2 benchmark does."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from l3.errors import InvalidSettings
 MAX_WORDS = 40
 MAX_CHARACTERS = 500
 FULL_CREDIT = 3
-"""Matching answers."""
+"""The number of annotators that an answer must match to count as fully correct."""
 
 _MARKS = ';/[]"{}()=+\\_-><@`,?!'
 _NUMBERS = "zero one two three four five six seven eight nine ten"
@@ -33,7 +33,7 @@ _CONTRACTIONS = {
 
 
 def words_of(question: str) -> list[str]:
-    """Without case, punctuation or invisible characters."""
+    """Return a question's words, without case, punctuation or invisible characters."""
     text = unicodedata.normalize("NFKC", question).casefold()
     text = re.sub("['\u2019\u00ad\u200b-\u200d\ufeff]", "", text)
     return re.findall(r"[^\W_]+", text)
@@ -51,7 +51,7 @@ def check_question(question: str) -> None:
 
 @lru_cache(maxsize=2**18)
 def plain_answer(answer: str) -> str:
-    """The benchmark's normalisation (Antol et al. 2015): `Two dogs.` is `2 dogs`."""
+    """Normalise an answer as in Antol et al. 2015, so that `Two dogs.` becomes `2 dogs`."""
     text = given = " ".join(answer.split())
     in_a_number = re.search(r"\d,\d", given)
     for mark in _MARKS:
@@ -63,12 +63,15 @@ def plain_answer(answer: str) -> str:
 
 
 def answer_key(answer: str) -> str:
-    """The same, but an answer that it would erase, such as the choice `A`, stays itself."""
+    """Normalise an answer, but keep one that normalising would erase, such as the choice `A`."""
     return plain_answer(answer) or answer.lower()
 
 
 def credit(answer: str, given: Sequence[str]) -> float:
-    """The official VQA accuracy. With too few answers for it, a match with any."""
+    """Return VQAv2's official accuracy for one answer.
+
+    With three or fewer annotators, which is too few for that formula, matching any of them counts.
+    """
     if len(given) <= FULL_CREDIT:
         return float(answer_key(answer) in map(answer_key, given))
     if len(set(given)) == 1:
@@ -76,6 +79,6 @@ def credit(answer: str, given: Sequence[str]) -> float:
         ours, theirs = (_DIGITS.get(text.lower(), text.lower()) for text in (answer, given[0]))
         return float(ours == theirs)
     matches = list(map(plain_answer, given)).count(plain_answer(answer))
-    # The mean over who is left out.
+    # This is the mean over all ways to leave one annotator out.
     fewer, same = (min(1, count / FULL_CREDIT) for count in (matches - 1, matches))
     return (matches * fewer + (len(given) - matches) * same) / len(given)

@@ -1,4 +1,4 @@
-"""A dataset's answered questions, held as codes since a large set has millions of answers."""
+"""A dataset's answered questions, stored as integer codes because there may be millions."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from l3.data.question_text import answer_key, words_of
 COUNTS = 21
 """Every list of answers starts with the numbers below this."""
 MAX_ANSWERS = 3129
-"""As many as MCAN has."""
+"""The size limit of the answer vocabulary, which is the same as MCAN's."""
 _IMAGE, _ANSWERS = 0, 4
 _NONE = -1
 
@@ -29,7 +29,7 @@ class Question(NamedTuple):
     def typed(
         cls, image: int, text: str, answers: tuple[str, ...], answer_type: str, question_type: str
     ) -> Self:
-        """Types that are not given follow the commonest answer and the first two words."""
+        """Make a question. Missing types follow from its commonest answer and first words."""
         if not answer_type:
             usual = Counter(map(answer_key, answers)).most_common(1)[0][0]
             answer_type = "other"
@@ -44,19 +44,21 @@ class Question(NamedTuple):
 
     @property
     def counts(self) -> bool:
-        """The L3 paper's filter for counting questions (its appendix A.1.2)."""
+        """Whether this is a counting question, by the filter in the L3 paper's appendix A.1.2."""
         return self.answer_type == "number" and "how" in self.question_type
 
 
 @dataclass(frozen=True)
 class Questions:
+    """Many questions, with each distinct string stored once."""
+
     strings: list[str]
     codes: NDArray[np.int32]
-    """A row for each question: its image's number, then places in `strings`."""
+    """Each row is one question: its image's number, and then indices into `strings`."""
 
     @classmethod
     def of(cls, questions: Iterable[Question]) -> Self:
-        """In an order that does not follow any file's."""
+        """Encode questions in sorted order, so that the order in their file does not matter."""
         ordered = sorted(questions)
         strings = sorted({text for q in ordered for text in q.strings})
         places = {text: place for place, text in enumerate(strings)}
@@ -86,7 +88,10 @@ class Questions:
         return replace(self, codes=self.codes[kept])
 
     def commonest_answers(self) -> list[str]:
-        """The counts, then the others, each in its commonest spelling."""
+        """Return the answer vocabulary: small numbers, and then other answers by frequency.
+
+        Each answer has its commonest spelling.
+        """
         places, uses = np.unique(self.codes[:, _ANSWERS:], return_counts=True)
         spellings = {str(number): str(number) for number in range(COUNTS)}
         totals: Counter[str] = Counter()

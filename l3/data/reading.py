@@ -1,4 +1,4 @@
-"""Puts into words how a scan read a dataset, for its report."""
+"""Describes in words how a scan read a dataset, for the dataset's report."""
 
 import posixpath
 from collections import Counter
@@ -27,7 +27,7 @@ def reading_of(
     skipped = [images.failures[row] for row in sorted(images.failures)]
     passed_over = [PassedOver(what=what, why=why) for what, why in labelling.passed_over]
     if more := len(passed_over[MOST_LISTED:]):
-        passed_over[MOST_LISTED:] = [PassedOver(what=f"{more:,} more", why="likewise")]
+        passed_over[MOST_LISTED:] = [PassedOver(what=f"{more:,} more", why="too many to list")]
     endings = Counter(posixpath.splitext(name)[1].lower() for name in names)
     return Reading(
         classes_from=labelling.classes.origin if labelling.classes else None,
@@ -54,7 +54,7 @@ def _about_split(labelling: Labelling, split: Split) -> Iterator[str]:
             "split keeps those that are alike together."
         )
     if split.moved:
-        yield f"{split.moved:,} training images are held out too, for being like a held-out one."
+        yield f"{split.moved:,} training images are held out too, as they resemble held-out ones."
 
 
 def _about_pixels(images: ExaminedImages, pixels: Pixels) -> Iterator[str]:
@@ -66,7 +66,7 @@ def _about_pixels(images: ExaminedImages, pixels: Pixels) -> Iterator[str]:
     elif images.deep:
         yield (
             f"{len(images.deep):,} images have more than 8 bits. Each is scaled by its own type, "
-            "as this checkpoint was trained."
+            "as it was when this checkpoint was trained."
         )
     if (own := images.pixel_range) and ranges_mismatch(own, pixels.range):
         yield (

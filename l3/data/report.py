@@ -1,4 +1,4 @@
-"""What a dataset holds, for its owner to check against what they meant."""
+"""Builds the report of what a dataset holds, so that its owner can check it."""
 
 from collections import Counter
 
@@ -51,7 +51,7 @@ def report_on(dataset: Dataset) -> DatasetReport:
 
 
 def _reading(dataset: Dataset) -> Reading:
-    """What the scan made of the files, and what the tasks make of its columns."""
+    """Return the scan's description, extended with how the tasks treat the dataset's columns."""
     index, unused, notes = dataset.index, unused_columns(dataset), []
     column = None if continuous_value(dataset) else index.class_column
     unused.pop(column or "", None)
@@ -77,7 +77,7 @@ def _reading(dataset: Dataset) -> Reading:
 
 
 def example_rows(dataset: Dataset) -> list[int]:
-    """Spread over the names, and so over class folders."""
+    """Return example rows that are spread evenly over the file names, and so over class folders."""
     count = 0 if dataset.index.feature_width else min(EXAMPLES, len(dataset))
     return np.linspace(0, len(dataset) - 1, count).round().astype(int).tolist()
 

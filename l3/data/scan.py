@@ -34,7 +34,7 @@ def scan(layout: Layout, progress: Progress, options: ReadOptions = NO_OPTIONS) 
     if not layout.images:
         example = f" It holds files such as {layout.others[0]!r}." if layout.others else ""
         raise InvalidDataset(f"The dataset has no images.{example} Give it JPEG or PNG files.")
-    # Tables come first: their faults show in a moment, and reading the images takes long.
+    # Tables come first: their errors show at once, while reading the images is slow.
     labelling, pairs = read_labelling(layout, options), _read_pairs(layout)
     images = examine_all(layout, options, progress)
 
@@ -140,7 +140,7 @@ def scan(layout: Layout, progress: Progress, options: ReadOptions = NO_OPTIONS) 
 
 
 def _sides(labelling: Labelling, kept: NDArray[np.bool_], labelled: NDArray[np.bool_]) -> list[str]:
-    """`train`, `held-out` or `""` for each file. A dataset that is all `test` is used whole."""
+    """Return `train`, `held-out` or `""` for each file. A dataset of only `test` is used whole."""
     sides = list(compress(labelling.sides, kept))
     if TRAIN not in sides and all(compress(sides, labelled)):
         return [""] * len(sides)
@@ -150,7 +150,10 @@ def _sides(labelling: Labelling, kept: NDArray[np.bool_], labelled: NDArray[np.b
 def _scorable(
     labelling: Labelling, names: list[str], codes: NDArray[np.int32], trainable: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """Which images have their class, or else every column. `test.csv` often lacks just one."""
+    """Flag the images that can be scored: those with a class, or else with every usual column.
+
+    A `test.csv` often has every column but the one to learn.
+    """
     filled, classes = codes != BLANK, labelling.classes
     if classes and (classes.is_named or classes.by_folders):
         return np.asarray(filled[:, names.index(classes.column or LABEL)])
@@ -179,7 +182,7 @@ def _read_pairs(layout: Layout) -> NDArray[np.int64]:
 def _encode(
     cells: list[str], content: NDArray[np.int32], count: int
 ) -> tuple[list[str], NDArray[np.int32]]:
-    """Levels, and a code for each distinct image. Copies that disagree leave it unlabelled."""
+    """Return the levels and each distinct image's code. Copies that disagree are unlabelled."""
     level_of = {cell: unicodedata.normalize("NFC", cell) for cell in set(cells) if cell}
     levels = sorted(set(level_of.values()))
     if all(as_number(level) is not None for level in levels):
@@ -196,7 +199,7 @@ def _encode(
 def _pack_masks(
     layout: Layout, sizes: NDArray[np.int32], content: NDArray[np.int32], progress: Progress
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """Of an image's copies, the first that has masks gives them to all."""
+    """Pack the dataset's own masks into bytes. Identical files share the first one's masks."""
     records = bytearray()
     spans = np.zeros((content.max() + 1, 2), np.int64)
     done = 0

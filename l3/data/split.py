@@ -1,4 +1,4 @@
-"""Which images are held out. Unless the dataset says, it follows their content."""
+"""Chooses which images are held out: as the dataset says, or else by their content."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,28 +19,33 @@ HELD_OUT = "held_out"
 _ANSWERS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MAX_COPIES = 100
 _MAX_WHOLE = 32
-"""A video with more frames than this is cut into stretches. A shorter clip goes to one side."""
+"""A video with more frames than this is cut into segments. A shorter clip stays whole."""
 
 
 class Split(NamedTuple):
+    """Which images are held out, and how they were chosen."""
+
     held_out: Flags
     """A flag for each distinct image."""
     made_by: Literal["column", "folders", "folders and content", "content"]
     near_duplicates: int
-    """How many distinct images have a near-duplicate or are frames. A column skips the search."""
+    """How many distinct images are near-duplicates or video frames.
+
+    It is 0 if a column gave the split.
+    """
     moved: int = 0
-    """How many images outside the held-out folders are held out for being like one inside."""
+    """How many images outside the held-out folders are held out for resembling one inside."""
 
 
 class _Links(NamedTuple):
-    """What ties images together, as (2, N) arrays of pairs."""
+    """The links that keep images on one side of the split, as (2, N) arrays of pairs."""
 
     groups: Numbers
     copies: Numbers
     neighbours: Numbers
     """Frames that look nearly the same."""
     videos: list[Numbers]
-    """The frames of each, in order."""
+    """Each video's frames, in order."""
 
 
 def split(
@@ -54,7 +59,7 @@ def split(
     folders: Sequence[str] = (),
     labelled: Flags | None = None,
 ) -> Split:
-    """The split of a dataset: by its `held_out` column, else its split folders, else its content.
+    """Split a dataset by its `held_out` column, or else its folders, or else its content.
 
     `digests` (in order), `fingerprints` and `labelled` have a row for each distinct image. `names`,
     `content`, the column's cells `given`, and `folders` ("train", "held-out" or "") have one for
@@ -92,7 +97,7 @@ def _find_links(
     count = len(fingerprints)
     sets, stems = named_copies(names, folders)
     named = content[_as_pairs([pair for rows in sets for pair in pairwise(rows)])].astype(np.int64)
-    # A group says which images are one scene, and says it better than their pixels do.
+    # A group says which images show one scene, more reliably than their pixels do.
     is_grouped = np.isin(np.arange(count), grouped)
 
     # One file stands for each picture. The one with the shortest name is likely the original.
@@ -110,7 +115,7 @@ def _find_links(
         fingerprints[: 0 if is_grouped.all() else count]
     )
     is_copy &= ~is_grouped[pairs].all(0)
-    # A video that passes one place twice is still cut by time. Only a copy of it follows it.
+    # A video that passes one place twice is still cut by time. Only true copies stay linked.
     has_frame = (video_of[pairs] >= 0).any(0)
     is_copy &= ~has_frame | (is_closest & (distance < step[pairs].max(0) / 4))
     is_copy &= video_of[pairs[0]] != video_of[pairs[1]]
@@ -122,13 +127,13 @@ def _find_links(
 
 
 def _with_similar_images(inside: Flags, links: _Links) -> Flags:
-    """The images of the held-out folders, with their groups, copies and nearest frames."""
+    """Extend the held-out images to their groups, their copies and their nearest video frames."""
     sets = components(len(inside), np.hstack([links.groups, links.copies]))
     copies = np.isin(sets, sets[inside])
     if copies.all():
         return inside
     steps = _steps(links.videos)
-    # Where frames were dealt to the folders at random, their neighbours are most of the rest.
+    # Where frames were assigned to folders at random, their neighbours are most of the rest.
     for pairs in (np.hstack([steps, links.neighbours]), steps):
         beside = copies | np.isin(sets, sets[pairs[:, copies[pairs].any(0)]])
         if 2 * (~beside).sum() >= (~copies).sum():
@@ -137,24 +142,24 @@ def _with_similar_images(inside: Flags, links: _Links) -> Flags:
 
 
 def _steps(videos: list[Numbers]) -> Numbers:
-    """The pairs of each frame and the next."""
+    """Return the pairs of consecutive frames."""
     return np.hstack([_as_pairs([]), *(np.stack([frames[:-1], frames[1:]]) for frames in videos)])
 
 
 def _by_content(digests: NDArray[np.uint8], links: _Links, among: Flags) -> Flags:
-    """About a fifth of the images `among`. Those that go together follow their first."""
+    """Hold out about a fifth of the images in `among`. Linked images follow the first of them."""
     count = len(digests)
     longest = min(_MAX_WHOLE, count // 20)
     clips = _steps([frames for frames in links.videos if len(frames) <= longest])
     leaders = components(count, np.hstack([links.groups, links.copies, clips]))
     if len(np.unique(leaders[among])) < 2:
         leaders = components(count, links.groups)
-    # The last bytes: a group's first digest is not uniform in its leading ones.
+    # Use the last bytes, since the leading bytes of a group's lowest digest are not uniform.
     draws = np.ascontiguousarray(digests[:, -4:]).view(">u4")[:, 0] / 2**32
     is_cut = np.zeros(count, bool)
     for frames in (frames for frames in links.videos if len(frames) > longest):
         members = leaders[frames]
-        # Longer videos give more stretches, and longer ones. Each lies in the middle of its
+        # Longer videos give more and longer held-out segments. Each lies in the middle of its
         # period: a sweep of a pose or a dial would otherwise never be trained on near its end.
         periods = max(1, round(len(frames) ** 0.5 / 7))
         place = (np.arange(len(frames)) + 0.5) * periods / len(frames)
@@ -172,7 +177,10 @@ def _as_pairs(pairs: list[tuple[int, int]]) -> Numbers:
 
 
 def as_given(cells: list[str], content: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """For each distinct image, from a cell for each file. A held-out copy holds out the image."""
+    """Read the `held_out` column for each distinct image.
+
+    It is held out if any of its copies is.
+    """
     for cell in sorted({cell.lower() for cell in cells} - {"", *_ANSWERS}):
         raise InvalidDataset(f"The column {HELD_OUT} holds {cell!r}. Give true or false.")
     return np.bincount(content, [_ANSWERS.get(cell.lower(), False) for cell in cells]) > 0

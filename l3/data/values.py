@@ -1,4 +1,4 @@
-"""This reads labels that are numbers, such as a pose or an angle."""
+"""Reads labels that are numbers, such as a pose or an angle."""
 
 import math
 import re
@@ -18,7 +18,7 @@ from l3.errors import InvalidDataset
 Floats = NDArray[np.float64]
 MAX_COLUMNS = 256
 ROUNDED_TURN = 6.3
-"""A turn in radians, as a table with one decimal has it."""
+"""A full turn in radians, rounded to one decimal as a table may have it."""
 LARGEST_DIAL = 24
 """Dials and clocks count from 0 to at most this, as in 0 to 10, or the hours of a day."""
 _NAMED_UNIT = re.compile(r"(?:^|[\W_])(deg|rad)(?:s|rees?|ians?)?(?:$|[\W_])")
@@ -27,9 +27,10 @@ _NAMED_UNIT = re.compile(r"(?:^|[\W_])(deg|rad)(?:s|rees?|ians?)?(?:$|[\W_])")
 def read_values(
     dataset: Dataset, *, training: bool, columns: Collection[str] = (), angles: Collection[str] = ()
 ) -> Labels:
-    """The images that have every column. Its `levels` are each column's least and greatest.
+    """Read numeric labels for the images that have a value in every column.
 
-    `angles` names the columns that wrap. As a mapping it gives each one's full turn, or None.
+    The result's `levels` hold each column's minimum and maximum. `angles` names the columns that
+    wrap around. If it is a mapping, it gives the length of each one's full turn, or None.
     """
     wanted = {*(columns or factor_columns(dataset)), *angles}
     levels = {k: without_unit(k, v) if k in wanted else v for k, v in dataset.index.levels.items()}
@@ -47,7 +48,7 @@ def read_values(
     if missing := [name for name in names if name not in levels]:
         fix = "Check their names" if training else "Add them, or remove its labels"
         raise InvalidDataset(
-            f"It has no values for {listed(missing)}. {fix}. {columns_of(dataset)}"
+            f"The dataset has no values for {listed(missing)}. {fix}. {columns_of(dataset)}"
         )
     if not 1 <= len(names) <= MAX_COLUMNS:
         raise InvalidDataset(
@@ -82,7 +83,7 @@ def assumed_turn(low: float, high: float) -> float:
 
 
 def _check_unit_is_clear(name: str, low: float, high: float) -> None:
-    """Refuse an angle unless its name or its range bears out the unit that would be assumed."""
+    """Refuse an angle unless its name or its range confirms the unit that would be assumed."""
     assumed, reach = "deg" if assumed_turn(low, high) == 360 else "rad", max(-low, high)
     if named := _NAMED_UNIT.search(name):
         if named[1] == assumed:

@@ -57,12 +57,12 @@ def passed_over_lines(passed_over: Iterable[PassedOver]) -> list[str]:
 
 
 def why_unscored(report: DatasetReport | None, overlap: Overlap | None) -> str | None:
-    """Why a dataset's labels could not score a model, if its report tells."""
+    """Return why a dataset's labels could not score a model, if its report shows a cause."""
     if report and report.reading.fault:
         return report.reading.fault
     if report and overlap and report.classes and len(overlap.only_in_target) == len(report.classes):
         if are_serial(report.classes):
-            return f"The names in {report.reading.classes_from} are of days, clips or batches."
+            return f"The names in {report.reading.classes_from} look like days, clips or batches."
         return (
             f"No name in {report.reading.classes_from} is a class of the source. If they are "
             "meant as its classes, rename them."

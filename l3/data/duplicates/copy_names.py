@@ -1,4 +1,4 @@
-"""What file names say about augmented copies, which may look quite unlike their original."""
+"""Finds augmented copies by their file names, since they may look quite unlike their original."""
 
 import re
 from collections import Counter, defaultdict
@@ -25,9 +25,9 @@ _MARK = re.compile(
 
 
 def named_copies(names: Sequence[str], sides: Sequence[str]) -> tuple[list[list[int]], list[str]]:
-    """The sets of files that are one picture by their names, and the name of each file's picture.
+    """Return the sets of files whose names mark them as copies, and each file's original name.
 
-    `sides` are the files' split folders. A picture's name has no folder or extension.
+    `sides` gives each file's side of the split. An original name has no folder or extension.
     """
     stems = [_stem(name) for name in names]
     present = set(stems)
@@ -67,7 +67,7 @@ def _original(stem: str, present: set[str]) -> str:
 def _by_original(
     names: Sequence[str], stems: list[str], made_from: list[str], sides: Sequence[str]
 ) -> Iterator[list[int]]:
-    """The files that are made from one name, for each name that has a copy."""
+    """Yield the files that derive from one original name, for each name that has a copy."""
     copied = {original for stem, original in zip(stems, made_from, strict=True) if original != stem}
     by_name = defaultdict(list)
     for row, original in enumerate(made_from):

@@ -18,7 +18,7 @@ _GREY_AND_COLOUR = np.array([[0.299, 0.587, 0.114], [0.5, -0.5, 0], [0.25, 0.25,
 _COLOUR_WEIGHT = 0.6
 _BATCH = 256
 _GIVE_UP_DISTANCES = 0.55, 0.35, 0
-"""For each step of alignment, the distance beyond which no further step is taken."""
+"""After each step of alignment, a pair that is further apart than this is given up."""
 _SHIFT_COST = 0.07
 """A crop costs a little, so that a plain copy is nearer than the next frame of a pan."""
 _RIDGE = 1e-3
@@ -33,7 +33,7 @@ Numbers = NDArray[np.int64]
 
 
 def fingerprint(image: Image.Image) -> Fingerprints:
-    """`FINGERPRINT_BYTES` bytes for an image in any mode. A blank image gives zeros.
+    """Return `FINGERPRINT_BYTES` bytes for an image in any mode. A blank image gives zeros.
 
     They hold a grey thumbnail, stretched to its own range, and a coarser one of the colour.
     """
@@ -62,7 +62,7 @@ def fingerprint(image: Image.Image) -> Fingerprints:
 
 
 def thumbnails(fingerprints: Fingerprints) -> tuple[Floats, Floats]:
-    """The (N, 16, 16) grey thumbnails with zero mean and unit variance, and (N, 32) colours."""
+    """Return (N, 16, 16) grey thumbnails with zero mean and unit variance, and (N, 32) colours."""
     grey = fingerprints[:, : SIDE**2].astype(np.float32)
     grey -= grey.mean(1, keepdims=True)
     spread = np.maximum(_rms(grey), 1)[:, None]
@@ -72,7 +72,7 @@ def thumbnails(fingerprints: Fingerprints) -> tuple[Floats, Floats]:
 
 
 def is_plain(fingerprints: Fingerprints) -> Flags:
-    """For each image, whether most of it has one shade."""
+    """Return for each image whether most of it has one shade."""
     parts = np.array_split(fingerprints[:, : SIDE**2], len(fingerprints) // 4096 + 1)
     ordered = (np.sort(part, 1, kind="stable") for part in parts)
     most = SIDE**2 * 2 // 3
@@ -80,7 +80,7 @@ def is_plain(fingerprints: Fingerprints) -> Flags:
 
 
 def _orders() -> Numbers:
-    """For each flip and quarter turn, the order in which it puts a fingerprint's bytes."""
+    """Return the permutation of a fingerprint's bytes for each flip and quarter turn."""
     grey, colour = np.split(np.arange(FINGERPRINT_BYTES), [SIDE**2])
     grids = grey.reshape(SIDE, SIDE), *colour.reshape(2, _COLOUR_SIDE, _COLOUR_SIDE)
     return np.array(
@@ -96,7 +96,7 @@ ORDERS = _orders()
 
 
 def distances(fingerprints: Fingerprints, order: Numbers, lags: Sequence[int]) -> list[Floats]:
-    """For each lag, the distance from each image to the one that many places later, as they lie."""
+    """Return for each lag the unaligned distance from each image to the one that much later."""
     result = np.empty((len(lags), len(order)), np.float32)
     for start in range(0, len(order), _BATCH):
         grey, colour = thumbnails(fingerprints[order[start : start + _BATCH + max(lags)]])
@@ -108,7 +108,7 @@ def distances(fingerprints: Fingerprints, order: Numbers, lags: Sequence[int]) -
 
 
 def aligned_distances(fingerprints: Fingerprints, first: Numbers, second: Numbers) -> Floats:
-    """The distance for each pair, once flips, quarter turns, crops and tones are matched."""
+    """Return each pair's distance after matching flips, quarter turns, crops and tones."""
     result = np.empty(len(first), np.float32)
     for start in range(0, len(first), _BATCH):
         part = slice(start, start + _BATCH)
@@ -118,7 +118,7 @@ def aligned_distances(fingerprints: Fingerprints, first: Numbers, second: Number
         best = (turned @ a.reshape(len(a), -1, 1)).argmax(1)[:, 0]
         b, b_colour = thumbnails(np.take_along_axis(others, ORDERS[best], 1))
         grey, shift = _aligned(a, b)
-        # The colours are too coarse to align, so a crop excuses part of their difference.
+        # The colours are too coarse to align, so a crop accounts for part of their difference.
         cells = (a_colour + b_colour).reshape(len(a), 2, _COLOUR_SIDE, _COLOUR_SIDE)
         excused = shift * np.hypot(_rms(np.diff(cells, axis=2)), _rms(np.diff(cells, axis=3))) / 4
         colour = np.maximum(_rms(a_colour - b_colour) - excused, 0)
@@ -127,7 +127,10 @@ def aligned_distances(fingerprints: Fingerprints, first: Numbers, second: Number
 
 
 def _aligned(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """The distance left after Lucas-Kanade steps on a crop's four edges, and how far they moved."""
+    """Align pairs by Lucas-Kanade steps on a crop's four edges.
+
+    Return the remaining distance, and how far the edges moved.
+    """
     result, rows = np.empty(len(a), np.float32), np.arange(len(a))
     shifts = np.zeros((len(a), 2, 2), np.float32)
     for hopeless in _GIVE_UP_DISTANCES:
@@ -141,9 +144,9 @@ def _aligned(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 
 def _alignment_step(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """The shifts of the edges that best explain a difference, and the distance that they leave.
+    """Return the edge shifts that best explain a difference, and the distance that remains.
 
-    A slight rotation and a curve of tones explain their part of it too.
+    The fit also allows for a slight rotation and a tone curve.
     """
     both, x, y = (a + b) / 2, _ALONG, _ALONG[:, None]
     down = both[:, 2:, 1:-1] - both[:, :-2, 1:-1]
@@ -163,7 +166,7 @@ def _alignment_step(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 
 def _resampled(grey: Floats, shifts: Floats) -> Floats:
-    """Thumbnails whose (top, bottom) and (left, right) edges have moved by `shifts`."""
+    """Resample thumbnails with their (top, bottom) and (left, right) edges moved by `shifts`."""
     pixels = np.arange(SIDE, dtype=np.float32)
     places = pixels + shifts[..., :1] + np.diff(shifts) * (pixels - 1) / (SIDE - 3)
     weights = _WEIGHTS[(places.clip(0, SIDE - 1) * _SUBPIXELS + 0.5).astype(np.intp)]
@@ -171,7 +174,7 @@ def _resampled(grey: Floats, shifts: Floats) -> Floats:
 
 
 def _interpolation_weights() -> Floats:
-    """A Gaussian at each place between pixels. Unlike a linear one, it blurs all places alike."""
+    """Return Gaussian weights for each subpixel position. Unlike linear ones, they blur evenly."""
     places = np.arange((SIDE - 1) * _SUBPIXELS + 1) / _SUBPIXELS
     weights = np.exp(-0.5 * ((places[:, None] - np.arange(SIDE)) / 0.55) ** 2)
     weights[weights < 1e-4] = 0

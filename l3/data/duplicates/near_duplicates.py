@@ -1,4 +1,4 @@
-"""Which images are copies of one picture: resized, saved anew, cropped a little, flipped or turned.
+"""Finds copies of one picture that were resized, re-encoded, slightly cropped, flipped or turned.
 
 Two images are near-duplicates if they are close, and also much closer than either is to the rest.
 The second test keeps apart images that all look alike by nature, such as solar cells or renders.
@@ -24,34 +24,37 @@ __all__ = ["FINGERPRINT_BYTES", "Pairs", "components", "fingerprint", "near", "n
 
 _CLOSE = 0.22
 _GAP = 0.6
-"""The largest ratio of the distance to an image's last copy and to the next image after it."""
+"""The largest ratio of the distance to an image's last copy to the distance to the next image."""
 _CLOSER = 0.4
-"""The largest ratio of the distance between neighbours and from either to the rest."""
+"""The largest ratio of the distance between two neighbours to their distance from the rest."""
 _SHARE, _PLAIN_SHARE = 1 / 5, 1 / 16
-"""The largest part of a dataset that may be copies of one picture, and of one plain picture."""
+"""The largest share of a dataset that may be copies of one picture, and of one plain picture."""
 _FEW, _MAX_COPIES = 4, 32
 _NEIGHBOURS = 24
 _ALIGNMENTS = 200_000
-"""In a set so large that this allows few for each image, only the likeliest pairs are tried."""
+"""The budget of pair alignments. In a large dataset, only the likeliest pairs are tried."""
 
 
 class Pairs(NamedTuple):
     """Pairs of near-duplicates."""
 
     rows: Numbers
-    """(2, N) rows of the fingerprints, the lower first."""
+    """The fingerprints' rows, of shape (2, N), with the lower row first."""
     distance: Floats
     is_copy: Flags
-    """Whether a gap sets the pair apart. If not, they are neighbours, as frames of a video are."""
+    """Whether a gap in distance separates the pair from other images.
+
+    If not, they are only neighbours, as the frames of a video are.
+    """
     is_closest: Flags
-    """Whether it is a copy that lies before the first gap of both its images."""
+    """Whether the pair is a copy that comes before the first gap for both of its images."""
 
 
 def near(a: Fingerprints, b: Fingerprints) -> Flags:
-    """For each fingerprint of `a`, whether `b` has a near-duplicate of it.
+    """Return for each fingerprint in `a` whether `b` has a near-duplicate of it.
 
-    Every copy counts. Mere neighbours count, the nearest first, for up to a quarter of `a`: frames
-    taken from all along a video have most of that video beside them.
+    Every copy counts. Mere neighbours count, nearest first, for at most a quarter of `a`, because
+    frames sampled from all along a video would have most of that video as neighbours.
     """
     (first, second), distance, is_copy, _ = near_pairs(np.concatenate([a, b]))
     across = (first < len(a)) & (second >= len(a))
@@ -64,14 +67,14 @@ def near(a: Fingerprints, b: Fingerprints) -> Flags:
 
 
 def near_pairs(fingerprints: Fingerprints) -> Pairs:
-    """The pairs of near-duplicates. A blank image is in none."""
+    """Return the pairs of near-duplicates. A blank image is never in a pair."""
     rows = np.flatnonzero(fingerprints.any(1))
     if len(rows) < 3:
         none = np.zeros(0, bool)
         return Pairs(np.zeros((2, 0), np.int64), np.zeros(0, np.float32), none, none)
     fingerprints = fingerprints[rows]
     pairs, distance, rest = _measured(fingerprints)
-    # A large set is a kind of picture. Plain shapes on a plain ground also match by chance.
+    # A large cluster is a kind of picture, not copies. Plain pictures also match by chance.
     share = np.where(is_plain(fingerprints), _PLAIN_SHARE, _SHARE)
     most = np.clip(share * len(rows), _FEW, _MAX_COPIES)
 
@@ -87,7 +90,7 @@ def near_pairs(fingerprints: Fingerprints) -> Pairs:
 
 
 def _gaps(count: int, pairs: Numbers, distance: Floats) -> Floats:
-    """For each image, where the first and the last gap begin among its distances. NaN is no gap."""
+    """Return the distances at which each image's first and last gap begin, or NaN for no gap."""
     images, lengths = pairs.ravel(), np.tile(distance, 2)
     order = np.lexsort((lengths, images))
     images, lengths = images[order], lengths[order]
@@ -99,7 +102,7 @@ def _gaps(count: int, pairs: Numbers, distance: Floats) -> Floats:
 
 
 def components(count: int, pairs: Numbers) -> Numbers:
-    """For each of `count` images, the first of those that the (2, N) pairs connect it to."""
+    """Label each of `count` images with the lowest row that the (2, N) pairs connect it to."""
     # SciPy takes long to import, and most commands scan nothing.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -110,7 +113,7 @@ def components(count: int, pairs: Numbers) -> Numbers:
 
 
 def _measured(fingerprints: Fingerprints) -> tuple[Numbers, Floats, Floats]:
-    """Pairs that include the close ones, their distances, and each image's from the rest."""
+    """Return candidate pairs, their distances, and each image's typical distance from the rest."""
     total = len(fingerprints)
     # The rest must begin within an image's own class, or that class would pass for its copies.
     count = min(

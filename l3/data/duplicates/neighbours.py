@@ -1,4 +1,4 @@
-"""Each image's most similar others in any flip or quarter turn, in about linear time."""
+"""Finds each image's nearest neighbours under any flip or quarter turn, in about linear time."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ _BATCH = 128
 
 
 def nearest(fingerprints: Fingerprints, count: int) -> Numbers:
-    """For each image, the rows of `count` others, the most similar first."""
+    """Return for each image the rows of the `count` most similar others, the most similar first."""
     spectra = _spectra(fingerprints)
     neighbours = np.full((len(spectra), count), -1, np.int32)
     likeness = np.full(neighbours.shape, -2, np.float32)
@@ -36,7 +36,7 @@ def nearest(fingerprints: Fingerprints, count: int) -> Numbers:
 
 
 def _spectra(fingerprints: Fingerprints) -> Floats:
-    """Unit vectors of the thumbnails' lowest frequencies, which a crop changes least."""
+    """Return unit vectors of the thumbnails' lowest frequencies, which a crop changes least."""
     frequency = np.hypot(*np.divmod(np.arange(_FREQUENCIES**2), _FREQUENCIES))
     # The very lowest are strong in every picture, and would hide the others.
     basis = (_BASIS.T * np.exp(0.2 * frequency)).astype(np.float32)
@@ -46,7 +46,7 @@ def _spectra(fingerprints: Fingerprints) -> Floats:
 
 
 def _leaves(spectra: Floats) -> Iterator[Numbers]:
-    """Sets of similar images to compare in full: the leaves of random projection trees."""
+    """Yield sets of similar images to compare in full: the leaves of random projection trees."""
     total = len(spectra)
     if total**2 <= _TREES * _COMPARISONS:
         yield np.arange(total)

@@ -1,4 +1,4 @@
-"""Which images are frames of a video: files that, in order of name, change little by little."""
+"""Finds video frames, which are files that change little by little when sorted by name."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Video(NamedTuple):
 def find_videos(
     fingerprints: Fingerprints, images: Numbers, folders: Sequence[str], stems: Sequence[str]
 ) -> list[Video]:
-    """The videos among some files, for each of which `images` gives a row of `fingerprints`."""
+    """Return the videos among some files. `images` gives each file's row in `fingerprints`."""
     clips: dict[str, list[int]] = {name: [] for name in set(folders) if _CLIP_FOLDER.search(name)}
     for row, folder in enumerate(folders):
         if folder in clips:
@@ -50,7 +50,7 @@ def find_videos(
 
 
 def _natural(stem: str) -> str:
-    """A key that sorts 9 before 10."""
+    """Return a key that sorts 9 before 10."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), stem)
 
 
@@ -77,7 +77,7 @@ def _find_by_pixels(
     for start, end in np.flatnonzero(np.diff(linked, prepend=False, append=False)).reshape(-1, 2):
         evidence = nearest_is_next[start:end][moving[start:end]]
         is_long = len(evidence) >= max(_MIN_FRAMES - 1, (end - start) / 4)
-        # A short run must be the more orderly, since chance alone gives some.
+        # A short run needs stronger evidence, since chance alone gives some order.
         if is_long and evidence.mean() > 0.62 + 0.8 / len(evidence) ** 0.5:
             videos.append(Video(order[start : end + 1], steps[start:end]))
     return videos
@@ -86,7 +86,7 @@ def _find_by_pixels(
 def _in_order_of_name(
     fingerprints: Fingerprints, images: Numbers, folders: Sequence[str], stems: Sequence[str]
 ) -> tuple[list[int], Floats, Flags]:
-    """The files in order, the distance to each next one, and whether that is in a new folder."""
+    """Return the files in order, the distance to each next one, and where the folder changes."""
     keys = list(map(_natural, stems))
     rows = sorted(range(len(keys)), key=keys.__getitem__)
     by_folder = sorted(rows, key=folders.__getitem__)
@@ -98,7 +98,7 @@ def _in_order_of_name(
 
 
 def _read_names(stems: list[str]) -> tuple[Flags, Flags, Flags]:
-    """For each step, whether its names say that it is in a video, hint at it, and start afresh."""
+    """Return for each step whether the names declare a video, hint at one, or start a new one."""
     declared, hinted, first = (
         np.array([pattern.search(stem) is not None for stem in stems])
         for pattern in (_VIDEO_FILE, _HINT, _FIRST)
@@ -116,9 +116,9 @@ def _changes(values: list[str]) -> Flags:
 
 
 def _nearest_is_next(fingerprints: Fingerprints, order: Numbers, steps: Floats) -> Floats:
-    """For each step, whether it is shorter than those to a few frames later, and earlier: 0 to 1.
+    """Score each step from 0 to 1 by whether it is shorter than the steps to nearby frames.
 
-    Pictures that are only alike, as those of one class or one product are, have no such order.
+    Pictures that are merely alike, such as those of one class or one product, have no such order.
     """
     later, earlier = np.full((2, len(steps)), np.inf, np.float32)
     for lag, lagged in zip(_LAGS, distances(fingerprints, order, _LAGS), strict=True):

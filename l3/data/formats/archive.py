@@ -1,4 +1,4 @@
-"""Unpacking an upload: plain files only, inside one folder, within limits."""
+"""Unpacks archives safely: only regular files, inside one folder, and within size limits."""
 
 import errno
 import lzma
@@ -50,6 +50,8 @@ class _Entry:
 
 @dataclass(frozen=True)
 class Limits:
+    """The most entries and unpacked bytes that an archive may have."""
+
     entries: int = MAX_ENTRIES
     unpacked_bytes: int = MAX_UNPACKED_BYTES
 
@@ -72,7 +74,7 @@ def unpack(
 
 
 def extract_tree(archive: Path, folder: Path) -> None:
-    """Unpack a tar of l3's own, whole: with hidden files, empty folders and times, and no limits.
+    """Unpack a tar that l3 wrote, with its hidden files, empty folders and times, and no limits.
 
     `extractall` has a safe filter only from Python 3.11.4, and Debian 12 has 3.11.2.
     """
@@ -169,7 +171,7 @@ def _zip_entries(file: zipfile.ZipFile) -> Iterator[_Entry]:
 
 
 class _BoundedTarInfo(tarfile.TarInfo):
-    """tarfile reads long names and pax headers into memory, whatever size they claim."""
+    """A tar header with a size limit, since tarfile reads long names and headers into memory."""
 
     def _proc_member(self, file: tarfile.TarFile) -> tarfile.TarInfo:
         if self.type in b"LKxXg" and not 0 <= self.size <= _MAX_HEADER_BYTES:
@@ -196,7 +198,7 @@ def _tar_entries(file: tarfile.TarFile) -> Iterator[_Entry]:
 
 
 def safe_parts(name: str) -> tuple[str, ...]:
-    path = PureWindowsPath(name)  # splits at both kinds of slash, and knows drives
+    path = PureWindowsPath(name)  # This splits at both kinds of slash, and knows drives.
     if path.anchor or ".." in path.parts or "\0" in name:
         raise InvalidDataset(
             f"The archive's {name!r} points outside it. Pack the folder with relative names."

@@ -1,4 +1,4 @@
-"""NumPy arrays as images, and the arrays beside them as their labels."""
+"""Reads NumPy arrays as images, and the arrays beside them as their labels."""
 
 import re
 import zipfile
@@ -35,7 +35,7 @@ def loaded(file: Any, name: str, **how: Any) -> Array:
 
 
 def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
-    """From the headers of an .npy or .npz file. Any other file has none."""
+    """Read the arrays' shapes from the headers of an .npy or .npz file. Other files give none."""
     shapes, layout = {}, np.lib.format
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, RuntimeError):
         if path.suffix.lower() == ".npy":
@@ -50,7 +50,7 @@ def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
 
 
 def is_pictorial(shape: tuple[int, ...]) -> bool:
-    """Whether it has two long sides and a third, unlike a list of poses or boxes."""
+    """Whether a shape has three or more axes, two of them long, unlike a list of poses or boxes."""
     return len(shape) > 2 and sorted(shape)[-2] > max(CHANNELS)
 
 
@@ -60,7 +60,7 @@ def is_label(name: str) -> bool:
 
 
 def is_annotation(name: str) -> bool:
-    """Whether an array that is shaped like images is named as what describes them."""
+    """Whether an array's name suggests masks, depth maps or labels, as opposed to images."""
     return bool(ANNOTATION.search(name) or (_LABEL_WORDS - {"arr"}) & set(_words(name)))
 
 
@@ -78,7 +78,7 @@ def is_named_as_a_stack(name: str) -> bool:
 
 
 def images_in(array: Array, name: str) -> Iterator[Array]:
-    """Of one image or a stack, with channels last or first. Each comes with its channels last."""
+    """Yield the images of an array with their channels last. It may hold one image or a stack."""
     stack = array[None] if is_one_image(array, name) else array
     if stack.ndim == 4 and stack.shape[3] not in CHANNELS:
         stack = stack.transpose(0, 2, 3, 1)
@@ -93,7 +93,7 @@ def images_in(array: Array, name: str) -> Iterator[Array]:
 
 
 def cells_for(image: str, arrays: Mapping[str, Array]) -> dict[str, Any]:
-    """From the other arrays of a file that has one image."""
+    """Return the labels of a file that has one image, from its other arrays."""
     stacked = {name: array if name in _NAMES else array[None] for name, array in arrays.items()}
     return {name: cells[0] for name, cells in columns_for(image, 1, stacked, alone=True).items()}
 
@@ -101,12 +101,12 @@ def cells_for(image: str, arrays: Mapping[str, Array]) -> dict[str, Any]:
 def columns_for(
     stack: str, count: int, arrays: Mapping[str, Array], *, alone: bool
 ) -> dict[str, list[Any]]:
-    """From the other arrays that have a row for each image, and are of the same split or shard.
+    """Return a stack's label columns, from its split's or shard's arrays with a row per image.
 
-    A stack that is `alone` also takes those that name no split or shard.
+    A stack that is `alone` also takes the arrays whose names give no split or shard.
     """
     columns: dict[str, list[Any]] = {}
-    # Names do not repeat, so a `classes` that does has each image's.
+    # Class names do not repeat, so a `classes` array with repeats holds each image's label.
     lists = [n for n in _NAMES if n in arrays and len(np.unique(arrays[n])) == arrays[n].size]
     names = arrays[lists[0]].tolist() if lists else None
     for name, array in arrays.items():
@@ -146,7 +146,7 @@ def columns_for(
 
 
 def named(label: int | None, names: list[Any], file: str) -> str | None:
-    """A class's name for its number. -1 is the usual mark of no label."""
+    """Return the name of a class number, or None for -1, which usually means no label."""
     if label is None or label == -1:
         return None
     if not 0 <= label < len(names):
@@ -159,7 +159,10 @@ def _words(name: str) -> list[str]:
 
 
 def _part_of(name: str) -> list[str]:
-    """`train` of `x_train`, or `07` of `labels_07`. NumPy's own `arr_1` numbers arrays."""
+    """Return the split or shard in a name: `train` in `x_train`, or `07` in `labels_07`.
+
+    NumPy's default names, such as `arr_1`, have none.
+    """
     words = _words(name)
     return [
         w

@@ -15,6 +15,8 @@ from l3.errors import InvalidImage
 
 
 class DeepArrays:
+    """Tracks the deep arrays of one dataset while it is unpacked, to choose one range for all."""
+
     def __init__(self) -> None:
         self._files: list[Path] = []
         self._extents: list[Extent | None] = []
@@ -22,7 +24,7 @@ class DeepArrays:
         self._normalised: str | None = None
 
     def encoded(self, array: arrays.Array, name: str) -> Iterator[bytes]:
-        """A file for each image: a PNG of bytes, or else an .npy of its own numbers."""
+        """Yield a file for each image: a PNG for 8-bit values, and otherwise an .npy."""
         if (array if arrays.is_one_image(array, name) else array[:1]).size > 4 * MAX_PIXELS:
             raise InvalidImage(f"{name} has images of over {MAX_PIXELS // 10**6} megapixels.")
         for values in arrays.images_in(array, name):
@@ -43,7 +45,10 @@ class DeepArrays:
             self._files.append(path)
 
     def settle(self, given: PixelRange) -> PixelRange:
-        """Turns the files into PNGs if their range is a usual one. Gives the range to scan with."""
+        """Convert the files to PNG if their range is a standard one.
+
+        Return the range to scan with.
+        """
         if not (self._files and (own := range_of(self._extents))):
             return given
         if self._normalised and own[0] < 0 and not isinstance(given, tuple):

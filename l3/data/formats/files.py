@@ -1,4 +1,4 @@
-"""Which files under a folder count, going by their names."""
+"""Lists a folder's files, and recognises images and system files by their names."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ def is_image(name: str) -> bool:
 
 
 def is_junk(name: str) -> bool:
-    """Whether a file or folder of this name is an operating system's or an editor's own."""
+    """Whether a file or folder of this name belongs to an operating system or an editor."""
     return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
@@ -35,9 +35,10 @@ def _is_skipped_folder(name: str) -> bool:
 
 
 def list_files(folder: Path, enter: Callable[[Path], None] = lambda path: None) -> list[str]:
-    """Sorted relative names with `/`, without junk and `true-masks/`. Links are followed.
+    """List a folder's files as sorted relative names, without system files and `true-masks/`.
 
-    `enter` is called with each link and each inner folder before that, and may refuse it.
+    Links are followed. `enter` is called before each link or subfolder is used, and may raise to
+    refuse it.
     """
 
     def walk(path: Path, prefix: str, above: frozenset[str]) -> Iterator[str]:
@@ -65,4 +66,4 @@ def list_files(folder: Path, enter: Callable[[Path], None] = lambda path: None) 
 
 
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-"""A table of one of these names is meant for l3, so any fault in it refuses the dataset."""
+"""A table with one of these names is meant for l3, so any error in it refuses the dataset."""

@@ -1,4 +1,7 @@
-"""What the folders above an image mean: its class, its side of a split, or nothing."""
+"""Works out whether the folders above an image give its class, its side of a split, or nothing.
+
+A side of a split is `train`, `val` or `test`.
+"""
 
 import posixpath
 import re
@@ -35,18 +38,18 @@ _SERIAL = re.compile(
 
 
 def words_of(name: str) -> list[str]:
-    """`trainLabels_v2` has the words train, labels and v."""
+    """Split a name into words, so that `trainLabels_v2` gives train, labels and v."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def side_in(name: str) -> str:
-    """The side of a split that one of a name's words stands for, or `""`."""
+    """Return the side of a split that a word in the name stands for, or `""`."""
     sides = {_SIDES[word] for word in words_of(name) if word in _SIDES}
     return sides.pop() if len(sides) == 1 else ""
 
 
 def side_named(name: str) -> str:
-    """The side that a name such as `test` or `train_images` stands for, unlike `test_tube`."""
+    """Return the side that a whole name stands for. `train_images` has one, `test_tube` none."""
     return side_in(name) if _PLAIN_WORDS.issuperset(_other_words(name)) else ""
 
 
@@ -56,7 +59,7 @@ def means_no_label(name: str) -> bool:
 
 
 def minus_one_is_a_class(names: Iterable[str]) -> bool:
-    """It is one only beside 1 alone, or beside other negative numbers."""
+    """Whether -1 is a class, which it is if the only other class is 1 or another is negative."""
     others = set(names) - {"", "-1"}
     return others == {"1"} or any(re.match(r"-[\d.]+$", name) for name in others)
 
@@ -73,7 +76,7 @@ def same_grouping(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def short_list(names: Iterable[str], most: int = 4) -> str:
-    """The first of some distinct names, for a message."""
+    """Join the first few distinct names, for a message."""
     distinct = sorted(set(names) - {""})
     more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
     return ", ".join(distinct[:most]) + more
@@ -105,7 +108,7 @@ class Folders:
         return [self._places[folder].side for folder in self._parents]
 
     def classes(self) -> list[str]:
-        """Each image's class, or `""`. `InvalidDataset` if two levels of folders could be them."""
+        """Return each image's class, or `""`. Raise if two levels of folders could be classes."""
         paths = [self._places[folder].names for folder in self._parents]
         levels = [
             [path[level] if level < len(path) else "" for path in paths]
@@ -128,7 +131,7 @@ class Folders:
         return ["" if name in unlabelled else name for name in chosen]
 
     def _are_images_and_twins(self, classes: list[str]) -> bool:
-        """Whether `images/` lies beside pictures of the same names, such as its depth maps."""
+        """Whether the folders beside `images/` only repeat its file names, as depth maps do."""
         if "images" not in map(str.lower, set(classes)):
             return False
         stems: dict[bool, set[str]] = defaultdict(set)
@@ -138,7 +141,7 @@ class Folders:
         return bool(stems[False]) and stems[False] <= stems[True]
 
     def sides_beside(self, classes: Sequence[str]) -> list[str]:
-        """The sides once the classes are known: a `test` folder that is no class is a side."""
+        """Return the sides, given the classes. A `test` folder that is not a class is a side."""
         named = {
             folder: [name for name in place.names if side_named(name) in (VAL, TEST)]
             for folder, place in self._places.items()
@@ -150,7 +153,7 @@ class Folders:
         ]
 
     def _placeholders(self, classes: list[str]) -> set[str]:
-        """The lone folder in `test/unknown/`, which is there because loaders need one."""
+        """Find a single dummy class folder such as `test/unknown/`, which data loaders require."""
         pairs = {pair for pair in zip(self.sides, classes, strict=True) if pair[1]}
         tested = {name for side, name in pairs if side == TEST}
         others = {name for side, name in pairs if side != TEST}
@@ -158,7 +161,7 @@ class Folders:
 
     @cached_property
     def _places(self) -> dict[str, _FolderRole]:
-        # The folders that hold all the others say nothing, even with a cover picture in them.
+        # The folders that hold all the others mean nothing, even if they hold a cover picture.
         leaves = [folder for folder in set(self._parents) if folder not in self._children]
         wrapper = posixpath.commonpath(leaves)
         places = dict.fromkeys(self._parents, _FolderRole())
@@ -174,10 +177,10 @@ class Folders:
         return places
 
     def _roles(self, folder: str, above: _FolderRole) -> dict[str, tuple[str, bool]]:
-        """For each folder in this one, its side and whether it could be a class."""
+        """Return each subfolder's side of the split, and whether it could be a class."""
         names = self._children.get(folder, set())
         inner = {name: self._children.get(posixpath.join(folder, name), set()) for name in names}
-        # `seg_train` is a split beside `seg_test`, and `train_station` is none beside `test_tube`.
+        # `seg_train` and `seg_test` are a split, but `train_station` and `test_tube` are not.
         alike: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for name in filter(side_in, names):
             alike[_other_words(name)].add(side_in(name))
@@ -185,7 +188,7 @@ class Folders:
         if _are_parts(inner):
             sides = {name: side_in(name) or TRAIN for name in names}
         elif len(set(sides.values()) - {""}) > 1:
-            # Beside `train` and `val`, so is `test_hard`.
+            # Beside `train` and `val`, `test_hard` is a side too.
             sides = {name: side_in(name) for name in names}
         plain = {n for n in names if n.lower() in _PLAIN_WORDS or n == posixpath.basename(folder)}
         others = {name for name in names if not (sides[name] or name in plain)}
@@ -194,7 +197,7 @@ class Folders:
 
         def role(name: str) -> tuple[str, bool]:
             if name in others:
-                # Beside `train` and `test`, `extra` is a third part, unless they have it too.
+                # Beside `train` and `test`, `extra` is a third part, unless they also contain it.
                 return "", not (has_split and len(others) <= 2) or name in inside
             if above.side and (others or self._is_class_elsewhere(folder, name)):
                 return "", True  # The class `train` in the folder `val`.
@@ -225,7 +228,7 @@ def _other_words(name: str) -> tuple[str, ...]:
 
 
 def _are_parts(inner: dict[str, set[str]]) -> bool:
-    """Whether folders with the same classes in them are a split, as `rps` and `rps-test` are."""
+    """Whether folders that hold the same classes form a split, as `rps` and `rps-test` do."""
     held_out = [name for name in inner if side_in(name) in (VAL, TEST)]
     if not held_out or len(inner) < 2:
         return False
@@ -237,7 +240,7 @@ def _are_parts(inner: dict[str, set[str]]) -> bool:
 
 
 def _only_level(levels: list[list[str]]) -> list[str]:
-    """The level that holds the classes, where the others hold clips, days or nothing new."""
+    """Return the one level of folders that holds classes, ignoring clips, days and repeats."""
     labelled = sum(map(bool, levels[0]))
     found: dict[int, list[str]] = {}
     for number, names in enumerate(levels):
@@ -256,6 +259,6 @@ def _only_level(levels: list[list[str]]) -> list[str]:
             f"{short_list(names)} (--class-level {level})" for level, names in found.items()
         )
         raise InvalidDataset(
-            f"Its folders are nested, so the classes may be {readings}. Say which."
+            f"The folders are nested, so the classes may be {readings}. Say which."
         )
     return next(iter(found.values()), levels[0])

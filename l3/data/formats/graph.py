@@ -1,4 +1,4 @@
-"""`graph.json`: a dataset's true causal graph, which is only ever scored against."""
+"""Reads `graph.json`, a dataset's true graph of causes and effects, which is only for scoring."""
 
 import json
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from l3.data.formats.tables import column_name, open_text
 from l3.errors import InvalidDataset
 
 Edges = list[list[str]]
-"""Each is [cause, effect]."""
+"""A list of [cause, effect] pairs."""
 
 
 def read_graph(path: Path, name: str, columns: Collection[str]) -> Edges:

@@ -14,11 +14,11 @@ Parts = tuple[str, ...]
 _CONVERTED_SUFFIXES = (".npy", ".npz", ".dcm")
 _WHOLE = re.compile(r"(\d+)\.0")
 _UPLOAD = re.compile(r".*upload/\d+/[0-9a-f]{8}-")
-"""What Label Studio puts before the name of a file that was uploaded to it."""
+"""The prefix that Label Studio adds to the name of an uploaded file."""
 
 
 class ImageNames:
-    """Only listed images ever match, so no name can lead out of the dataset."""
+    """Looks up images by name. Only listed images match, so no name leads out of the dataset."""
 
     def __init__(self, images: Sequence[str]) -> None:
         self._images = images
@@ -35,9 +35,9 @@ class ImageNames:
     def find(
         self, names: Iterable[str], folder: str, within: Callable[[int], bool] | None = None
     ) -> dict[str, list[int]]:
-        """The rows that each name of a table in `folder` may stand for: none, one or several.
+        """Return the rows that each name in a table in `folder` may refer to, if any.
 
-        A name that is not an exact path matches only images that are `within` its scope.
+        A name that is not an exact path matches only the rows for which `within` is true.
         """
         found: dict[str, list[int]] = {}
         inexact: dict[str, tuple[Parts, int]] = {}
@@ -65,7 +65,7 @@ class ImageNames:
     def _drop_namesakes(
         self, found: dict[str, list[int]], inexact: dict[str, tuple[Parts, int]]
     ) -> None:
-        """An absent `bird/1.jpg` is not `cat/1.jpg`, in a table whose folders match elsewhere."""
+        """Stop a missing `bird/1.jpg` from matching `cat/1.jpg`, if other rows' folders match."""
         agreed: set[str] = set()
         for written, rows in found.items():
             parts, depth = inexact.get(written) or (_parts(written), len(written))
@@ -81,7 +81,7 @@ class ImageNames:
                 ]
 
     def _candidates(self, parts: Parts) -> tuple[list[int], int]:
-        """The images whose paths end as this one does for longest, and for how many parts."""
+        """Return the images whose paths share the longest ending with this, and its length."""
         rows = self._ending(1).get(parts[-1:], [])
         if not rows and parts and parts[-1].isdecimal():
             # A spreadsheet drops the zeros of 00042.
@@ -123,12 +123,12 @@ class ImageNames:
 
 
 def folded(name: str) -> str:
-    """Windows ignores case, and macOS stores accents apart from their letters."""
+    """Normalise a name's case and accents. Windows ignores case, and macOS decomposes accents."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def _respelt(written: str) -> str:
-    """The file's name behind a link, a labelling tool's upload, or the id 17 saved as 17.0."""
+    """Return the file name behind a URL, a labelling tool's upload, or the id 17 saved as 17.0."""
     if whole := _WHOLE.fullmatch(written):
         return whole[1]
     if "/" not in written:
@@ -138,7 +138,7 @@ def _respelt(written: str) -> str:
 
 
 def _parts(name: str) -> Parts:
-    """A path's folders and its stem, however it is spelt."""
+    """Return a path's folders and its stem, in a normalised spelling."""
     name = folded(name.replace("\\", "/"))
     if is_image(name):
         name = name.rpartition(".")[0]

@@ -1,4 +1,4 @@
-"""What a dataset's file names mean: which are images, and which are their mask pictures."""
+"""Sorts a dataset's files into images, mask images and other files, and looks images up."""
 
 import posixpath
 import re
@@ -20,7 +20,10 @@ MASKS = "masks"
 
 
 class Layout:
-    """Names are relative to `root`, with `/`. An image's row is its place in `images`."""
+    """The files of a dataset, by role.
+
+    Names are relative to `root`, with `/`. An image's row is its index in `images`.
+    """
 
     has_split = True
 
@@ -42,7 +45,7 @@ class Layout:
 
     def _find_records(self, names: list[str]) -> None:
         self.records: dict[str, tuple[int, int]] = {}
-        """Where a folder with no images has each image's features. They are its `images` then."""
+        """The byte span of each image's precomputed features, which then stand in for `images`."""
         for file in filter(is_features, names):
             for name, start, end in records_in(self.root / file, file):
                 if self.records.setdefault(name, (start, end)) != (start, end):
@@ -61,7 +64,7 @@ class Layout:
     def rows_of(
         self, names: Iterable[str], table: str, within: Callable[[int], bool] | None = None
     ) -> dict[str, list[int]]:
-        """The images that each name in a table may stand for: none, one or several."""
+        """Return the images that each name in a table may refer to: none, one or several."""
         folder = posixpath.dirname(table)
         if within is None and folder and self.is_beside_images(table):
 
@@ -74,11 +77,11 @@ class Layout:
         return found
 
     def row_of(self, written: str, table: str, place: str) -> int:
-        """The one image that a table names."""
+        """Return the row of the one image that a name in a table refers to."""
         return self.only_row(written, self.rows_of([written], table)[written], place)
 
     def only_row(self, written: str, rows: list[int], place: str) -> int:
-        """Refuses a name that `rows_of` found no image for, or several."""
+        """Return the only row that `rows_of` found for a name, or refuse the name."""
         if len(rows) == 1:
             return rows[0]
         if rows:
@@ -96,7 +99,7 @@ class Layout:
         )
 
     def row_of_id(self, image_id: str) -> int | None:
-        """The image that has this name, or if it is a number, whose name ends with it."""
+        """Return the image with this name. A number also matches a name that ends with it."""
         rows = self._rows_of_id(image_id)
         if len(rows) > 1:
             raise InvalidDataset(
@@ -161,7 +164,7 @@ def _check_names(names: list[str]) -> None:
 
 
 def _ancestors(folder: str) -> list[str]:
-    """`a`, `a/b` and `a/b/c` for the last."""
+    """Return `a`, `a/b` and `a/b/c` for the folder `a/b/c`."""
     return list(accumulate(folder.split("/"), posixpath.join))
 
 
@@ -173,7 +176,7 @@ def _positions(names: Iterable[str], key: Callable[[str], str]) -> dict[str, lis
 
 
 def _bare(name: str) -> str:
-    """Without folders or suffixes: features are often saved as `1.jpg.npz`."""
+    """Return a name without folders or extensions. Features are often saved as `1.jpg.npz`."""
     name = folded(posixpath.basename(name)).removesuffix(".npz")
     return name.rpartition(".")[0] if is_image(name) else name
 
@@ -188,7 +191,10 @@ def _stem(name: str) -> str:
 
 
 def _match_mask_pictures(root: Path, pictures: list[str]) -> dict[str, str]:
-    """A `masks/` folder holds masks if it mirrors the images beside it, and else is a class."""
+    """Map images to their mask files.
+
+    A `masks/` folder holds masks if it mirrors the images beside it, and is otherwise a class.
+    """
     by_parent: dict[str, list[str]] = defaultdict(list)
     others = []
     for name in pictures:
@@ -234,7 +240,7 @@ def _match_mask_pictures(root: Path, pictures: list[str]) -> dict[str, str]:
 
 
 def _refuse_misplaced_masks(root: Path, masks: list[str], others: list[str]) -> None:
-    """Label pictures that lack their images' folders would pass for a class of photographs."""
+    """Refuse masks that do not mirror their images' folders, as they would be read as a class."""
     by_base = {_stem(posixpath.basename(name)): name for name in others}
     twins = [by_base.get(_stem(posixpath.basename(mask)), "") for mask in masks]
     if not all(twins):
@@ -245,7 +251,7 @@ def _refuse_misplaced_masks(root: Path, masks: list[str], others: list[str]) -> 
         with Image.open(root / twins[0], formats=FORMATS) as twin:
             unlike = (twin.format, twin.mode) != (mask.format, mask.mode)
     except (OSError, ValueError, Image.DecompressionBombError):
-        return  # not a PNG, or a fault that reading the images will name
+        return  # It is not a PNG, or it has an error that the scan will report.
     if one_channel and unlike:
         raise InvalidDataset(
             f"{masks[0]} looks like the mask of {twins[0]}, but masks/ does not repeat the "

@@ -22,7 +22,7 @@ from l3.errors import InvalidDataset, InvalidSettings
 MEMBER = "images.npy"
 FACTORS = ("colour", "shape", "size", "camera_height", "background", "horizontal", "vertical")
 SIZES = {prod(sizes): sizes for sizes in [(6, 6, 2, 3, 3, 40, 40), (4, 4, 2, 3, 3, 40, 40)]}
-"""By number of rows: the three looks, and the set of complex shapes."""
+"""The number of levels of each factor, by row count: for the three styles, and complex shapes."""
 MIN_COUNT = 10
 MAX_SIDE = 512
 
@@ -30,12 +30,15 @@ Sizes = tuple[int, ...]
 
 
 def is_held_out(row: int) -> bool:
-    """It follows the row alone, so it is the same in every look and every sample."""
+    """Whether a row is held out. This depends only on its number, in every style and sample."""
     return hashlib.sha256(b"%d" % row).digest()[0] < 256 * HELD_OUT_SHARE
 
 
 def write_sample(file: Path, count: int, seed: int, out: Path, progress: Progress = silent) -> None:
-    """`count` images with their factors and pairs. A seed gives the same rows in every look."""
+    """Write `count` images with their factors and pairs.
+
+    A seed picks the same rows in any style.
+    """
     check_empty(out)
     with _images(file) as (stream, shape):
         sizes = SIZES[shape[0]]
@@ -61,9 +64,10 @@ def write_sample(file: Path, count: int, seed: int, out: Path, progress: Progres
 def sample_rows(
     sizes: Sizes, count: int, rng: np.random.Generator
 ) -> tuple[list[int], list[tuple[int, int]]]:
-    """Rising rows, and pairs among those that are not held out.
+    """Return sampled rows in ascending order, and pairs among those that are not held out.
 
-    Those are a walk that changes two factors at each step. Held-out rows are drawn on their own.
+    The training rows are a random walk that changes two factors at each step. Held-out rows are
+    drawn independently.
     """
     held = np.fromiter(map(is_held_out, range(prod(sizes))), bool)
     tested = rng.choice(np.flatnonzero(held), round(count * held.mean()), replace=False).tolist()
@@ -89,7 +93,7 @@ def _name(row: int) -> str:
 
 @contextmanager
 def _images(file: Path) -> Iterator[tuple[IO[bytes], tuple[int, ...]]]:
-    """The array's bytes, at its first row, and its shape. NumPy's own reader would load it all."""
+    """Open the array's bytes at its first row, with its shape. NumPy would load it all."""
     try:
         with zipfile.ZipFile(file) as archive, archive.open(MEMBER) as stream:
             np.lib.format.read_magic(stream)

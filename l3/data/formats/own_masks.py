@@ -1,4 +1,4 @@
-"""Masks that a dataset brings: label pictures, COCO instances, or the output of `l3 masks`."""
+"""Reads the masks that a dataset includes: label images, COCO instances, or `l3 masks` output."""
 
 import json
 import math
@@ -20,19 +20,19 @@ from l3.errors import InvalidDataset
 
 MAX_SIDE = 1024
 MAX_REGIONS = 1024
-"""In one label picture. More are the marks of a photograph or of a blurred edge."""
+"""The most regions in one label image. More suggest a photograph or blurred edges."""
 
 Size = tuple[int, int]
-"""Width and height."""
+"""A width and a height."""
 Run = dict[str, Any]
 
 
 def read_own_masks(layout: Layout, sizes: NDArray[np.int32]) -> Iterator[tuple[int, Masks]]:
-    """The row and masks of each image that has an entry.
+    """Yield the row and the masks of each image that has an entry.
 
     `sizes` is (N, 2): width and height, or zeros for an image that is skipped.
     """
-    # A masks.jsonl in a folder of its own is some run's output, maybe of a sample only.
+    # A masks.jsonl in a folder of its own is a run's output, which may cover only a sample.
     files = layout.files_named("masks.json")
     files += filter(layout.is_beside_images, layout.files_named("masks.jsonl"))
     sources = [("masks/", _from_pictures(layout, sizes))] + [
@@ -94,7 +94,7 @@ def _from_pictures(layout: Layout, sizes: NDArray[np.int32]) -> Iterator[tuple[i
 
 
 def _label_values(picture: Image.Image) -> NDArray[Any]:
-    """One number a pixel: the grey value, the palette index, or the packed colour."""
+    """Return one number for each pixel: its grey value, palette index or packed colour."""
     if len(picture.getbands()) == 1:
         return np.asfortranarray(picture)
     red, green, blue, alpha = np.asarray(picture.convert("RGBA"), np.int32).transpose(2, 0, 1)
@@ -186,7 +186,10 @@ def _from_polygons(polygons: list[Any], drawn_at: Size, grid: Size) -> Run:
 
 
 def _from_run_lengths(segmentation: Run, size: Size, place: str) -> Run:
-    """Checked and sampled here: pycocotools trusts its input, and decodes only at full size."""
+    """Check and resize a run-length mask.
+
+    pycocotools trusts its input, and decodes only at full size.
+    """
     height, width = map(int, segmentation["size"])
     _check_shape((width, height), size, place)
     counts = segmentation["counts"]
@@ -203,7 +206,10 @@ def _from_run_lengths(segmentation: Run, size: Size, place: str) -> Run:
 
 
 def _decompress(text: str) -> list[int]:
-    """COCO's text form: signed numbers, five bits a character, most as differences."""
+    """Decode COCO's compressed counts.
+
+    They are signed numbers at five bits a character, most of them stored as differences.
+    """
     lengths: list[int] = []
     value = shift = 0
     for byte in text.encode():

@@ -1,4 +1,4 @@
-"""Datasets that are not a folder of images become one: archives, shards, Parquet and arrays."""
+"""Unpacks archives, shards, Parquet files and arrays into a folder of images."""
 
 import io
 import json
@@ -35,7 +35,7 @@ _BESIDE = re.compile(r"(\.(csv|tsv|txt|jsonl|xlsx?)(\.gz)?|(^|/)graph\.json)$", 
 def as_folder(
     path: Path, out: Path, limits: Limits, progress: Progress, options: ReadOptions = NO_OPTIONS
 ) -> tuple[Path, ReadOptions]:
-    """The folder of a dataset's images, and the options to scan it with.
+    """Return a folder that holds the dataset's images, and the options to scan it with.
 
     The folder is `path` itself, or else `out`, which must not exist yet.
     """
@@ -70,7 +70,7 @@ def as_folder(
 
 
 def is_packed(path: Path) -> bool:
-    """Whether a file or folder that a user names holds its images in another form."""
+    """Whether a file or folder holds packed images, as opposed to image files."""
     return bool(_packed_in(path)) if path.is_dir() else packed_stem(path.name) is not None
 
 
@@ -81,7 +81,7 @@ def packed_stem(name: str) -> str | None:
 
 
 def _packed_in(folder: Path) -> list[str]:
-    """The files that hold its images, if it has none of its own, and no precomputed features."""
+    """List a folder's packed files, or none if it holds image files or precomputed features."""
     names = list_files(folder)
     packed = [n for n in names if _PACKED.search(n) and PurePosixPath(n).name not in METADATA]
     if packed and (images := list(filter(is_image, names))):
@@ -100,7 +100,11 @@ def _packed_in(folder: Path) -> list[str]:
 
 
 def _refuse_two_kinds(folder: Path, images: list[str], packed: list[str]) -> None:
-    """Beside many images, an archive is a backup. An array with an image's name describes it."""
+    """Refuse a folder that mixes image files with packed images.
+
+    An archive beside many images is taken to be a backup, and an array with an image's name to be
+    its annotation.
+    """
     stems = {PurePosixPath(name).stem for name in images}
     folders = {name.rpartition("/")[0] for name in images} - {""}
     for name in packed:
@@ -111,21 +115,21 @@ def _refuse_two_kinds(folder: Path, images: list[str], packed: list[str]) -> Non
             continue
         if not is_array or any(map(arrays.is_pictorial, arrays.shapes_in(folder / name).values())):
             raise InvalidDataset(
-                f"It has image files, such as {images[0]}, and packed images, such as {name}. "
-                "Keep only the kind that is the dataset."
+                f"The dataset has image files, such as {images[0]}, and packed images, such as "
+                f"{name}. Keep only one kind."
             )
 
 
 def _refuse_mpi3d(path: Path) -> None:
     if _starts_with_array(path) and arrays.shapes_in(path).get("images.npy", (0,))[0] in MPI3D_ROWS:
         raise InvalidDataset(
-            "The file is MPI3D's, whose labels follow from its rows. Draw a dataset from it with "
+            "This is an MPI3D file, whose labels follow from its row numbers. Sample it with "
             "`l3 mpi3d`."
         )
 
 
 def _starts_with_array(path: Path) -> bool:
-    """Without reading the list of a large zip's files."""
+    """Whether a zip's first member is `images.npy`. This avoids listing a large zip's files."""
     with path.open("rb") as file:
         return b"images.npy" in file.read(64)
 
@@ -161,7 +165,7 @@ class _Writer:
         self._add(name, parquet.examples_in(path, name))
 
     def add_arrays(self, found: Mapping[str, arrays.Array], folder: str) -> None:
-        """Those of one folder or one .npz file, by name."""
+        """Add the arrays of one folder or one .npz file, which are given by name."""
         place = {name: f"{folder}/{name}.npy".lstrip("/") for name in found}
         stacks = [
             n for n in found if found[n].ndim > 2 and not arrays.is_one_image(found[n], place[n])
@@ -209,7 +213,7 @@ class _Writer:
             has_table |= any(path.with_name(table).exists() for table in METADATA)
             for member in map(PurePosixPath, members):
                 if is_shard and arrays.ANNOTATION.search("".join(member.suffixes[:-1])):
-                    continue  # Such as KEY.seg.png, which is no example.
+                    continue  # A file such as KEY.seg.png is an annotation.
                 flat = stem.parent / member.parent / f"{stem.name.replace('.', '_')}-{member.name}"
                 place = flat if is_shard and not has_table else stem / member
                 self._write(str(place), (inner / member).read_bytes())
@@ -218,7 +222,7 @@ class _Writer:
         shutil.rmtree(inner)
 
     def _add_npz(self, found: Mapping[str, arrays.Array], name: str) -> None:
-        """One with a single image is a file among its class's. Any other is like a folder."""
+        """Add an .npz file: as an image file if it has one image, and otherwise as a folder."""
         match [n for n in found if found[n].ndim > 2 and not arrays.is_annotation(n)]:
             case [image] if arrays.is_one_image(found[image], name):
                 (content,) = self._deep.encoded(found[image], name)
@@ -243,7 +247,7 @@ class _Writer:
                     table.write(line)
 
     def _list_in_split(self, part: str, image: str) -> None:
-        """The images of `x_test` or `test-0001.tar` are held out, as those of a folder would be."""
+        """Record the side of the split for an image from a part such as `x_test`."""
         if side := side_in(part):
             with (self._out / f"unpacked-{side}.jsonl").open("a") as names:
                 names.write(json.dumps({"file_name": image}) + "\n")
@@ -264,13 +268,13 @@ class _Writer:
         self._bytes += size
         if self._files > self._limits.entries or self._bytes > self._limits.unpacked_bytes:
             raise InvalidDataset(
-                f"It unpacks to over {self._limits.entries:,} files or "
+                f"The dataset unpacks to over {self._limits.entries:,} files or "
                 f"{self._limits.unpacked_bytes:,} bytes. Split it."
             )
 
 
 class _Arrays(Mapping[str, arrays.Array]):
-    """Files by their stems. Each is mapped when asked for, since there may be thousands."""
+    """Array files by their stems. Each is memory-mapped on access, as there may be thousands."""
 
     def __init__(self, root: Path, names: list[str]) -> None:
         self._root, self._names = root, {PurePosixPath(name).stem: name for name in names}
@@ -286,7 +290,10 @@ class _Arrays(Mapping[str, arrays.Array]):
 
 
 def _suffix_of(content: bytes) -> str:
-    """Reading goes by content, and names a file that is no image. This only spares people."""
+    """Choose an extension for an image's bytes.
+
+    It only helps people, as decoding goes by content.
+    """
     with suppress(Exception), Image.open(io.BytesIO(content), formats=FORMATS[:4]) as image:
         return {"PNG": ".png", "WEBP": ".webp", "TIFF": ".tif"}.get(str(image.format), ".jpg")
     return ".png"

@@ -1,4 +1,4 @@
-"""Parquet, as Hugging Face's `datasets` writes it. pyarrow loads on first use."""
+"""Reads Parquet as Hugging Face's `datasets` writes it. pyarrow is imported on first use."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 64
 
 
 def records_in(path: Path, name: str) -> Iterator[dict[str, Any]]:
-    """Its rows, with classes by name. A lone column of classes is called `label`."""
+    """Yield a file's rows, with classes by name. A single class column is renamed to `label`."""
     with _opened(path, name) as file:
         features = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = features.get("info", {}).get("features", {})
@@ -31,14 +31,14 @@ def records_in(path: Path, name: str) -> Iterator[dict[str, Any]]:
 
 
 def is_a_table(path: Path, name: str) -> bool:
-    """Whether a file is sound Parquet with no images in it."""
+    """Whether a file is valid Parquet with no images in it."""
     with suppress(InvalidDataset):
         return name.lower().endswith(".parquet") and not _columns_of_bytes(path, name)
     return False
 
 
 def examples_in(path: Path, name: str) -> Iterator[tuple[bytes, dict[str, Any]]]:
-    """Each row's image file, and its other cells."""
+    """Yield each row's image bytes and its other cells."""
     found = _columns_of_bytes(path, name)
     chosen = [column for column in found if column.lower() in ("image", "img")] or found
     if len(chosen) != 1:

@@ -1,4 +1,4 @@
-"""What Pillow would lose: a TIFF's further pages and bands, and the low bits of deep colour."""
+"""Reads what Pillow would lose: a TIFF's further pages and bands, and deep colour's low bits."""
 
 import io
 import logging
@@ -39,7 +39,7 @@ def is_deep_colour(image: Image.Image) -> bool:
 
 
 def colour_values(data: bytes, image: ImageFile.ImageFile) -> Values:
-    """The values of a PNG, JPEG 2000 or PPM file for which `is_deep_colour` holds."""
+    """Decode a PNG, JPEG 2000 or PPM file for which `is_deep_colour` is true."""
     from imagecodecs import jpeg2k_decode, png_decode
 
     if image.format == "PPM":
@@ -74,7 +74,10 @@ def _inverted(values: Values, bits: int) -> Values:
 def tiff_values(
     data: bytes, name: str, pages: Sequence[int] | None, most_pixels: int
 ) -> tuple[Values | int, int]:
-    """The image's values, or the number from 0 of a page that Pillow reads; and its orientation."""
+    """Return a TIFF's values and its orientation.
+
+    If Pillow can read the chosen page, that page's index from 0 takes the place of the values.
+    """
     from tifffile import PHOTOMETRIC, TiffFile
 
     with TiffFile(io.BytesIO(data)) as file:
@@ -92,7 +95,7 @@ def tiff_values(
             return int(full[chosen[0]].index), orientation
         if max(full[at // bands].size for at in chosen) > 4 * most_pixels:
             raise Image.DecompressionBombError
-        # A fourth band, such as near infrared, is no transparency unless the file says so.
+        # A fourth band, such as near infrared, is not transparency unless the file says so.
         has_alpha = any(first.extrasamples)
         read = {}
         for number in {at // bands for at in chosen}:
@@ -110,7 +113,10 @@ def tiff_values(
 
 
 def without_alpha(values: Values) -> Values:
-    """Grey or RGB. What is wholly transparent gets the brightest value, as if it lay over white."""
+    """Drop the alpha channel.
+
+    Fully transparent pixels get the brightest value, as if over white.
+    """
     if values.ndim == 2 or values.shape[2] in (1, 3):
         return values[..., 0] if values.shape[2:] == (1,) else values
     colour = values[..., :3] if values.shape[2] > 3 else values[..., :1]

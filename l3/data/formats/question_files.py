@@ -1,4 +1,4 @@
-"""Reads questions from metadata tables, and from the JSON files of VQAv2 and TDW-VQA."""
+"""Reads questions from label tables, and from the JSON files of VQAv2 and TDW-VQA."""
 
 import ast
 import gzip
@@ -25,7 +25,7 @@ _JSON = re.compile(r"\.(json|gz|gzip)$")
 
 
 def from_table(table: Table, rows: list[int]) -> Iterator[Question]:
-    """`rows` has the image of each of the table's rows. A question with no answer is left out."""
+    """Yield a table's answered questions. `rows` gives the image of each of the table's rows."""
     blank = [""] * len(rows)
     texts, *types = (table.columns.get(name, blank) for name in COLUMNS)
     names = [name for name in table.columns if _NUMBERED.fullmatch(name)]
@@ -46,7 +46,7 @@ def is_about_questions(column: str) -> bool:
 
 
 def from_benchmark(layout: Layout) -> tuple[list[Question], int]:
-    """The answered questions, and how many more are about images that the dataset lacks."""
+    """Return the answered questions, and the number left out because their images are missing."""
     question_files, annotation_files = benchmark_files(layout)
     texts: dict[str, str] = {}
     for name in question_files:
@@ -78,7 +78,7 @@ def from_benchmark(layout: Layout) -> tuple[list[Question], int]:
 
 
 def benchmark_files(layout: Layout) -> tuple[list[str], list[str]]:
-    """The JSON files of questions and those of answers, if the dataset has both."""
+    """Return the JSON files of questions and those of answers, if the dataset has both."""
     found = _files(layout, "question"), _files(layout, "annot", "answer")
     return found if all(found) else ([], [])
 
@@ -89,7 +89,7 @@ def _files(layout: Layout, *words: str) -> list[str]:
 
 
 def _entries(layout: Layout, name: str, key: str) -> list[dict[str, Any]]:
-    """None of a file that is something else, such as COCO's annotations of objects."""
+    """Return a file's entries, or none if it holds something else, such as COCO's objects."""
     with (open if name.lower().endswith(".json") else gzip.open)(layout.root / name, "rb") as file:
         data = file.read(MAX_JSON_BYTES + 1)
     if len(data) > MAX_JSON_BYTES:
@@ -108,12 +108,12 @@ def _identity(entry: dict[str, Any]) -> str:
 
 
 def _filled(cells: Iterable[str]) -> list[str]:
-    """`none` is an answer, and `NA` is not."""
+    """Return the cells that hold an answer. `none` is an answer, and `NA` is not."""
     return [cell for cell in cells if cell.lower() == "none" or not is_missing(cell)]
 
 
 def _listed(cell: str) -> list[Any]:
-    """A list as JSON writes it, or as pandas writes Python's lists and NumPy's arrays."""
+    """Parse a list as JSON writes it, or as pandas writes Python's lists and NumPy's arrays."""
     if cell[0] + cell[-1] == "{}":
         raise ValueError("its answers must be a list, and not an object")
     if not re.fullmatch(r"""\[.*\]|\(\s*['"].*\)""", cell, re.DOTALL):

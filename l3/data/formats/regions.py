@@ -1,4 +1,4 @@
-"""Precomputed region features, such as bottom-up attention's, in their TSV and .npz files."""
+"""Reads precomputed region features, such as bottom-up attention's, from TSV and .npz files."""
 
 import base64
 import io
@@ -18,28 +18,30 @@ MAX_REGIONS = 100
 MAX_WIDTH = 8192
 MAX_RECORD_BYTES = 32 * 2**20
 LARGEST_VALUE = 6e4
-"""They are held as float16."""
+"""The largest allowed feature value, since features are stored as float16."""
 BOX_GRID = 64
 
 
 @dataclass(frozen=True)
 class Regions:
+    """The features and boxes of one image's R regions."""
+
     features: NDArray[np.float32]
-    """(R, width), with no padding."""
+    """The features, of shape (R, width), with no padding."""
     boxes: NDArray[np.float32]
-    """(R, 4): left, top, right and bottom, from 0 to 1. Zeros where the file has no boxes."""
+    """The (R, 4) left, top, right and bottom edges, from 0 to 1, or zeros if the file has none."""
     size: tuple[int, int]
     """The image's width and height, or 1 by 1 where the file does not say."""
 
     def as_masks(self) -> Masks:
-        """The boxes, for a method that needs masks."""
+        """Return the boxes as masks, for a method that needs masks."""
         left, top, right, bottom = (BOX_GRID * self.boxes).T[..., None, None]
         y, x = np.mgrid[:BOX_GRID, :BOX_GRID]
         return Masks.encode((left < x + 1) & (x < right) & (top < y + 1) & (y < bottom))
 
 
 def records_in(path: Path, name: str) -> Iterator[tuple[str, int, int]]:
-    """The name of each image's record, and where it starts and ends in the file."""
+    """Yield the name of each image's record, and its start and end in the file."""
     try:
         if not is_table(name):
             yield name, 0, path.stat().st_size
@@ -58,7 +60,10 @@ def records_in(path: Path, name: str) -> Iterator[tuple[str, int, int]]:
 
 
 def is_table(name: str) -> bool:
-    """The usual download is cut into .tsv.0, .tsv.1 and so on."""
+    """Whether a name is that of a TSV file.
+
+    The usual download is cut into .tsv.0, .tsv.1 and so on.
+    """
     return name.lower().rstrip("0123456789").removesuffix(".").endswith(".tsv")
 
 
@@ -81,7 +86,7 @@ def read_record(root: Path, name: str, start: int, end: int) -> bytes:
 
 
 def read_regions(record: bytes, name: str) -> Regions:
-    """From an .npz file, or from one line of a TSV."""
+    """Parse an image's regions from an .npz file, or from one line of a TSV."""
     try:
         features, boxes, size = (_from_npz if record[:2] == b"PK" else _from_line)(record)
         if len(boxes) != len(features) or min(size) < 1 or max(size) >= 2**31:

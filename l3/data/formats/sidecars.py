@@ -1,4 +1,4 @@
-"""Labels in a small file beside each image, as WebDataset keeps them: NAME.cls and NAME.json."""
+"""Reads labels from a small file beside each image, such as WebDataset's .cls and .json."""
 
 import json
 import posixpath
@@ -13,11 +13,11 @@ BOOKKEEPING = frozenset(
     {"key", "__key__", "url", "__url__", "status", "error_message", "sha256", "exif", "caption"}
     | {"width", "height", "original_width", "original_height", "file_name", "filename"}
 )
-"""What downloaders such as img2dataset record of a file."""
+"""The fields that downloaders such as img2dataset record about a file."""
 
 
 def read_sidecars(layout: Layout) -> Table | None:
-    """With each image's `file_name`, from the root."""
+    """Read the sidecar files as one table, whose `file_name` is relative to the dataset's root."""
     beside = {name for name in layout.others if name.endswith((".cls", ".json"))}
     if not beside:
         return None
@@ -41,7 +41,7 @@ def read_sidecars(layout: Layout) -> Table | None:
 
 
 def _key_of(image: str, beside: set[str]) -> str:
-    """The name less its ending. WebDataset's endings may have parts, as in KEY.image.png."""
+    """Return an image's name without its extension, which may have parts, as in KEY.image.png."""
     stem, (folder, name) = posixpath.splitext(image)[0], posixpath.split(image)
     is_whole = not beside.isdisjoint((f"{stem}.cls", f"{stem}.json"))
     return stem if is_whole else posixpath.join(folder, name.partition(".")[0])

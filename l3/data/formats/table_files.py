@@ -27,17 +27,17 @@ _KEY_WORDS = _IMAGE_WORDS | {"id", "name", "code", "index", "no", "number"}
 _ENDS_A_NAME = re.compile(rf"(.*?({'|'.join(map(re.escape, SUFFIXES))}))\s+(.*)", re.IGNORECASE)
 
 IsImageName = Callable[[str], bool]
-"""Tells whether some image of the dataset has a name."""
+"""A function that tells whether a name is that of an image in the dataset."""
 
 
 def is_image_header(header: str) -> bool:
-    """Whether a column is named as one of images, such as `image_id` or `Photo`."""
+    """Whether a header suggests a column of images, as `image_id` and `Photo` do."""
     words = set(words_of(header))
     return words <= _KEY_WORDS and not words.isdisjoint(_IMAGE_WORDS)
 
 
 def is_key_header(header: str) -> bool:
-    """The same, or for a name such as `id`, which could be that of anything."""
+    """Whether a header suggests a column of images, or of any identifiers, as `id` does."""
     return bool(words := words_of(header)) and _KEY_WORDS.issuperset(words)
 
 
@@ -66,7 +66,10 @@ def may_name_images(path: Path, knows: IsImageName) -> bool:
 
 
 def _ids_name_images(path: Path, knows: IsImageName) -> bool:
-    """Whether a first column of ids names any image, as it may late in a whole set's table."""
+    """Whether a first column of ids names any image.
+
+    A table may cover many more images than the dataset has, so all of it is searched.
+    """
     with io.TextIOWrapper(tables.open_bytes(path, path.name), "utf-8-sig", "ignore") as file:
         ids = (re.split(r"[,;\t|]", line, maxsplit=1)[0].strip('" \n') for line in file)
         return is_key_header(next(ids, "")) and any(map(knows, ids))
@@ -75,7 +78,10 @@ def _ids_name_images(path: Path, knows: IsImageName) -> bool:
 def tables_in(
     path: Path, name: str, knows: IsImageName, header: Sequence[str]
 ) -> Iterator[tuple[Table, str]]:
-    """Each table of a file with its delimiter. `header` names the columns of one that has none."""
+    """Yield each table in a file, with its delimiter.
+
+    `header` names the columns of a table that has no header.
+    """
     suffix = tables.table_suffix(path.name)
     if suffix == ".json":
         if records := _json_records(path, name):
@@ -95,6 +101,7 @@ def tables_in(
 
 
 def _text_rows(path: Path, name: str, knows: IsImageName) -> tuple[Rows, str]:
+    """Read a text file as delimited rows, or as a list whose cells are separated by spaces."""
     rows, delimiter = tables.read_rows(path, name)
     cells = [cell for _, row in rows[:_LOOKAHEAD] for cell in row]
     if listed := _class_first(rows, knows):
@@ -121,7 +128,7 @@ def _text_rows(path: Path, name: str, knows: IsImageName) -> tuple[Rows, str]:
 
 
 def _class_first(rows: Rows, knows: IsImageName) -> Rows:
-    """The rows of a list with a class and then a path on each line, or none for any other."""
+    """Read a list that has a class and then a path on each line, or return no rows."""
     for _, (line, *more) in rows[:_LOOKAHEAD]:
         first, _, name = line.partition(" ")
         if more or not (is_image(name) and knows(name.strip())) or is_image(first):
@@ -140,7 +147,7 @@ def _is_name_and_number(cell: str) -> bool:
 
 
 def _spaced(line: str) -> tuple[str, ...]:
-    """A line of a list, cut after the image's name, which may have spaces in it."""
+    """Split a line of a list after the image's name, which may contain spaces."""
     found = _ENDS_A_NAME.fullmatch(line)
     return (found[1], found[3]) if found else tuple(line.split(maxsplit=1))
 
@@ -154,7 +161,9 @@ def _with_header(
         width = max(len(cells) for _, cells in body)
         filled = max(at + 1 for _, cells in body for at, cell in enumerate(cells) if cell)
         if given and not filled <= len(given) <= width:
-            raise InvalidDataset(f"--header has {len(given)} names, and {name} {filled} columns.")
+            raise InvalidDataset(
+                f"--header has {len(given)} names, but {name} has {filled} columns."
+            )
         header = list(given) or tables.numbered_header(filled)
     elif body and all(len(cells) == len(header) + 1 and is_image(cells[0]) for _, cells in body):
         # R writes no header over its rows' names. Decimal commas could also make a cell too many.
@@ -166,7 +175,7 @@ def _with_header(
 
 
 def _header_at(rows: Rows, knows: IsImageName) -> int:
-    """The place of the header among the rows, or -1 if the table has none."""
+    """Return the index of the header row, or -1 if the table has none."""
     top = [cells for _, cells in rows[:_LOOKAHEAD]]
     for at, cells in enumerate(top):
         if "file_name" in map(column_name, cells):
@@ -217,13 +226,16 @@ def _sheets(path: Path, name: str) -> Iterator[tuple[str, Rows]]:
 
 
 def _as_text(value: Any) -> str:
-    """A spreadsheet keeps the id 17 as 17.0."""
+    """Convert a spreadsheet cell to text. A spreadsheet stores the id 17 as 17.0."""
     is_whole = isinstance(value, float) and value.is_integer()
     return str(int(value) if is_whole else value).strip()
 
 
 def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
-    """From a list of records, or an object of each image's label or record. Else there are none."""
+    """Read the records of a JSON table, or return none if the file is not a table.
+
+    It may hold a list of records, an object of columns, or an object keyed by image name.
+    """
     tables.check_size(name, path.stat().st_size)
     with tables.open_text(path, name) as file:
         text = file.read()
@@ -236,7 +248,7 @@ def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
     if isinstance(document, dict) and (records := _from_columns(document)):
         return records
     if isinstance(document, dict):
-        # The rows may lie under one key. COCO's files, which have several lists, are no tables.
+        # The rows may lie under one key. COCO's files, which have several lists, are not tables.
         lists = [own for own in document.values() if isinstance(own, list)]
         if len(lists) == 1 and lists[0] and all(isinstance(row, dict | list) for row in lists[0]):
             document = lists[0]
@@ -255,7 +267,7 @@ def _json_records(path: Path, name: str) -> list[dict[str, Any]]:
 
 
 def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]]:
-    """The records of an object of columns, as pandas writes it, or none for any other object."""
+    """Convert an object of columns, as pandas writes it, to records. Other objects give none."""
     columns = [list(own.values()) if isinstance(own, dict) else own for own in document.values()]
     # An object of each image's record has the same shape, with names such as `img1`.
     has_key = any(is_key_header(key) and not re.search(r"[\d.]", key) for key in document)

@@ -1,4 +1,4 @@
-"""CSV and JSON Lines tables, as programs write them and as spreadsheets save them."""
+"""Reads CSV and JSON Lines tables, as programs write them and as spreadsheets save them."""
 
 import csv
 import gzip
@@ -41,14 +41,16 @@ _ACCOUNTING_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 """A negative number as accountants write it."""
 
 Rows = list[tuple[int, Sequence[str]]]
-"""A table's trimmed cells, row by row, each row after the number of its line."""
+"""A table's rows, each as its line number and its trimmed cells."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table of text cells, stored by column."""
+
     name: str
     columns: dict[str, list[str]]
-    """Trimmed cells by `column_name`; a blank one is `""`."""
+    """Each column's trimmed cells, keyed by its `column_name`. A blank cell is `""`."""
     lines: list[int]
     """The line of the file that each row is on."""
     headers: dict[str, str] = field(default_factory=dict)
@@ -65,7 +67,7 @@ def table_suffix(name: str) -> str:
 
 
 def column_name(header: str) -> str:
-    """`File Name` and `file-name` are both `file_name`."""
+    """Normalise a header, so that `File Name` and `file-name` both become `file_name`."""
     name = re.sub(r"[\s_-]+", "_", header.strip().lower())
     return "file_name" if name == "filename" else name
 
@@ -76,12 +78,12 @@ def as_number(text: str) -> float | None:
 
 
 def is_missing(text: str) -> bool:
-    """Whether a cell among numbers says that it has none."""
+    """Whether a cell is blank or marks a missing value, as `NA` does."""
     return text.lower() in _MISSING
 
 
 def plain_signs(text: str) -> str:
-    """The text with a typographic minus as a hyphen, and full-width digits as plain ones."""
+    """Replace typographic minus signs and full-width digits with their ASCII forms."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPED_MINUS)
     if text.endswith((")", "-")) and (negative := _ACCOUNTING_NEGATIVE.fullmatch(text)):
@@ -91,7 +93,7 @@ def plain_signs(text: str) -> str:
 
 
 def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) -> Table:
-    """A CSV's header is its first row."""
+    """Read a CSV, JSON Lines or Parquet table. A CSV's first row is its header."""
     if table := read_records(path, name):
         return cleaned(table)
     rows, delimiter = read_rows(path, name)
@@ -104,7 +106,7 @@ def read_table(path: Path, name: str, *, numbers_may_lack_header: bool = False) 
 
 
 def read_records(path: Path, name: str) -> Table | None:
-    """The table of a file whose every record names its columns, or None for any other file."""
+    """Read a JSON Lines or Parquet file as a table, or return None for any other file."""
     if table_suffix(path.name) in JSON_LINES:
         return table_of(name, json_lines(path, name))
     if path.suffix.lower() == ".parquet":
@@ -131,14 +133,14 @@ def table_from(name: str, header: Sequence[str], body: Rows, delimiter: str) -> 
     for index, column in enumerate(map(column_name, header)):
         if column in table.columns:
             raise InvalidDataset(f"{name} has two columns named {column!r}. Rename one.")
-        if column:  # pandas writes its row numbers under no name
+        if column:  # pandas writes its row numbers under no name.
             table.columns[column] = [row[index] if index < len(row) else "" for _, row in body]
             table.headers[column] = header[index]
     return table
 
 
 def cleaned(table: Table, delimiter: str = "") -> Table:
-    """The table with its numbers in one spelling. A table of records has no `delimiter`."""
+    """Check a table's text and normalise its numbers. Only delimited text has a `delimiter`."""
     for column, cells in table.columns.items():
         for text in filter(_NOT_TEXT.search, {column, *cells}):
             raise InvalidDataset(
@@ -149,7 +151,7 @@ def cleaned(table: Table, delimiter: str = "") -> Table:
 
 
 def read_rows(path: Path, name: str) -> tuple[Rows, str]:
-    """A CSV's rows with their lines, without empty rows and titles; and its delimiter."""
+    """Return a CSV's rows, without empty rows and titles, and its delimiter."""
     with open_text(path, name) as file:
         delimiter = _delimiter(list(islice(filter(str.strip, file), _LOOKAHEAD)))
         file.seek(0)
@@ -240,7 +242,7 @@ def _is_data(cells: Sequence[str]) -> bool:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that splits the most lines alike; decimal commas never split the header."""
+    """Return the delimiter that splits the most lines. Decimal commas never split the header."""
 
     def agreement(delimiter: str) -> tuple[int, bool]:
         try:
@@ -259,12 +261,12 @@ def _use_plain_numbers(table: Table, delimiter: str) -> None:
     for column, cells in table.columns.items():
         spelt = {cell: plain_signs(cell) for cell in set(cells) if not is_missing(cell)}
         numbers = {k: v for k, v in spelt.items() if any(form.fullmatch(v) for form in forms)}
-        # Even beside a slip, so that the slip is what gets named.
+        # Rewrite them even if the column has a typo, so that the error names the typo.
         if 2 * len(numbers) > len(spelt) and any(k != v for k, v in numbers.items()):
             cells[:] = [numbers.get(cell, cell) for cell in cells]
         if len(numbers) == len(spelt) and delimiter:
             numeric[column] = set(numbers.values())
-    # A mark is known to be decimal from a number where it cannot be one of thousands.
+    # A separator is known to be decimal if in some number it cannot mark thousands.
     clear = [v for values in numeric.values() for v in values if not _MAYBE_THOUSANDS.fullmatch(v)]
     commas = any(map(_COMMA_NUMBER.fullmatch, clear))
     points = any("." in value and _NUMBER.fullmatch(value) for value in clear)
@@ -288,7 +290,7 @@ def _use_plain_numbers(table: Table, delimiter: str) -> None:
 
 
 def plain_number(text: str) -> str | None:
-    """A number with a decimal point, or None for other text and for one such as 1,234."""
+    """Rewrite a number with a decimal point. Return None for text, or if ambiguous like 1,234."""
     text = plain_signs(text)
     if _NUMBER.fullmatch(text):
         return text
@@ -297,7 +299,7 @@ def plain_number(text: str) -> str | None:
 
 
 def _with_decimal_point(number: str) -> str:
-    """The last mark is the decimal one, unless it repeats."""
+    """Rewrite a number with a decimal point. The last separator is decimal unless it repeats."""
     number = re.sub(r"[\s']", "", number)
     last = max(",.", key=number.rfind)
     decimal = last if number.count(last) == 1 else ""
@@ -305,7 +307,7 @@ def _with_decimal_point(number: str) -> str:
 
 
 def table_of(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
-    """From records with their lines."""
+    """Build a table from pairs of a line number and a record."""
     table, names = Table(name, {}, []), {}
     for row, (line, record) in enumerate(records):
         table.lines.append(line)
@@ -326,6 +328,6 @@ def table_of(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
 
 
 def _as_cell(value: Any) -> str:
-    if value is None or value != value:  # NaN is how pandas writes a blank
+    if value is None or value != value:  # pandas writes a blank as NaN.
         return ""
     return intern(value.strip() if isinstance(value, str) else json.dumps(value, default=str))

@@ -1,4 +1,4 @@
-"""The classes in a column of a table: which cells are none, and which cannot be one."""
+"""Turns the values of a class column into class names, and refuses values that are not classes."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ _LIST_OF_ONE = re.compile(r"""\[(["']?)([^"',\[\]]*)\1\]""")
 
 
 def class_names(levels: list[str]) -> dict[str, str]:
-    """The class that each of a column's values stands for, or `""` if it marks the lack of one."""
+    """Map each of a column's values to its class name, or to `""` if it means no label."""
     are_numbers = mostly_numbers(levels)
     # `-` and `?` are classes among `+` and other signs.
     are_signs = any(not (re.search(r"\w", n) or is_missing(n) or n == "?") for n in levels)
@@ -32,7 +32,10 @@ def class_names(levels: list[str]) -> dict[str, str]:
 
 
 def _bare(level: str) -> str:
-    """`3.0` is 3, a list of one class is that class, and a one-hot list is its place."""
+    """Simplify a class name.
+
+    `3.0` is 3, a list of one class is that class, and a one-hot list is the index of its 1.
+    """
     if listed := _LIST_OF_ONE.fullmatch(level):
         level = listed[2]
     elif level.startswith("["):
@@ -43,7 +46,7 @@ def _bare(level: str) -> str:
 
 
 def continuous_value(levels: list[str], images: int, *, is_chosen: bool) -> float | None:
-    """A fraction that shows a column to hold measurements.
+    """Return a fractional value if the column holds measurements, and otherwise None.
 
     A column that the user has chosen may have a few grades that repeat, such as 0, 0.5 and 1.
     """
@@ -67,12 +70,12 @@ def refuse_measurements(column: str, levels: list[str], images: int) -> None:
     if len(levels) > max(FEW_LEVELS, images // 2) and are_numbers:
         raise InvalidDataset(
             f"The `{column}` column holds {len(levels):,} different numbers for {images:,} images, "
-            "which are measurements more than classes. Name the classes, or learn them as numbers."
+            "which look like measurements, not classes. Name the classes, or learn them as numbers."
         )
 
 
 def refuse_two_spellings(column: str, levels: list[str]) -> None:
-    """`Cat` beside `cat` is a slip more often than a class. Single letters are let through."""
+    """Refuse `Cat` beside `cat`, which is usually a typo. Single letters may differ in case."""
     seen: dict[str, str] = {}
     for level in levels:
         folded = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
@@ -84,7 +87,7 @@ def refuse_two_spellings(column: str, levels: list[str]) -> None:
 
 
 def _with_several_classes(levels: list[str]) -> str | None:
-    """A cell such as `[a, b]`, `rust|scab`, or `rust scab` beside `rust` and `scab`."""
+    """Find a cell with several classes: `[a, b]`, `a|b`, or `a b` where `a` and `b` both occur."""
     known = set(levels)
     tags = {level: set(re.split(r"\s*[|;]\s*", level)) - {""} for level in levels}
     uses = Counter(tag for own in tags.values() for tag in own)

@@ -20,6 +20,8 @@ _SIZES = ("width", "height")
 
 
 class Column(NamedTuple):
+    """One label column, merged from all the tables that have it."""
+
     cells: list[str]
     """A cell for each image of the dataset."""
     header: str
@@ -28,14 +30,16 @@ class Column(NamedTuple):
 
 
 class Classes(NamedTuple):
+    """One possible reading of the dataset's classes, with a cell for each image."""
+
     origin: str
-    """Where they are, in words."""
+    """Where the classes come from, in words for the report."""
     cells: list[str]
     column: str | None = None
-    """None for folders and for one-hot columns."""
+    """The name of their column, or None for folders and for one-hot columns."""
     by_folders: bool = False
     is_named: bool = True
-    """Whether the table or the user calls them classes, and they were not only inferred."""
+    """Whether a header or the user calls them classes. If not, they were inferred."""
     completed_by: str | None = None
     """The column that gives the classes of images outside the class folders."""
 
@@ -48,7 +52,7 @@ def in_folders(folders: Folders) -> Classes | None:
 def choose_classes(
     columns: Mapping[str, Column], folders: Folders | None, *, are_chosen: bool
 ) -> Classes | None:
-    """The only plausible reading. `InvalidDataset` names the readings if there are several.
+    """Return the only plausible reading of the classes, or raise an error that lists them all.
 
     `folders` is None where the user has said that the labels are in a table.
     """
@@ -86,7 +90,7 @@ def choose_classes(
 
 
 def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Classes | None:
-    """Class folders, where a table gives their classes to images outside them, as in `test/`."""
+    """Combine class folders with a table that labels the images outside them, as in `test/`."""
     try:
         own = folders.classes() if columns else []
     except InvalidDataset:
@@ -108,7 +112,7 @@ def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Class
             continue
         if (inside and column.is_of_metadata) or (is_class_header(name) and not agrees):
             return None
-        # Any column of small numbers has the names of numbered folders.
+        # Any column of small numbers would match numbered folders by chance.
         if is_class_header(name) or (inside and agrees) or not mostly_numbers(set(outside)):
             origin = f"the folders and the column {name} of {short_list(column.tables)}"
             cells = [folder or cell for folder, cell in pairs]
@@ -117,6 +121,7 @@ def _folders_and_table(columns: Mapping[str, Column], folders: Folders) -> Class
 
 
 def _in_columns(columns: Mapping[str, Column], are_chosen: bool) -> list[Classes]:
+    """Return the distinct readings of the classes that the table columns allow."""
     if are_chosen and len(columns) == 1:
         return [_of_column(next(iter(columns)), columns)]
     if LABEL in columns:
@@ -127,7 +132,7 @@ def _in_columns(columns: Mapping[str, Column], are_chosen: bool) -> list[Classes
     if one_hot and (not names or len(set(one_hot.cells) - {""}) > 2):
         return [one_hot]
     names = names or [name for name in columns if _may_be_classes(name, columns[name].cells)]
-    # Of a class's number and its name, the name is the better.
+    # A column of class names is preferred to one of class numbers.
     names.sort(key=lambda name: mostly_numbers(set(columns[name].cells)))
     readings: list[Classes] = []
     for reading in (_of_column(name, columns) for name in names):
@@ -162,13 +167,14 @@ def _are_flags(cells: Sequence[str]) -> bool:
 
 
 def _one_hot(columns: Mapping[str, Column]) -> Classes | None:
-    """Of all the columns of flags, or else of those that are not records, as `fold` is."""
+    """Read classes from all the flag columns, or else from those that are not bookkeeping."""
     flags = {name: column for name, column in columns.items() if _are_flags(column.cells)}
     own = [column for name, column in flags.items() if not why_unused(name, (), 0)]
     return _from_flags(list(flags.values())) or _from_flags(own)
 
 
 def _from_flags(flags: list[Column]) -> Classes | None:
+    """Read classes from flag columns, if no image has several flags set and most have one."""
     if len(flags) < 2:
         return None
     rows = zip(*(column.cells for column in flags), strict=True)
@@ -207,5 +213,5 @@ def _only_reading(readings: list[Classes]) -> Classes | None:
         for reading in readings[:10]
     )
     raise InvalidDataset(
-        f"An image has one class, and its classes may be {'; or '.join(options)}. Say which."
+        f"The classes are ambiguous. They may be {'; or '.join(options)}. Say which."
     )

@@ -1,4 +1,4 @@
-"""What a table's column holds: classes, numbers, factors, or nothing that a task needs."""
+"""Judges from its name and values whether a column holds classes, numbers or bookkeeping."""
 
 import re
 from collections.abc import Collection
@@ -39,9 +39,9 @@ def is_class_header(name: str) -> bool:
 
 
 def why_unused(name: str, levels: Collection[str], rows: int) -> str | None:
-    """Why no task learns a column unless it is asked to, or None for one that describes images.
+    """Return why a column is not learnt by default, or None if it describes the images.
 
-    A checkpoint names the values of the columns that it learns, so these are kept out of it.
+    A checkpoint lists the values of the columns that it learns, so personal data must stay out.
     """
     words = words_of(name)
     about = words[:-1] if words[-1:] in (["id"], ["name"], ["number"]) else words
@@ -50,7 +50,7 @@ def why_unused(name: str, levels: Collection[str], rows: int) -> str | None:
     if name in SPLIT_COLUMNS and not mostly_numbers(levels):
         return "it names a split"
     if (about and about[-1] in _PEOPLE | _RECORDS) or "".join(words[-2:]) in _RECORDS:
-        return "its name says that it is a record about the file"
+        return "its name suggests bookkeeping or personal data"
     if any(map(_RECORD_VALUE.search, levels)):
         return "it holds addresses, links, paths or dates"
     return "it is free text" if is_free_text(levels, rows) else None
@@ -62,6 +62,6 @@ def is_free_text(levels: Collection[str], rows: int) -> bool:
 
 
 def mostly_numbers(levels: Collection[str]) -> bool:
-    """Whether any word among a column's values would be a slip, and not a level."""
+    """Whether most of a column's values are numbers, so that a word among them is a typo."""
     given = [level for level in levels if not is_missing(level)]
     return 2 * sum(as_number(level) is not None for level in given) > len(given)

@@ -1,4 +1,4 @@
-"""The public causal sets, whose labels are in their files' names."""
+"""Reads the labels of the public datasets that keep them in file names, such as Pendulum."""
 
 import posixpath
 import re
@@ -10,6 +10,8 @@ from l3.data.formats.graph import Edges
 
 @dataclass(frozen=True)
 class NamedSet:
+    """A public dataset's file name pattern and its true graph."""
+
     pattern: str
     edges: Edges
 
@@ -47,9 +49,9 @@ _RESPELT = {"Ocrahedron": "Octahedron"}
 
 
 def labels_in_names(images: Sequence[str]) -> tuple[dict[str, list[str]], Edges | None]:
-    """Columns and their true graph, if most names are those of one set.
+    """Return the label columns and the true graph, if most names match one known dataset.
 
-    Images of one name show one scene, whichever folder they are in, so the name is their `group`.
+    Images with the same name show the same scene, in any folder, so the name is their `group`.
     """
     stems = [posixpath.basename(image).rpartition(".")[0] for image in images]
     for known in SETS.values():

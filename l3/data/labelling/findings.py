@@ -12,13 +12,14 @@ from l3.data.questions import Question
 
 @dataclass
 class Labelling:
-    """Lists have an entry for each image of the layout, or are empty."""
+    """A dataset's labels as text. Each per-image list follows the layout's images, or is empty."""
 
     columns: dict[str, Column] = field(default_factory=dict)
     classes: Classes | None = None
     groups: list[str] = field(default_factory=list)
     held_out: list[str] = field(default_factory=list)
     sides: list[str] = field(default_factory=list)
+    """Each image's side of the split: `train`, `val`, `test`, or `""` if nothing says."""
     split_columns: list[str] = field(default_factory=list)
     graph: Edges | None = None
     questions: list[Question] = field(default_factory=list)
@@ -26,13 +27,13 @@ class Labelling:
     passed_over: list[tuple[str, str]] = field(default_factory=list)
     """What was not read, each with the reason."""
     fault: str | None = None
-    """Why no labels could be read. The images are still good to adapt on and to predict."""
+    """Why no labels could be read. The images can still be used to adapt and to predict."""
     class_fault: str | None = None
     question_fault: str | None = None
 
 
 def unread_files(names: Iterable[str]) -> list[tuple[str, str]]:
-    """The files that were not read, counted by their endings."""
+    """Describe the files that were not read, grouped by extension, each group with the reason."""
     examples: dict[str, list[str]] = {}
     counts: Counter[str] = Counter()
     for name in names:

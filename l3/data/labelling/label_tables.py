@@ -1,4 +1,4 @@
-"""Finds a dataset's label tables: those, of any name, with a column that names its images."""
+"""Finds a dataset's label tables, which are files of any name with a column of image names."""
 
 import posixpath
 import re
@@ -34,15 +34,17 @@ _SAMPLE = 200
 
 @dataclass(frozen=True)
 class LabelTable:
+    """A table whose rows have been matched to the dataset's images."""
+
     table: Table
-    """Its rows that name an image of the dataset, and its other columns."""
+    """The matched rows, without the column of image names."""
     rows: list[int]
-    """The image of each of those rows."""
+    """The image that each of those rows describes."""
     side: str
-    """The side of a split that its name stands for, as that of `test.csv` does."""
+    """The side of the split that the table's name gives, as `test.csv` does."""
     is_metadata: bool = False
     numbered: dict[str, str] = field(default_factory=dict)
-    """The names of its columns by their numbers, from 1."""
+    """The column names by column number, counted from 1."""
 
 
 class TableFinder:
@@ -70,7 +72,7 @@ class TableFinder:
             except InvalidDataset as error:
                 if chosen or is_metadata:
                     raise
-                # The images alone still serve to adapt and to predict.
+                # The images can still be used to adapt and to predict.
                 self.fault = self.fault or str(error)
         return found
 
@@ -103,7 +105,7 @@ class TableFinder:
                 yield name, self._layout.root / name
             elif is_own and suffix in (".csv", ".tsv", *SHEETS):
                 own.append(name)
-        # A lone labels.csv is no caption of its chart, labels.png.
+        # A single such table is not a caption, as with labels.csv beside its chart, labels.png.
         if len(own) == 1 and len(self._layout.images) > 1:
             yield own[0], self._layout.root / own[0]
 
@@ -124,7 +126,7 @@ class TableFinder:
             elif not is_named and _holds_boxes(table, key):
                 self.passed_over.append((table.name, "it has boxes, several for an image"))
             elif not is_named and _is_sample_submission(table, key):
-                self.passed_over.append((table.name, "it is a form to fill in, with equal rows"))
+                self.passed_over.append((table.name, "it is an example submission"))
             else:
                 found.append(self._matched(table, name, key, delimiter, is_metadata))
         if is_named and not found:
@@ -169,14 +171,14 @@ class TableFinder:
         return best[0]
 
     def _named_by(self, column: str, cells: list[str]) -> set[str]:
-        """The cells that name an image. A sample rules most columns out quickly."""
+        """Return the cells that name an image. A sample rules out most columns quickly."""
         knows, sample = self._layout.names.knows, cells[:: len(cells) // _SAMPLE + 1]
         if not (is_key_header(column) or any(is_image(c) or knows(c) for c in sample if c)):
             return set()
         return {cell for cell in set(cells) if cell and knows(cell)}
 
     def _is_of_ids(self, table: Table, column: str, count: int) -> bool:
-        """Whether numbers are those of images, and not those of classes or epochs."""
+        """Whether a column of numbers holds image ids, as opposed to classes or epochs."""
         if is_image_header(column):
             return True
         cells, is_first = table.columns[column], column == next(iter(table.columns))
@@ -227,7 +229,7 @@ class TableFinder:
         return LabelTable(cleaned(table, delimiter), rows, side, is_metadata, numbered)
 
     def _images_of(self, names: set[str], table: str, side: str) -> dict[str, list[int]]:
-        """The images that each name may stand for, where `train/` and `test/` share names."""
+        """Return the candidate images for each name. `train/` and `test/` may share names."""
         found = self._layout.rows_of(names, table)
 
         def within(side: str) -> dict[str, list[int]]:
@@ -237,7 +239,7 @@ class TableFinder:
             own = within(side)
             return own if 2 * _matches(own) > _matches(found) else found
         if any(len(rows) > 1 for rows in found.values()):
-            # A table of another name is that of the only part that has all its images.
+            # Any other table belongs to the only side of the split that has all its images.
             parts = map(within, set(self._sides) - {""})
             whole = [own for own in parts if _matches(own) == _matches(found)]
             return whole[0] if len(whole) == 1 else found
@@ -249,7 +251,7 @@ def _matches(found: dict[str, list[int]]) -> int:
 
 
 def find_column(wanted: str, numbered: dict[str, str]) -> str | None:
-    """The column that a user means by a name or a number."""
+    """Return the column that a user means by a name or a number, or None."""
     name = column_name(wanted)
     return name if name in numbered.values() else numbered.get(name)
 
@@ -268,9 +270,9 @@ def _stem(cell: str) -> str:
 
 
 def _is_sample_submission(table: Table, key: str) -> bool:
-    """Whether it is a competition's example of a submission, such as `sample.csv`."""
+    """Whether a table is a competition's example submission, such as `sample.csv`."""
     name = posixpath.basename(table.name)
-    # `sample_01.csv` is that of a specimen, which has one class.
+    # `sample_01.csv` describes one specimen, whose images all have the same class.
     is_so_named = not (_SAMPLE_WORDS.isdisjoint(words_of(name)) or re.search(r"\d", name))
     return is_so_named and all(len(set(own)) == 1 for c, own in table.columns.items() if c != key)
 

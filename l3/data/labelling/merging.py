@@ -22,13 +22,16 @@ _TRUTH = re.compile(r"label|annot|truth|metadata", re.IGNORECASE)
 
 
 class TableConflict(InvalidDataset):
-    """Two rows give one image different values."""
+    """The tables contradict each other or the options, as when two rows disagree on an image."""
 
     is_within_metadata = False
 
 
 def without_predictions(tables: list[LabelTable], found: Labelling) -> list[LabelTable]:
-    """A table with a model's confidences is no rival of others, unless its name says so."""
+    """Drop the tables of a model's predictions, where other tables describe the same images.
+
+    A table is kept if its name says that it holds labels or one side of a split.
+    """
     sure = [
         own
         for own in tables
@@ -47,7 +50,7 @@ def without_predictions(tables: list[LabelTable], found: Labelling) -> list[Labe
 
 
 def prefer_metadata(tables: list[LabelTable], found: Labelling) -> list[LabelTable]:
-    """Beside `metadata.csv`, another table counts only for other images, or for its classes."""
+    """Drop the tables that overlap with `metadata.csv`, unless they add the classes it lacks."""
     described = {row for own in tables if own.is_metadata for row in own.rows}
     has_classes = any(is_class_header(c) for t in tables if t.is_metadata for c in t.table.columns)
     kept = []
@@ -63,7 +66,7 @@ def prefer_metadata(tables: list[LabelTable], found: Labelling) -> list[LabelTab
 
 
 def merged_columns(tables: list[LabelTable], layout: Layout) -> dict[str, Column]:
-    """A cell for every image in each column that is not wholly blank."""
+    """Merge the tables into columns with a cell for every image. Blank columns are dropped."""
     columns: dict[str, Column] = {}
     for own in tables:
         table = own.table
@@ -95,7 +98,11 @@ def _conflict(own: LabelTable, at: int, name: str, column: Column, image: str) -
 
 
 def _about_images(own: LabelTable) -> dict[str, list[str]]:
-    """In a table of questions, a column that differs between an image's rows is not the image's."""
+    """Return the columns that describe images.
+
+    In a table of questions, a column that differs between one image's rows describes the questions
+    instead.
+    """
     if "question" not in own.table.columns:
         return own.table.columns
     return {
@@ -112,7 +119,7 @@ def _about_images(own: LabelTable) -> dict[str, list[str]]:
 def chosen_columns(
     columns: dict[str, Column], tables: list[LabelTable], options: ReadOptions, found: Labelling
 ) -> dict[str, Column]:
-    """The columns that `--label-column` names, if it is given."""
+    """Keep only the columns that `--label-column` names, if it is given."""
     if not (options.label_column and tables):
         return columns
     numbered = {k: v for own in reversed(tables) for k, v in own.numbered.items() if v in columns}

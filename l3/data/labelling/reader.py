@@ -1,4 +1,4 @@
-"""All that a dataset's tables, folders and file names say about its images."""
+"""Reads all that a dataset's tables, folders and file names say about its images."""
 
 from contextlib import suppress
 
@@ -39,6 +39,11 @@ _PLAIN_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", *SHEETS)
 
 
 def read_labelling(layout: Layout, options: ReadOptions) -> Labelling:
+    """Find a dataset's labels.
+
+    Most problems are recorded in the result instead of raised, since unlabelled images are still
+    useful.
+    """
     folders = layout.folders(options.class_level)
     found, finder = Labelling(sides=folders.sides), TableFinder(layout, options, folders.sides)
     no_tables = options.labels in ([FOLDERS], [NO_LABELS])
@@ -95,7 +100,7 @@ def read_labelling(layout: Layout, options: ReadOptions) -> Labelling:
 
 
 def _drop_unit(name: str, cells: list[str]) -> None:
-    """Makes numbers of many different values such as `12.5 mm`, which would pass for free text."""
+    """Strip the unit from values such as `12.5 mm`, which would be taken for free text."""
     levels = sorted(set(cells) - {""})
     if is_free_text(levels, sum(map(bool, cells))):
         with suppress(InvalidDataset):
@@ -129,7 +134,7 @@ def _read_questions(found: Labelling, layout: Layout, asking: list[LabelTable]) 
     except InvalidDataset as error:
         if not (found.columns or found.classes):
             raise
-        # Another task may be all that its other labels are wanted for.
+        # The user may want only the other labels, for another task.
         found.question_fault = str(error)
 
 

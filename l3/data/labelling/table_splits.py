@@ -11,7 +11,7 @@ from l3.data.options import ReadOptions
 def split_sides(
     tables: list[LabelTable], by_folders: list[str], found: Labelling, options: ReadOptions
 ) -> list[str]:
-    """Each image's side: by its folder, a `split` column, or a table such as `test.csv`."""
+    """Return each image's side of the split, by its folder, a column, or a table's name."""
     given: dict[int, set[str]] = {}
     for own in tables:
         sides = [own.side] * len(own.rows)
@@ -23,11 +23,12 @@ def split_sides(
         for row, side in zip(own.rows, sides, strict=True):
             if side:
                 given.setdefault(row, set()).add(side)
-    # `trainval.txt` lists the images of `val.txt` too, but lists of folds hold every image out.
+    # `trainval.txt` also lists the images of `val.txt`, so a held-out side wins over `train`.
     sides = [
         side if side not in ("", TRAIN) else max(given.get(row, [side]), key=TRAIN.__ne__)
         for row, side in enumerate(by_folders)
     ]
+    # Lists of cross-validation folds would hold every image out.
     if given and all(side not in ("", TRAIN) for side in sides):
         if any(TRAIN in own for own in given.values()):
             found.passed_over.append(("the tables' split", "they hold out every image"))
@@ -38,7 +39,7 @@ def split_sides(
 
 
 def _sides_of_cells(column: str, cells: list[str]) -> dict[str, str]:
-    """The side that each of a column's values stands for, if the column gives a split."""
+    """Map a column's values to sides of the split, or return nothing if it gives no split."""
     levels = set(cells)
     if len(levels) > FEW_LEVELS or is_class_header(column):
         return {}
@@ -53,7 +54,7 @@ def _sides_of_cells(column: str, cells: list[str]) -> dict[str, str]:
     side = side_named(column.removeprefix("is_")) if column.startswith("is_") else ""
     if not side or not all(cell.lower() in FLAGS for cell in levels):
         return {}
-    # `is_valid` may also mark the sound images, which are then the most.
+    # `is_valid` may also mark the usable images, which are then the majority.
     if side != TRAIN and 2 * sum(FLAGS[cell.lower()] for cell in cells) > len(cells):
         return {}
     other = TEST if side == TRAIN else TRAIN

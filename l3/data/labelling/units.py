@@ -1,4 +1,4 @@
-"""Numbers that were typed with their unit, such as 12° or 1,5 mm."""
+"""Reads numbers that were typed with their unit, such as 12° or 1,5 mm."""
 
 import re
 
@@ -13,7 +13,7 @@ _PRICE = re.compile(r"^([$€£])\s*(.+)")
 
 
 def without_unit(column: str, levels: list[str]) -> list[str]:
-    """A column's values as plain numbers if they have one unit, or else as they are."""
+    """Return a column's values without their unit, or unchanged if they have none."""
     found = {
         level: _MEASURE.fullmatch(_PRICE.sub(r"\2\1", level))
         for level in levels

@@ -391,7 +391,7 @@ def test_several_classes_in_a_cell_are_refused(write, mark):
 
 
 def test_several_marks_in_one_hot_columns_are_refused(write):
-    with pytest.raises(InvalidDataset, match=r"An image has one class.*rust.*scab"):
+    with pytest.raises(InvalidDataset, match=r"The classes are ambiguous.*rust.*scab"):
         classes(column(write, ["1\t0", "0\t1", "1\t1", "1\t0"], "rust\tscab"))
 
 

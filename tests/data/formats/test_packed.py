@@ -240,8 +240,11 @@ def test_less_usual_forms(form, tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"x.npy": PIXELS, "preview.png": PIXELS[0]}, "only the kind"),
-        ({"cat/0.npy": PIXELS[0], **{f"cat/a{n}.png": PIXELS[n] for n in range(12)}}, "the kind"),
+        ({"x.npy": PIXELS, "preview.png": PIXELS[0]}, "only one kind"),
+        (
+            {"cat/0.npy": PIXELS[0], **{f"cat/a{n}.png": PIXELS[n] for n in range(12)}},
+            "only one kind",
+        ),
         ({"stack.npy": PIXELS, "one.npy": PIXELS[0]}, "only one kind"),
         ({"images/x.npy": PIXELS, "labels/y.npy": CODES}, "no images beside it"),
     ],

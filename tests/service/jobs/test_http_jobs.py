@@ -23,7 +23,7 @@ FEW_STEPS = {"steps": 2, "adapt_steps": 2, "batch_size": 4}
         ({"kind": "ingest"}, 422, "'ingest'"),
         ({"target": "any"}, 422, "`target`"),
         ({"backbone": "a/b"}, 422, "'backbone'"),
-        ({"task": "classify"}, 422, "Dataset 'source': An image has one class"),
+        ({"task": "classify"}, 422, "Dataset 'source': The classes are ambiguous"),
         ({"dataset": "nowhere"}, 404, "'nowhere'"),
         ({"method": "l3", "settings": {"segmenter_weights": "w.pt"}}, 403, "L3_ALLOWED_FOLDER"),
         ({"task": "classify", "backbone": "../weights"}, 422, "name on the hub"),
