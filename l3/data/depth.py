@@ -114,7 +114,7 @@ def as_bytes(values: Values, pixel_range: PixelRange) -> NDArray[np.uint8]:
     else:
         black, white = pixel_range or range_of([extent_of(values)]) or (0.0, 1.0)
     # float32 would round away the low bits of large 32-bit counts.
-    precise = np.float64 if values.dtype.kind in "iu" and values.itemsize > 2 else np.float32
+    precise: Any = np.float64 if values.dtype.kind in "iu" and values.itemsize > 2 else np.float32
     with np.errstate(over="ignore"):
         scaled = (values.astype(precise) - precise(black)) * (255 / (white - black))
     return np.nan_to_num(scaled, posinf=0, neginf=0).clip(0, 255).round().astype(np.uint8)
