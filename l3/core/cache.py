@@ -43,10 +43,15 @@ class ContentCache:
         return self._select("1", digest) is not None
 
     def __getitem__(self, digest: str) -> bytes:
-        row = self._select("value", digest)
-        if row is None:
+        value = self.get(digest)
+        if value is None:
             raise KeyError(digest)
-        return row[0]
+        return value
+
+    def get(self, digest: str) -> bytes | None:
+        """Return the record of this image, or None if there is none."""
+        row = self._select("value", digest)
+        return None if row is None else row[0]
 
     def start_of(self, digest: str, size: int) -> bytes:
         """Return the first `size` bytes of a record, without reading the rest."""
