@@ -15,7 +15,7 @@ from l3.tasks.classify.nets.logistic import LinearHead, normalised_temperature
 from l3.tasks.classify.nets.summary import SourceSummary
 from l3.tasks.classify.settings import SourceFreeSettings
 from l3.tasks.classify.verdict.evidence import Evidence, PredictedLabels
-from l3.tasks.classify.verdict.rules import CLUSTERED, MOST_IMAGES, Finding, weigh
+from l3.tasks.classify.verdict.rules import CLUSTERED, MOST_IMAGES, Judgement, weigh
 from l3.workspace import Workspace
 
 LOOKS_EVEN, LOOKS_EVEN_NO_STATS = 0.88, 0.9
@@ -26,7 +26,7 @@ BOLD_PENALTY, CAUTIOUS_PENALTY, UNEVEN_PENALTY = 0.05, 0.2, 0.6
 VOTE_SMOOTHING = 0.01
 GUESS_IMAGES = 5
 """An imported head's weights count as this many target images in estimating a class's mean."""
-GOOD = {Finding.IMPROVED, Finding.UNTANGLED, Finding.COHERENT}
+GOOD = {Judgement.IMPROVED, Judgement.UNTANGLED, Judgement.COHERENT}
 
 Vote = Callable[[Tensor, ClusteringConfig], Tensor]
 """A vote combines one candidate's probabilities with those of SHOT and AaD."""
@@ -35,7 +35,7 @@ Vote = Callable[[Tensor, ClusteringConfig], Tensor]
 class AutoClassifier(AdaptingClassifier[SourceFreeSettings]):
     chosen: str
     """The last adaptation chose the candidate of this name."""
-    findings: dict[str, Finding]
+    findings: dict[str, Judgement]
     """The last adaptation found this about each candidate."""
 
     def adapt(self, target: Inputs, workspace: Workspace) -> None:
@@ -78,7 +78,7 @@ class Candidates:
         self.clusters = Clusters(self.summary, features)
         self.before = self.evidence.of(head(features))
         self.heads = {"unadapted": head}
-        self.findings: dict[str, Finding] = {}
+        self.findings: dict[str, Judgement] = {}
 
     def logits(self, centre: Tensor | None = None) -> Tensor:
         """Return the logits that clustering starts from. The target's mean is moved to `centre`."""
@@ -95,7 +95,7 @@ class Candidates:
         self.heads[name], self.findings[name] = head, weigh(self.evidence, self.before, after)
         return after
 
-    def first(self, order: list[str], good: set[Finding], otherwise: str = "unadapted") -> str:
+    def first(self, order: list[str], good: set[Judgement], otherwise: str = "unadapted") -> str:
         """Return the first candidate in `order` that has one of the `good` findings."""
         return next((name for name in order if self.findings.get(name) in good), otherwise)
 
@@ -114,7 +114,7 @@ def _with_source_stats(candidates: Candidates, vote: Vote) -> str:
         # Rare classes have few images to move them, and stay nearer the source's.
         candidates.fit("any-mix", free, UNEVEN_PENALTY)
 
-    good = GOOD | ({Finding.SLIGHT} if is_even else set())
+    good = GOOD | ({Judgement.SLIGHT} if is_even else set())
     if (
         is_even
         and candidates.evidence.separation >= CLUSTERED
@@ -123,7 +123,7 @@ def _with_source_stats(candidates: Candidates, vote: Vote) -> str:
         # SHOT and AaD follow clusters and favour balanced classes, so they vote only here.
         candidates.fit("vote", vote(balanced, clusters.AFTER_VOTE), BOLD_PENALTY)
     order = ["vote", "even-mix", "any-mix"] if is_even else ["any-mix"]
-    if candidates.findings["even-mix"] is Finding.UNTANGLED:
+    if candidates.findings["even-mix"] is Judgement.UNTANGLED:
         order.append("even-mix")
     return candidates.first(order, good)
 
@@ -138,7 +138,7 @@ def _without_source_stats(candidates: Candidates, vote: Vote) -> str:
     any_mix = candidates.fit("any-mix", free, CAUTIOUS_PENALTY)
     balanced = candidates.clusters.probabilities(candidates.logits(), clusters.NO_STATS_EVEN_MIX)
     even_mix = candidates.fit("even-mix", balanced, BOLD_PENALTY)
-    good = GOOD | {Finding.SLIGHT}
+    good = GOOD | {Judgement.SLIGHT}
     # Balancing can split one class as neatly as it separates several, so both are checked.
     is_even = even_mix.evenness >= LOOKS_EVEN_NO_STATS and any_mix.evenness >= 0.7
     if not is_even or even_mix.cohesion < any_mix.cohesion - 0.04:
@@ -167,7 +167,7 @@ def _with_shares(candidates: Candidates, shares: Tensor, vote: Vote) -> str:
         candidates.add(name, LinearHead(fitted.weight, fitted.bias + log_odds(shares)))
 
     fit("given-mix", probs)
-    good = GOOD | {Finding.SLIGHT}
+    good = GOOD | {Judgement.SLIGHT}
     if candidates.findings["given-mix"] in good and candidates.evidence.separation >= CLUSTERED / 2:
         fit("vote", vote(probs, clusters.NO_STATS_AFTER_VOTE))
     unchanged = not log_odds(shares).abs().max() > 1e-3

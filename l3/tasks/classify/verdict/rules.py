@@ -25,8 +25,8 @@ Clustering adds nearly as much where nothing has shifted.
 """
 
 
-class Finding(Enum):
-    """A finding is an outcome, and the reason that the user is given for it."""
+class Judgement(Enum):
+    """A judgement is an outcome, and the reason that the user is given for it."""
 
     UNCHANGED = "unclear", "Adaptation changed almost no predictions."
     COLLAPSED = (
@@ -75,15 +75,15 @@ class Finding(Enum):
     COHERENT = "helped", "Similar images get the same prediction much more often than before."
 
 
-def weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Finding:
+def weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Judgement:
     """Return the finding on a change from one set of labels to another."""
     finding = _weigh(evidence, before, after)
     # The user's word on the classes' shares is evidence too.
     meets_shares = evidence.share_mismatch(after) < evidence.share_mismatch(before)
-    return Finding.MIXED if meets_shares and finding.value[0] == "hurt" else finding
+    return Judgement.MIXED if meets_shares and finding.value[0] == "hurt" else finding
 
 
-def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Finding:
+def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) -> Judgement:
     images, changed = len(after.labels), _changed(before, after)
     likeness = after.likeness / max(before.likeness, 1e-6)
     cohesion, widening = after.cohesion - before.cohesion, after.classes / before.classes
@@ -91,56 +91,56 @@ def _weigh(evidence: Evidence, before: PredictedLabels, after: PredictedLabels) 
     # which inflates their likeness.
     far = evidence.shift >= FAR_SHIFT
     if changed * images < 3:
-        return Finding.UNCHANGED
+        return Judgement.UNCHANGED
     if widening < COLLAPSE and evidence.share_mismatch(after) > EXPECTED:
-        return Finding.COLLAPSED if min(cohesion, likeness - 1) < 0 else Finding.NARROWED
+        return Judgement.COLLAPSED if min(cohesion, likeness - 1) < 0 else Judgement.NARROWED
     if not evidence.has_source_stats:
         return _weigh_without_source_stats(before, after)
     if evidence.source_class_size < FEWEST_PER_SOURCE_CLASS:
-        return Finding.SMALL_SOURCE
+        return Judgement.SMALL_SOURCE
     if far and images >= FEWEST_IMAGES and after.evenness >= 0.9 and widening > 1:
         neat = after.classes >= 5 and after.cohesion >= 0.55 and cohesion >= 0.2 and likeness >= 0.7
         # A single class also splits neatly, if images cluster by pose or were well labelled.
         neat = neat and evidence.separation >= CLUSTERED and before.likeness < 0.6
         if neat or (after.classes > 2.5 and cohesion >= 0.05 and likeness >= 1.08):
-            return Finding.UNTANGLED
+            return Judgement.UNTANGLED
     if likeness < (0.7 if far else 0.87):
-        return Finding.SPLIT
+        return Judgement.SPLIT
     if cohesion < -0.05:
-        return Finding.SCATTERED
+        return Judgement.SCATTERED
     if evidence.shift < NO_SHIFT:
-        return Finding.NO_SHIFT
+        return Judgement.NO_SHIFT
     # Such clusters can halve one class as neatly as they part two, so several must be found.
     if evidence.separation < CLUSTERED and not (
         far and after.classes > 2.5 and after.evenness > 0.8
     ):
-        return Finding.UNCLUSTERED
+        return Judgement.UNCLUSTERED
     if images < max(FEWEST_IMAGES, FEWEST_PER_CLASS * after.classes):
-        return Finding.FEW_IMAGES
+        return Judgement.FEW_IMAGES
     if after.classes < 2.5 and after.evenness < 0.95:
-        return Finding.LOPSIDED
+        return Judgement.LOPSIDED
     balanced = widening > 1.1 and (likeness < 0.99 or after.classes < 4)
     starved = far and widening < 0.97 and cohesion < 0.05
     if balanced or starved or likeness < 0.92 or cohesion < (-0.02 if far else 0.005):
-        return Finding.MIXED
-    return Finding.SLIGHT if changed < SMALL_CHANGE else Finding.IMPROVED
+        return Judgement.MIXED
+    return Judgement.SLIGHT if changed < SMALL_CHANGE else Judgement.IMPROVED
 
 
-def _weigh_without_source_stats(before: PredictedLabels, after: PredictedLabels) -> Finding:
+def _weigh_without_source_stats(before: PredictedLabels, after: PredictedLabels) -> Judgement:
     """Likeness is measured along the head's own weights here, so only a fall in it is evidence."""
     cohesion = after.cohesion - before.cohesion
     if after.likeness < 0.94 * before.likeness and cohesion < CLEAR_NO_STATS_GAIN:
-        return Finding.SPLIT
+        return Judgement.SPLIT
     if cohesion < -0.03:
-        return Finding.SCATTERED
+        return Judgement.SCATTERED
     if len(after.labels) < max(FEWEST_IMAGES, FEWEST_PER_CLASS * after.classes):
-        return Finding.FEW_IMAGES
+        return Judgement.FEW_IMAGES
     if after.classes < 2.5 and after.evenness < 0.95:
-        return Finding.LOPSIDED
+        return Judgement.LOPSIDED
     if cohesion < NO_STATS_GAIN or after.likeness < 0.9 * before.likeness:
-        return Finding.MIXED
+        return Judgement.MIXED
     clear = cohesion >= CLEAR_NO_STATS_GAIN and _changed(before, after) >= SMALL_CHANGE
-    return Finding.COHERENT if clear else Finding.SLIGHT
+    return Judgement.COHERENT if clear else Judgement.SLIGHT
 
 
 def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
@@ -153,7 +153,8 @@ def judge(evidence: Evidence, unadapted: Tensor, adapted: Tensor) -> Verdict:
         outcome=outcome,
         reason=reason,
         estimated_accuracy=evidence.accuracy(after) if evidence.has_source_stats else None,
-        collapsed=finding in (Finding.COLLAPSED, Finding.NARROWED) or bool(after.mix.max() > 0.99),
+        collapsed=finding in (Judgement.COLLAPSED, Judgement.NARROWED)
+        or bool(after.mix.max() > 0.99),
         evidence={
             "images": len(after.labels),
             **(of_source if evidence.has_source_stats else {}),
