@@ -76,7 +76,7 @@ class ContentCache:
         )
         return {digest.hex() for shard in rows for (digest,) in shard}
 
-    def forget(self, digests: Iterable[str]) -> None:
+    def discard(self, digests: Iterable[str]) -> None:
         """Delete these records, and overwrite their bytes on disk."""
         for digit, own in groupby(sorted(digests), key=itemgetter(0)):
             with self._shard(digit) as shard:

@@ -26,6 +26,8 @@ from l3.tasks.entry import Levels, Option, Value
 
 
 class ExtractRequest:
+    """Checks a request to segment a dataset's images."""
+
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = MaskSettings.parse(settings)
 
@@ -35,6 +37,8 @@ class ExtractRequest:
 
 
 class TrainRequest:
+    """Checks a request to train a method on a source dataset."""
+
     def __init__(
         self,
         task: str,
@@ -64,6 +68,8 @@ class TrainRequest:
 
 
 class AdaptRequest:
+    """Checks a request to adapt a checkpoint to a target dataset."""
+
     def __init__(
         self,
         manifest: Manifest,
@@ -101,6 +107,8 @@ class AdaptRequest:
 
 
 class EvaluateRequest:
+    """Checks a request to score a checkpoint on a labelled dataset."""
+
     def __init__(self, manifest: Manifest, noise: int = 0) -> None:
         self._manifest = manifest
         check_noise(manifest.task, noise)
@@ -112,6 +120,8 @@ class EvaluateRequest:
 
 
 class PredictRequest:
+    """Checks a request for a checkpoint's predictions."""
+
     def __init__(
         self, manifest: Manifest, do: Mapping[str, Value] | None, question: str | None
     ) -> None:

@@ -117,7 +117,7 @@ def _clear_cache(backend: Backend, row: DatasetRow) -> None:
             if digests and _is_kept(backend, other):  # Its deletion asked to keep these images.
                 digests -= _listed_digests(backend, other)
         for folder in (*cache.glob("masks/*"), *cache.glob("features/*")):
-            ContentCache(folder).forget(digest.hex() for digest in digests)
+            ContentCache(folder).discard(digest.hex() for digest in digests)
         write_atomically(_cleared_marker(backend, row), b"")
 
 
