@@ -165,8 +165,8 @@ class Finished:
         file.write_text(job)
 
 
-def saved(out, job, seeds, files):
-    spec = {"directions": [], "task": "causal", "settings": {}}
+def saved(out, job, seeds, files, task="causal"):
+    spec = {"directions": [], "task": task, "settings": {}}
     view = SimpleNamespace(
         id=job, spec=spec, checkpoints=list(seeds), files=files, metrics=[], warnings=[]
     )
@@ -179,21 +179,21 @@ def texts(folder):
 
 
 def test_a_run_removes_only_its_own_stale_files(tmp_path):
-    files = ["results.png", "graph.png", "noise.png", "classes.csv", "values.png"]
-    saved(OutFolder(tmp_path, RUN), "first", "012", files)
+    files = ["results.png", "confusion.png", "noise.png", "classes.csv", "confusion.csv"]
+    saved(OutFolder(tmp_path, RUN), "first", "012", files, "classify")
     with OutFolder(tmp_path, "weights").staging() as scratch:
         (scratch / "weights.csv").write_text("another command's")
-    (tmp_path / "graph.png").write_text("edited")
+    (tmp_path / "confusion.png").write_text("edited")
     (tmp_path / "checkpoints/l3-seed2-trained.safetensors").write_text("edited")
     out = OutFolder(tmp_path, RUN, inputs=[tmp_path / "classes.csv"])
     (tmp_path / "scores.png").write_text("came meanwhile")
-    document = saved(out, "second", "0", ["results.png", "scores.png", "values.png"])
+    document = saved(out, "second", "0", ["results.png", "scores.png", "confusion.csv"], "classify")
     assert texts(tmp_path) == {
         "results.png": "second",
-        "values.png": "second",
+        "confusion.csv": "second",
         "scores.png": "came meanwhile",
         "scores-2.png": "second",
-        "graph.png": "edited",
+        "confusion.png": "edited",
         "classes.csv": "first",
         "weights.csv": "another command's",
         "checkpoints/l3-seed0-trained.safetensors": "seed 0",
