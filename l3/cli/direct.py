@@ -1,5 +1,6 @@
 """The work of the commands that call the engine in this process. This module imports torch."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,18 +10,24 @@ from l3 import engine
 from l3.cli.destinations import OutFile, OutFolder
 from l3.cli.output import ProgressBars
 from l3.core.cache import holding
+from l3.core.lazy import collector_paused
 from l3.core.manifest import Manifest
 from l3.core.segmenter_spec import MaskReport
 from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
 from l3.errors import InvalidSettings
-from l3.masks.export import write_masks
-from l3.report.outputs import write_evaluation, write_training
-from l3.resuming import Resumption
 from l3.service.jobs.checks import domain_of
 from l3.service.settings import DEFAULT_PROJECT, ServiceSettings
-from l3.tasks.checkpoint import Checkpoint
-from l3.workspace import Workspace
+
+with collector_paused():
+    from l3.masks.export import write_masks
+    from l3.report.outputs import write_evaluation, write_training
+    from l3.resuming import Resumption
+    from l3.tasks.checkpoint import Checkpoint
+    from l3.workspace import Workspace
+
+    # What is imported stays until the command ends, so no later collection need look at it.
+    gc.freeze()
 
 
 def train(

@@ -1,5 +1,7 @@
 """The entry point of `l3`, which gathers the commands and reports their errors."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -42,6 +44,8 @@ def main() -> None:
     stop_as_on_ctrl_c()
     # Torch's idle threads spin 30 times as long by default, which cripples it on shared cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # At exit Python would search all that is loaded for garbage, several times over.
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(options.spread_lists(sys.argv[1:]), prog_name="l3")

@@ -1,11 +1,12 @@
 """Download files from the Hugging Face hub, and explain failures. This does not import torch."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub import constants, errors
+from huggingface_hub import constants
 
 from l3.errors import HubUnreachable, WeightsUnavailable
 
@@ -25,6 +26,11 @@ class NoSuchFile(WeightsUnavailable):
 
 def fetch(repository: str, file: str, revision: str | None = None) -> Path:
     """Download a file, and return its path in the hub's cache, in a folder named by its commit."""
+    if revision and re.fullmatch("[0-9a-f]{40}", revision):
+        # A commit's files never change, and the hub's own look-up imports a whole HTTP client.
+        folder = f"models--{repository.replace('/', '--')}"
+        if (cached := Path(constants.HF_HUB_CACHE, folder, "snapshots", revision, file)).is_file():
+            return cached
     try:
         return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The hub's errors share no base with those of its HTTP client.
@@ -56,6 +62,8 @@ def first_line(error: BaseException) -> str:
 
 
 def _explain(error: Exception, name: str, file: str, revision: str | None) -> WeightsUnavailable:
+    from huggingface_hub import errors  # This imports an HTTP client too.
+
     no_model = WeightsUnavailable(
         f"The Hugging Face hub has no model {name!r}. Check the name, or set HF_TOKEN if the model "
         "is private."

@@ -4,7 +4,6 @@ import colorsys
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
@@ -33,6 +32,8 @@ def overlay(image: Image.Image, masks: Masks) -> Image.Image:
 
 def heat_overlay(image: Image.Image, heat: ArrayLike) -> Image.Image:
     """Blend a heat map, whose values run from 0 to 1, over the whole image."""
+    from matplotlib import colormaps  # It is slow to import, and only heat maps need it.
+
     image = ImageOps.contain(image, (2 * TILE, 2 * TILE))
     cells = Image.fromarray(np.asarray(heat, np.float32))
     smooth = np.asarray(cells.resize(image.size, Image.Resampling.BILINEAR))

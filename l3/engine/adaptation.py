@@ -17,7 +17,8 @@ from l3.engine.checking import compare, unseen_labels
 from l3.engine.loading import model_class
 from l3.engine.training import contents_of, optional_dataset
 from l3.engine.validate.requests import AdaptRequest
-from l3.masks.inputs import inputs_of, masker_for
+from l3.masks.extraction import masker_for
+from l3.masks.inputs import inputs_of
 from l3.tasks.base import finite
 from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace

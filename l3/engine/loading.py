@@ -1,10 +1,13 @@
 """This builds a task and its model from the catalog, and loads a checkpoint into them."""
 
 import pkgutil
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from l3 import catalog
 from l3.core import bundles
@@ -51,7 +54,8 @@ def load(path: Path | str, segmenter_weights: Path | str | None = None) -> Check
         task = build_task(manifest.task, manifest.labels, settings)
         task.load_state_dict(part("task"))
         build = model_class(manifest.task, manifest.method)
-        model = build(settings, task.width, manifest.built_with)
+        with _WithoutRandomWeights():
+            model = build(settings, task.width, manifest.built_with)
         if not manifest.keeps_decoder:
             model.drop_decoder()
         model.load_state_dict(part("model"))
@@ -67,3 +71,16 @@ def load(path: Path | str, segmenter_weights: Path | str | None = None) -> Check
         bundled=part("bundled"),
         **hashes,
     )
+
+
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Layers built under this mode skip drawing their weights, since a checkpoint replaces them."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        is_parameter = isinstance(kwargs.get("tensor"), nn.Parameter)
+        if is_parameter and func in (nn.init.kaiming_uniform_, nn.init.uniform_, nn.init.normal_):
+            return kwargs["tensor"]
+        return func(*args, **kwargs)

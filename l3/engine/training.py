@@ -15,7 +15,8 @@ from l3.core.pixels import OWN_PIXELS, Pixels
 from l3.data.dataset import Data, Dataset
 from l3.engine.loading import build_task, model_class
 from l3.engine.validate.requests import TrainRequest
-from l3.masks.inputs import inputs_of, masker_for
+from l3.masks.extraction import masker_for
+from l3.masks.inputs import inputs_of
 from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 

@@ -1,13 +1,22 @@
 """This chooses a dataset's segmenter, and fills the cache with its masks."""
 
 from l3.core.segmenter_spec import MaskReport, SegmenterSpec
-from l3.core.settings import MaskSettings
+from l3.core.settings import MaskSettings, Settings
 from l3.data.dataset import Dataset
 from l3.masks.distil.distillation import AUTO_DISTILS_FROM, distil
 from l3.masks.masker import Masker
 from l3.masks.own import check_masks, takes_own_masks
 from l3.masks.sam.weights import sam_spec
 from l3.workspace import Workspace
+
+
+def masker_for(dataset: Dataset, settings: Settings, workspace: Workspace) -> Masker | None:
+    """Return the masker for this dataset, or None if no masks need to be made or read."""
+    if dataset.index.feature_width and not dataset.has_own_masks:
+        return None
+    if isinstance(settings, MaskSettings) and settings.needs_masks:
+        return choose_masker(dataset, settings, workspace)
+    return None
 
 
 def choose_masker(

@@ -2,22 +2,10 @@
 
 from collections.abc import Sequence
 
-from l3.core.settings import MaskSettings, Settings
 from l3.data.dataset import Dataset
 from l3.data.inputs import Inputs
 from l3.data.masks import Masks
-from l3.masks.extraction import choose_masker
 from l3.masks.masker import Masker
-from l3.workspace import Workspace
-
-
-def masker_for(dataset: Dataset, settings: Settings, workspace: Workspace) -> Masker | None:
-    """Return the masker for this dataset, or None if no masks need to be made or read."""
-    if dataset.index.feature_width and not dataset.has_own_masks:
-        return None
-    if isinstance(settings, MaskSettings) and settings.needs_masks:
-        return choose_masker(dataset, settings, workspace)
-    return None
 
 
 def inputs_of(dataset: Dataset, rows: Sequence[int], masker: Masker | None) -> Inputs:

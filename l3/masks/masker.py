@@ -18,8 +18,6 @@ from l3.masks.distil.student import Student, StudentSegmenter
 from l3.masks.own import check_masks
 from l3.masks.plugin import PluginSegmenter
 from l3.masks.sam.fast import FastSegmenter
-from l3.masks.sam.reference import ReferenceSegmenter
-from l3.masks.sam.sam1 import Sam1, load_sam
 from l3.masks.sam.weights import HUB, weights_file
 from l3.workspace import Workspace
 
@@ -117,11 +115,17 @@ class Masker:
         if spec.model not in HUB:
             return PluginSegmenter(spec.model, spec.max_masks, device)
         weights = weights_file(spec)
+        # Each SAM's library takes seconds to import, so only the one that runs is imported.
         if spec.preset == "reference":
+            from l3.masks.sam.reference import ReferenceSegmenter
+            from l3.masks.sam.sam1 import load_sam
+
             return ReferenceSegmenter(load_sam(spec.model, weights, device), spec.max_masks)
         if spec.model.startswith("sam-vit"):
+            from l3.masks.sam.sam1 import Sam1
+
             return FastSegmenter(Sam1(spec.model, weights, device), spec.max_masks, device)
 
-        from l3.masks.sam.sam2 import Sam2  # transformers takes seconds to import.
+        from l3.masks.sam.sam2 import Sam2
 
         return FastSegmenter(Sam2(weights, device), spec.max_masks, device)

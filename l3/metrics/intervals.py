@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 Interval = tuple[float, float]
 Floats = NDArray[np.float64]
@@ -23,6 +22,8 @@ def of_mean(values: Floats) -> Interval | None:
     """Return Student's t interval, or None for fewer than two values."""
     if len(values) < 2:
         return None
+    from scipy.special import stdtrit  # SciPy is slow to import, and prediction needs none of it.
+
     margin = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values))
     return float(values.mean() - margin), float(values.mean() + margin)
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from l3.data.formats.tables import as_number
 from l3.data.index import BLANK
 from l3.data.labels import Labels, numbers_of
+from l3.nets.solvers import AdamW
 
 MIN_GRADED_LEVELS = 16
 TOLERANCE = 2 / 39
@@ -92,7 +93,7 @@ class Probe(nn.Module):
                 weight.normal_(0, 0.5 * weight.shape[1] ** -0.5, generator=random)
                 bias.zero_()
         targets = {name: self._targets(name, labels) for name in self.levels}
-        optimiser = torch.optim.AdamW(self.parameters(), weight_decay=0.05, fused=True)
+        optimiser = AdamW(self.parameters(), weight_decay=0.05, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=_STEPS)
         for batch in torch.randint(len(latents), (_STEPS, _BATCH), generator=random):
             losses = []

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from l3.errors import Paused, TrainingDiverged
+from l3.nets.solvers import AdamW
 from l3.resuming import Attributes, Stateful
 from l3.workspace import Workspace
 
@@ -41,7 +42,7 @@ def optimise(
     rates = (learning_rate, slower[1])
     groups = [{"params": list(tensors)} for tensors in (parameters, slower[0])]
     trained = [tensor for group in groups for tensor in group["params"]]
-    optimiser = torch.optim.AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
+    optimiser = AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
     batches = _Batches(count, batch_size, whole_batches)
     state = _LoopState(stage, trained, [optimiser, batches, *kept], workspace)
     for step in range(state.restore(), steps):

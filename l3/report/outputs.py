@@ -10,10 +10,8 @@ from l3.catalog import Output
 from l3.data.dataset import Dataset
 from l3.engine.evaluation import assess
 from l3.engine.validate.datasets import can_score
-from l3.report.charts import draw_noise, draw_scores
 from l3.report.decoders import with_decoders
 from l3.report.files import NOISE, RESULTS, SCORES, outputs_of
-from l3.report.pictures import draw_results
 from l3.report.summary import Line
 from l3.tasks.checkpoint import Checkpoint
 from l3.tasks.results import Experiment, Scored
@@ -42,6 +40,10 @@ def experiment_drawings(
     workspace: Workspace,
 ) -> Iterator[Drawing]:
     """Yield an experiment's drawings. `pairs` has each method's trained and final checkpoint."""
+    # matplotlib is slow to import, and the other jobs need it only for some of a task's outputs.
+    from l3.report.charts import draw_noise, draw_scores
+    from l3.report.pictures import draw_results
+
     manifest = next(iter(pairs.values()))[1].manifest
     task = catalog.find_task(manifest.task)
     target = task.as_target(target, source.images_digest)

@@ -103,7 +103,9 @@ def _gaps(count: int, pairs: Numbers, distance: Floats) -> Floats:
 
 def components(count: int, pairs: Numbers) -> Numbers:
     """Label each of `count` images with the lowest row that the (2, N) pairs connect it to."""
-    # SciPy takes long to import, and most commands scan nothing.
+    if not pairs.size:
+        return np.arange(count)
+    # SciPy takes long to import, and most commands have nothing to connect.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

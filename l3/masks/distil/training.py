@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -80,6 +79,8 @@ def _matched_loss(logits: Tensor, presence: Tensor, targets: list[Tensor]) -> Te
     A slot left over only learns that it was absent. Its mask is not pushed to be empty, since
     SAM often skips in one image what it finds in the next.
     """
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and seldom needed.
+
     logits = logits.flatten(2).float()
     slots = logits.shape[1]
     places, wanted = [], []

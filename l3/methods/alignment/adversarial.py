@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.nets.perceptron import perceptron
+from l3.nets.solvers import Adam
 from l3.resuming import Stateful
 
 DISCRIMINATOR_LEARNING_RATE = 1e-3
@@ -35,7 +36,7 @@ class AddaLoss:
 
     def __init__(self, width: int, device: torch.device) -> None:
         self._discriminator = domain_discriminator(width).to(device)
-        self._optimiser = torch.optim.Adam(
+        self._optimiser = Adam(
             self._discriminator.parameters(), DISCRIMINATOR_LEARNING_RATE, betas=(0.5, 0.999)
         )
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.nets.solvers import Adam
 from l3.tasks.causal.concepts import Concepts
 
 EMBEDDING, HIDDEN = 32, 64
@@ -88,7 +89,7 @@ def learn_graph(
     mechanisms, edges = Mechanisms(concepts), Edges(factors)
     log_noise = nn.Parameter(torch.zeros(concepts.width))
     groups = [(edges.parameters(), 0.1), (mechanisms.parameters(), 3e-3), ([log_noise], 3e-3)]
-    optimiser = torch.optim.Adam([{"params": p, "lr": rate} for p, rate in groups], fused=True)
+    optimiser = Adam([{"params": p, "lr": rate} for p, rate in groups], fused=True)
 
     def step(alpha: float, rho: float) -> float:
         batch, graph = values[torch.randint(size, (BATCH,))], edges.sample()

@@ -4,8 +4,6 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms.v2 import InterpolationMode
-from torchvision.transforms.v2.functional import resize
 
 from l3.core.framing import Framing
 from l3.errors import InvalidImage
@@ -24,6 +22,10 @@ def framed(image: Image.Image, framing: Framing) -> Tensor:
         how = Image.Resampling[framing.interpolation.upper()]
         resized = torch.from_numpy(np.array(image.resize((width, height), how)))
     else:
+        # torchvision takes a second to import, and only some imported models need it.
+        from torchvision.transforms.v2 import InterpolationMode
+        from torchvision.transforms.v2.functional import resize
+
         channels = torch.from_numpy(np.array(image)).permute(2, 0, 1)
         mode = InterpolationMode(framing.interpolation)
         resized = resize(channels, [height, width], mode).permute(1, 2, 0)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
+from l3.nets.solvers import Adam
 from l3.resuming import Attributes, Schedule
 from l3.tasks.classify.methods.linear import Erm, errors
 from l3.tasks.classify.nets.balancing import imbalance, mean_differences, standardised, treatments
@@ -24,7 +25,7 @@ class Dcdan(Erm[DcdanSettings]):
         data, labels = self.feature_source(source, workspace), supervision.to(workspace.device)
         settings, steps, classes = self.settings, Schedule(int), F.one_hot(labels).float()
         log_weights = torch.zeros(len(data), device=workspace.device, requires_grad=True)
-        weighing = torch.optim.Adam([log_weights], settings.weight_learning_rate)
+        weighing = Adam([log_weights], settings.weight_learning_rate)
 
         def balance() -> None:
             """Refit the weights on all images, since a batch looks imbalanced by chance."""

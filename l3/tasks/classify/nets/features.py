@@ -7,7 +7,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
-from torchvision.transforms import v2
 
 from l3.data.inputs import Inputs
 from l3.methods.rows import RowTable, frames
@@ -50,6 +49,8 @@ class FineTunedFeatures:
     """These features come from random crops in each step, so that the backbone can learn."""
 
     def __init__(self, backbone: Pretrained, inputs: Inputs, workspace: Workspace) -> None:
+        from torchvision.transforms import v2  # It takes a second to import.
+
         self._backbone, self._workspace = backbone, workspace
         resized = frames(inputs, backbone.input_size, workspace, Image.Resampling.BICUBIC)
         rows = ((frame,) for frame in resized)

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.nets.solvers import LBFGS
+
 HEAD_GAIN = 10
 """A linear head converges in few steps if its input is scaled to this length."""
 ITERATIONS = 50
@@ -50,7 +52,7 @@ class LinearHead(nn.Module):
         points, start = scale * (features - centre), self(features)
         weight = torch.zeros_like(self.weight, requires_grad=True)
         bias = torch.zeros_like(self.bias, requires_grad=True)
-        solver = torch.optim.LBFGS(
+        solver = LBFGS(
             [weight, bias], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
         )
 
