@@ -159,13 +159,16 @@ class Dataset:
     def has_own_masks(self) -> bool:
         return self.index.has_own_masks
 
-    def image(self, row: int) -> Image.Image:
-        """Read a row's upright RGB image. Refuse a file that has changed since the scan."""
+    def image(self, row: int, least: int | None = None) -> Image.Image:
+        """Read a row's upright RGB image. Refuse a file that has changed since the scan.
+
+        With `least`, the image is `reduced` to that size, which is much quicker for a large JPEG.
+        """
         if self.index.feature_width:
             raise InvalidDataset("The dataset holds precomputed features, and this needs images.")
         name = self.samples[row].file_name
         data = self._unchanged(row, read_file(self.root / name, name))
-        return read_image(data, name, self.index.pixels)
+        return read_image(data, name, self.index.pixels, least)
 
     def regions(self, row: int) -> Regions:
         """Read a row's precomputed region features, in a dataset that has a `feature_width`."""

@@ -1,6 +1,7 @@
 """Decodes image files into pixels, and finds the images in a folder."""
 
 import io
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,10 @@ register_heif_opener()
 
 MAX_PIXELS = 80_000_000
 MAX_IMAGE_BYTES = 512 * 2**20
+_SPARE_PIXELS = 2.5
+"""A reduced image keeps this many times its frame's pixels, so that reducing hardly shows."""
+_SCANNED_SIDE = 160
+"""A scan decodes at least this many pixels a side, which is plenty for a fingerprint."""
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,10 +51,28 @@ class Examined(NamedTuple):
     is_animated: bool
 
 
-def read_image(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Image.Image:
-    """Decode a file as an upright 8-bit RGB image, with a white background behind transparency."""
+def read_image(
+    data: bytes, name: str, pixels: Pixels = OWN_PIXELS, least: int | None = None
+) -> Image.Image:
+    """Decode a file as an upright 8-bit RGB image, with a white background behind transparency.
+
+    With `least`, the image is `reduced` to that size.
+    """
     with _naming_faults(data, name):
-        return _as_rgb(_decoded(data, name, pixels)[0], pixels)
+        if least and (draft := _jpeg_draft(data, least)):
+            return _as_rgb(draft[0], pixels)
+        image = _as_rgb(_decoded(data, name, pixels)[0], pixels)
+        return reduced(image, least) if least else image
+
+
+def reduced(image: Image.Image, least: int) -> Image.Image:
+    """Shrink an image by 4 or 8, if it has pixels to spare for a frame of `least` a side.
+
+    JPEG can be decoded at those sizes directly. Other images go the same way, so that a picture
+    gives the same result in any format.
+    """
+    factor = _reduction(image, least)
+    return image.reduce(factor) if factor > 1 else image
 
 
 def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
@@ -64,6 +87,8 @@ def as_seen(image: Image.Image, pixels: Pixels = OWN_PIXELS) -> Image.Image:
 def examine(data: bytes, name: str, pixels: Pixels = OWN_PIXELS) -> Examined:
     """Check an image file for a scan. It raises the same errors as `read_image`."""
     with _naming_faults(data, name):
+        if draft := _jpeg_draft(data, _SCANNED_SIDE):
+            return Examined(draft[1], fingerprint(draft[0]), None, False, False)
         image, frames = _decoded(data, name, pixels)
         has_pages = data.startswith(planes.TIFF_MAGIC) and frames != 1
         rest = has_pages, frames > 1 and not has_pages
@@ -146,6 +171,25 @@ def _decoded(data: bytes, name: str, pixels: Pixels) -> tuple[Image.Image | Valu
             return _turned(values, orientation), frames
         image.seek(values)
     return _values_or_image(_loaded(image), pixels), frames
+
+
+def _reduction(image: Image.Image, least: int) -> int:
+    # Halving would save little time, and would change ordinary photographs.
+    room = min(min(image.size), math.sqrt(image.width * image.height / _SPARE_PIXELS)) / least
+    return next((factor for factor in (8, 4) if factor <= room), 1)
+
+
+def _jpeg_draft(data: bytes, least: int) -> tuple[Image.Image, tuple[int, int]] | None:
+    """Decode a large JPEG as `reduced` would leave it, upright. Give its full size too."""
+    if not data.startswith(b"\xff\xd8"):
+        return None
+    image = _header(data)
+    (width, height), factor = image.size, _reduction(image, least)
+    if factor == 1:
+        return None
+    image.draft(None, (width // factor, height // factor))
+    is_turned = _orientation(image) in (5, 6, 7, 8)
+    return _upright(_loaded(image)), (height, width) if is_turned else (width, height)
 
 
 def _header(data: bytes) -> ImageFile.ImageFile:

@@ -1,20 +1,15 @@
 """This runs a segmenter in batches that shrink to fit its memory, and decodes files meanwhile."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import torch
 from PIL import Image
 
 from l3.data.masks import Masks
+from l3.nets.pipeline import in_batches, prefetched, threads_for
 
 Key = TypeVar("Key")
-
-DECODERS = {"cuda": 4}
-"""This many threads decode images. On a CPU, a second would only take cores from the network."""
 
 
 class Segmenter(Protocol):
@@ -33,28 +28,15 @@ def segment_all(
     read: Callable[[Key], Image.Image],
     device: torch.device,
 ) -> Iterator[tuple[Key, Masks | None]]:
-    """Yield each key with its image's masks, in order. At most two batches are held at once."""
+    """Yield each key with its image's masks, in order."""
 
-    def prepare(key: Key) -> tuple[Key, Any]:
-        return key, segmenter.prepare(read(key))
+    def segment(batch: Sequence[tuple[Key, Any]]) -> Iterator[tuple[Key, Masks | None]]:
+        own, prepared = zip(*batch, strict=True)
+        return zip(own, segmenter.segment(prepared), strict=True)
 
-    with ThreadPoolExecutor(DECODERS.get(device.type, 1)) as pool:
-        submitted = (pool.submit(prepare, key) for key in keys)
-        ahead = deque(islice(submitted, segmenter.batch_size))
-        while ahead:
-            size = min(len(ahead), segmenter.batch_size)
-            batch, prepared = zip(*(ahead.popleft().result() for _ in range(size)), strict=True)
-            ahead.extend(islice(submitted, size))
-            yield from zip(batch, _within_memory(segmenter, prepared), strict=True)
-
-
-def _within_memory(segmenter: Segmenter, prepared: Sequence[Any]) -> list[Masks | None]:
-    found: list[Masks | None] = []
-    while batch := prepared[len(found) : len(found) + segmenter.batch_size]:
-        try:
-            found += segmenter.segment(batch)
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-            segmenter.batch_size = len(batch) // 2
-    return found
+    # On a CPU, a second decoder would only take cores from the network.
+    threads = 1 if device.type == "cpu" else threads_for(device)
+    ready = prefetched(
+        lambda key: (key, segmenter.prepare(read(key))), keys, threads, segmenter.batch_size
+    )
+    return in_batches(segment, ready, segmenter)

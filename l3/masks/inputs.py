@@ -20,5 +20,6 @@ def inputs_of(dataset: Dataset, rows: Sequence[int], masker: Masker | None) -> I
         image=lambda index: dataset.image(rows[index]),
         masks=lambda index: masks_of(rows[index]),
         regions=(lambda index: dataset.regions(rows[index])) if features else None,
+        draft=lambda index, least: dataset.image(rows[index], least),
         cache_suffix=dataset.cache_suffix,
     )

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from l3.data.inputs import Inputs
+from l3.nets.pipeline import prefetched, threads_for
 from l3.workspace import Workspace
 
 Row = tuple[Tensor, ...]
@@ -17,6 +19,8 @@ Row = tuple[Tensor, ...]
 
 LARGEST_IN_MEMORY = 256 * 2**20
 PREDICTION_BATCH = 64
+LEAST_DECODED = 160
+"""Decoding at a smaller size than this saves little more time."""
 
 
 class RowTable:
@@ -63,8 +67,9 @@ def frames(
     workspace: Workspace,
     how: Image.Resampling = Image.Resampling.BILINEAR,
 ) -> Iterator[Tensor]:
-    """Yield each whole image, resized to (size, size, 3) uint8."""
-    for index in range(len(inputs)):
-        image = inputs.image(index).resize((size, size), how)
-        workspace.progress("Reading frames", index + 1, len(inputs))
-        yield torch.from_numpy(np.array(image))
+    """Yield each whole image, resized to (size, size, 3) uint8. They are decoded in parallel."""
+    read = partial(inputs.frame, side=size, how=how, least=max(size, LEAST_DECODED))
+    made = prefetched(read, range(len(inputs)), threads_for(workspace.device))
+    for done, frame in enumerate(made, 1):
+        workspace.progress("Reading frames", done, len(inputs))
+        yield torch.from_numpy(frame)

@@ -1,49 +1,53 @@
 """This caches a frozen network's output for each image, by the image's content."""
 
-from collections.abc import Callable, Iterator, Sequence
-
-import torch
-from PIL import Image
-from torch import Tensor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from l3.core.cache import ContentCache
 from l3.data.inputs import Inputs
+from l3.nets.pipeline import threads_for
 from l3.workspace import Workspace
 
-CHUNK = 32
+IMAGES_PER_THREAD = 32
+"""Records are committed, and a job may pause, once each thread has done this many images."""
+IMAGES_ON_A_GPU = 1024
+
+Record = tuple[bytes, ...]
+"""An image's record has a part for each cache."""
 
 
 def cached_records(
-    key: Callable[[], str],
+    keys: Callable[[], Sequence[str]],
     inputs: Inputs,
     workspace: Workspace,
-    compute: Callable[[Iterator[Image.Image]], Iterator[bytes]],
-    size: int,
-) -> Iterator[bytearray]:
-    """Yield the first `size` bytes of each image's record. `key` identifies the network."""
-    root = workspace.cache
-    cache = ContentCache(root / "features" / (key() + inputs.cache_suffix)) if root else None
-    for start in range(0, len(inputs), CHUNK):
-        digests = inputs.digests[start : start + CHUNK]
-        absent = {
-            digest: start + offset
-            for offset, digest in enumerate(digests)
-            if cache is None or digest not in cache
-        }
-        computed = dict(zip(absent, compute(map(inputs.image, absent.values())), strict=True))
-        if cache is not None:
-            cache.update(computed.items())
-        if computed:
+    compute: Callable[[Iterable[int]], Iterable[Record]],
+) -> Iterator[Record]:
+    """Yield each image's record. `compute` takes the indices of those that are not cached.
+
+    `keys` names a cache for each part of a record, so that a part which no method reads is not
+    kept.
+    """
+    root, device = workspace.cache, workspace.device
+    caches = (
+        [ContentCache(root / "features" / (k + inputs.cache_suffix)) for k in keys()]
+        if root
+        else []
+    )
+    chunk = IMAGES_PER_THREAD * threads_for(device) if device.type == "cpu" else IMAGES_ON_A_GPU
+    for start in range(0, len(inputs), chunk):
+        digests = inputs.digests[start : start + chunk]
+        found = {digest: record for digest in digests if (record := _looked_up(caches, digest))}
+        if absent := {d: at for at, d in enumerate(digests, start) if d not in found}:
+            computed = dict(zip(absent, compute(absent.values()), strict=True))
+            for part, cache in enumerate(caches):
+                cache.update((digest, record[part]) for digest, record in computed.items())
+            # Another process may have stored an image first, and all readers must agree.
+            found |= {d: _looked_up(caches, d) or record for d, record in computed.items()}
             workspace.pause_if_asked()
         workspace.progress("Backbone features", start + len(digests), len(inputs))
-        for digest in digests:
-            yield bytearray(
-                computed[digest][:size] if cache is None else cache.start_of(digest, size)
-            )
+        yield from (found[digest] for digest in digests)
 
 
-def in_batches(frames: Sequence[Tensor], device: torch.device) -> Iterator[Tensor]:
-    # A CPU gains nothing from batches, and without them no image's rounding depends on another.
-    size = 1 if device.type == "cpu" else CHUNK
-    for start in range(0, len(frames), size):
-        yield torch.stack(list(frames[start : start + size])).to(device)
+def _looked_up(caches: Sequence[ContentCache], digest: str) -> Record:
+    """Return an empty record unless every cache has its part."""
+    parts = tuple(part for cache in caches if (part := cache.get(digest)) is not None)
+    return parts if len(parts) == len(caches) else ()

@@ -17,6 +17,7 @@ from l3.core import bundles, hub
 from l3.core.hub import CONFIG, PREPROCESSOR, WEIGHTS
 from l3.errors import WeightsUnavailable
 from l3.nets import readings
+from l3.nets.dinov2 import is_dinov2
 from l3.nets.encoders import (
     BackboneReading,
     Encoder,
@@ -27,7 +28,7 @@ from l3.nets.encoders import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pretrained:
     """This is a loaded backbone, with the preprocessing that it expects."""
 
@@ -55,18 +56,46 @@ def load(
 
     With no `revision`, load the newest, and take the reading from its own processor and pooling.
     """
+    # Building a network draws random numbers, which must not shift a seeded run.
+    with (
+        naming_faults(name, revision),
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.no_grad(),
+    ):
+        model = _pinned(name, revision, reading) if revision else _newest(name)
+        model.encode.to(device)
+        if revision:  # The newest has run already, in being checked.
+            model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
+    return model
+
+
+@lru_cache(maxsize=16)
+def dinov2_folder(name: str, revision: str | None) -> Path | None:
+    """Return the model's folder if `l3.nets.dinov2` can run it, without importing transformers."""
     try:
-        # Building a network draws random numbers, which must not shift a seeded run.
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.no_grad():
-            model = _pinned(name, revision, reading) if revision else _newest(name)
-            model.encode.to(device)
-            if revision:  # The newest has run already, in being checked.
-                model.encode(torch.zeros(1, 3, model.input_size, model.input_size, device=device))
+        if revision and bundles.is_bundled(revision):
+            folder = bundles.folder_of(revision)
+        else:
+            folder = hub.fetch(name, CONFIG, revision).parent
+            if json.loads((folder / CONFIG).read_bytes()).get("model_type") != "dinov2":
+                return None
+            for file in (PREPROCESSOR, WEIGHTS):
+                hub.fetch(name, file, folder.name)
+        return folder if is_dinov2(folder) else None
+    except hub.NoSuchFile:
+        return None
+
+
+@contextmanager
+def naming_faults(name: str, revision: str | None) -> Iterator[None]:
+    """Turn any failure to load a backbone into an error that names it and the cause."""
+    try:
+        yield
     except Exception as error:  # The two libraries have no error class in common.
         kind = type(error) if isinstance(error, WeightsUnavailable) else WeightsUnavailable
         at = f" at revision {revision}" if revision else ""
         raise kind(f"The backbone {name!r}{at} could not be loaded. {_cause(error)}") from error
-    return model
 
 
 def folder_of(name: str, revision: str | None) -> Path:
@@ -158,12 +187,12 @@ def _read(folder: Path, network: Any, reading: BackboneReading | None) -> Pretra
             transformers_encoder(network, reading) if reading else TransformersEncoder(network)
         )
     size, mean, std = (
-        (reading.size, reading.mean, reading.std) if reading else _stated_input(folder, network)
+        (reading.size, reading.mean, reading.std) if reading else stated_input(folder, network)
     )
     return Pretrained(folder.name, size, mean, std, encoder.eval(), reading)
 
 
-def _stated_input(folder: Path, network: Any) -> tuple[int, Sequence[float], Sequence[float]]:
+def stated_input(folder: Path, network: Any = None) -> tuple[int, Sequence[float], Sequence[float]]:
     """Return the size, mean and std of the plain reading."""
     if _is_timm(folder):
         from timm.data import resolve_model_data_config

@@ -71,8 +71,9 @@ def test_a_method_resumes_exactly(task, method, given, sets, tmp_path):
         return l3.adapt(trained, target, source=beside, workspace=workspace)
 
     trained, starts = interrupted(train, tmp_path)
-    assert starts >= 3
-    assert digest(trained) == digest(train(l3.Workspace()))
+    losses = []
+    assert digest(trained) == digest(train(l3.Workspace(losses=losses.append)))
+    assert starts >= (3 if losses else 1)  # A method that is solved in closed form has no steps.
     if entry.adapts:
         assert digest(interrupted(adapt, tmp_path)[0]) == digest(adapt(l3.Workspace()))
     assert not list(tmp_path.glob("*.state"))

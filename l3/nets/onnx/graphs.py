@@ -74,13 +74,13 @@ def parsed(graph: bytes) -> "ModelProto":
     return model
 
 
-def runner(graph: bytes) -> Callable[[Tensor], Tensor]:
+def runner(graph: bytes, threads: int | None = None) -> Callable[[Tensor], Tensor]:
     """Return a function that runs the graph on the CPU and gives its first output."""
     import onnxruntime
 
     parsed(graph)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = threads or torch.get_num_threads()
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
     return lambda given: torch.from_numpy(session.run(None, {name: given.cpu().numpy()})[0])

@@ -1,17 +1,18 @@
 """The body is an imported classifier up to its last linear layer. It is stored frozen."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
-from PIL import Image
 from safetensors.torch import load
 from torch import Tensor, nn
 
 from l3.data.inputs import Inputs
-from l3.nets.features import cached_records, in_batches
+from l3.nets.features import Record, cached_records
 from l3.nets.onnx import graphs
+from l3.nets.pipeline import Frame, FrozenNetwork
 from l3.tasks.classify.imported.building import built
 from l3.tasks.classify.imported.frames import framed, normalised
 from l3.tasks.classify.imported.spec import Imported, Pixels
@@ -31,16 +32,18 @@ class Body(nn.Module):
     def features(self, inputs: Inputs, workspace: Workspace) -> Tensor:
         """Return the last layer's input for each image, on the workspace's device."""
 
-        def records(images: Iterator[Image.Image]) -> Iterator[bytes]:
-            frames = [framed(image, self.spec.pixels.framing) for image in images]
-            for batch in in_batches(frames, workspace.device):
-                with torch.no_grad():
-                    rows = self._runner(workspace.device)(batch).float().cpu().numpy()
-                yield from (row.tobytes() for row in rows)
+        device, framing = workspace.device, self.spec.pixels.framing
 
-        size = self.spec.width * torch.float32.itemsize
-        found = cached_records(self._key, inputs, workspace, records, size)
-        rows = [torch.frombuffer(record, dtype=torch.float32) for record in found]
+        # Images are decoded whole and read in float32, so that answers are the user's own model's.
+        def frame_of(index: int) -> Frame:
+            return framed(inputs.image(index), framing).numpy()
+
+        def compute(indices: Iterable[int]) -> Iterator[Record]:
+            rows = self._network(device).map(frame_of, indices)
+            return ((row.float().numpy().tobytes(),) for row in rows)
+
+        found = cached_records(lambda: [self._key()], inputs, workspace, compute)
+        rows = [torch.frombuffer(bytearray(record), dtype=torch.float32) for (record,) in found]
         return torch.stack(rows).to(workspace.device)
 
     def stage(self) -> nn.Module | bytes:
@@ -50,12 +53,15 @@ class Body(nn.Module):
         network = built(self.spec.architecture, self.spec.classes, load(self._bytes())).network
         return UpToHead(network, self.spec.head, self.spec.pixels)
 
-    def _runner(self, device: torch.device) -> Callable[[Tensor], Tensor]:
+    def _network(self, device: torch.device) -> FrozenNetwork:
         if device not in self._ready:
             stage = self.stage()
-            self._ready[device] = (
-                graphs.runner(stage) if isinstance(stage, bytes) else stage.to(device)
+            run = (
+                graphs.runner(stage, threads=1 if device.type == "cpu" else None)
+                if isinstance(stage, bytes)
+                else stage.to(device)
             )
+            self._ready[device] = FrozenNetwork(run, device, self.spec.pixels.framing.size)
         return self._ready[device]
 
     def _key(self) -> str:
@@ -79,7 +85,12 @@ class UpToHead(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         read: list[Tensor] = []
-        head = self.network.get_submodule(self._head)
-        with head.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
+        head, thread = self.network.get_submodule(self._head), threading.current_thread()
+
+        def keep(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            if threading.current_thread() is thread:  # Other threads run the network meanwhile.
+                read.append(inputs[0])
+
+        with head.register_forward_pre_hook(keep):
             self.network(normalised(frames, self._pixels))
         return read[-1].flatten(1)

@@ -58,7 +58,7 @@ class TokenClassifier(Classifier[TokenClassifierSettings]):
         model = backbone.load(torch.device("cpu"))
 
         def logits(frames: Tensor) -> Tensor:
-            record = backbone.encode(model, frames).float()
+            record = backbone.joined(*model.encode(model.normalised(frames))).float()
             patches = record[:, backbone.width :].unflatten(1, (-1, backbone.patch_width))
             # The one token has all of the pool's weight.
             looks = TOKEN_WEIGHT * F.normalize(patches.mean(1).half().float())

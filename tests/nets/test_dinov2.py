@@ -1,0 +1,51 @@
+import sqlite3
+from dataclasses import replace
+
+import pytest
+import torch
+from small_models import squares
+from torch.nn import functional as F
+
+from l3.nets import frozen, pretrained, readings
+from l3.nets.backbone import Backbone
+
+NAME, CPU = "facebook/dinov2-small", torch.device("cpu")
+
+
+@pytest.mark.parametrize(("dtype", "least"), [(torch.float32, 0.999999), (torch.bfloat16, 0.999)])
+def test_l3s_dinov2_gives_the_features_of_transformers(dtype, least):
+    theirs, ours = pretrained.load(NAME, None, CPU), frozen.load(NAME, None, None, CPU, dtype)
+    assert pretrained.dinov2_folder(NAME, None)
+    assert (ours.revision, ours.input_size, None) == (theirs.revision, 224, theirs.reading)
+    frames = torch.cat([frozen._smooth_frame(224), readings.probe(224)])
+    wanted = theirs.encode(theirs.normalised(frames))
+    for given, true in zip(ours.encode(frames), wanted, strict=True):
+        assert given.shape == true.shape
+        assert F.cosine_similarity(given.flatten(1), true.flatten(1)).min() > least
+        assert given.norm() == pytest.approx(true.norm(), rel=0.01)
+
+
+def test_a_network_that_16_bits_would_spoil_stays_in_float32():
+    tiny = pretrained.load("tests/tiny", None, CPU)
+    # A large offset that is taken off again leaves nothing of 8 bits of precision.
+    offset = replace(tiny, mean=[-300.0] * 3, encode=pretrained.Encoder(tiny.encode.network[0]))
+    offset.encode.register_forward_hook(lambda _, __, out: (out[0], out[1] - out[1][..., :1, :1]))
+    frame = readings.probe(32)
+    for model, is_exact in ((tiny, False), (offset, True)):
+        given = frozen._in_precision(model, CPU, torch.bfloat16).encode(frame)[1]
+        assert torch.equal(given, model.encode(model.normalised(frame))[1]) == is_exact
+
+
+def test_the_cache_keeps_patches_only_for_a_method_that_reads_them(workspace, tmp_path):
+    def cached_bytes():
+        query = "SELECT TOTAL(LENGTH(value)) FROM records"
+        shards = (sqlite3.connect(file) for file in tmp_path.glob("features/*/*.sqlite"))
+        return sum(shard.execute(query).fetchone()[0] for shard in shards)
+
+    backbone, inputs = Backbone.fetch("tests/tiny"), squares(5, 0)[0]
+    cached = replace(workspace, cache=tmp_path)
+    pooled = torch.stack(list(backbone.pooled(inputs, cached)))
+    assert cached_bytes() == pooled.nbytes
+    again, patches = map(torch.stack, zip(*backbone.features(inputs, cached), strict=True))
+    assert torch.equal(again, pooled)
+    assert cached_bytes() == pooled.nbytes + patches.nbytes
