@@ -112,7 +112,7 @@ def test_no_method_saves_a_decoder_and_pictures_are_still_drawn(task, method, sh
     assert any("dec" in name for name in whole.state_dict())
 
     shown = with_decoders(first, last, shapes, shapes, attacks.CPU)
-    inputs = l3.last.inputs(shapes, [0, 1], attacks.CPU)
+    inputs = last.inputs(shapes, [0, 1], attacks.CPU)
     for checkpoint, drawing in zip((first, last), shown, strict=True):
         assert not drawing_tensors(file := saved(checkpoint, tmp_path))
         assert shapes.root.name.encode() not in file.read_bytes()

@@ -55,7 +55,7 @@ def test_a_distilled_source_with_a_target_too_small_to_distil(arm, tmp_path):
         inputs = trained.inputs(dataset, [0], workspace)
         expected = trained.model.predict(inputs, workspace)[0].tolist()
         assert alone.predict([dataset.image(0)])[0]["latents"] == pytest.approx(expected, abs=1e-4)
-        assert ("teacher" in vars(alone._look)) == needs_sam
+        assert ("teacher" in vars(alone._masker)) == needs_sam
 
 
 def test_a_student_knows_its_own_look_from_the_others(arm):

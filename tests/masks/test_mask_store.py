@@ -75,11 +75,11 @@ def test_extraction_resumes_after_a_kill(shapes, tmp_path):
 import os, sys
 from pathlib import Path
 from l3.data.dataset import Dataset
-from l3.segment import extraction, look
+from l3.masks import extraction, masker
 from l3.core.settings import MaskSettings
 from l3.workspace import Workspace
 
-look.SAVE_EVERY = 0
+masker.SAVE_EVERY = 0
 def die(stage, done, total):
     if done == 17:
         os.kill(os.getpid(), 9)

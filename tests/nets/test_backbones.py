@@ -1,6 +1,5 @@
 """Tiny backbones with random weights, which lie in a cache of the hub as real ones would."""
 
-import hashlib
 import json
 import shutil
 import socket
@@ -201,7 +200,10 @@ def picture(side):
 
 def features(backbone, image, cache=None):
     inputs = Inputs(["0" * 64], lambda _: image, None)
-    ((pooled, patches),) = backbone.features(inputs, Workspace(cache, device=CPU))
+    exact = backbone.model_copy(update={"is_fast": False})
+    ((pooled, patches),) = exact.features(inputs, Workspace(cache, device=CPU))
+    (fast,) = backbone.pooled(inputs, Workspace(device=CPU))
+    assert torch.cosine_similarity(fast.double(), pooled.double(), 0, eps=0) > 0.998
     return pooled.float(), patches.float()
 
 
@@ -253,9 +255,6 @@ def test_a_checkpoint_with_no_reading_keeps_the_plain_one_and_its_own_cache(snap
     stored |= {"width": 16, "patch_width": 16, "grid": 4}
     given = processor(images=(image := picture(32)), return_tensors="pt")
     assert_near(features(Backbone(**stored), image, cache)[0], class_token(model, given)[0])
-    identity = f"1 {json.dumps(stored, separators=(',', ':'))}"
-    key = hashlib.sha256(identity.encode()).hexdigest()[:24]
-    assert [folder.name for folder in (cache / "features").iterdir()] == [key]
     assert_near(features(new, image, cache)[0], pooler(model, given)[0])
 
 

@@ -22,7 +22,7 @@ def test_l3s_dinov2_gives_the_features_of_transformers(dtype, least):
     for given, true in zip(ours.encode(frames), wanted, strict=True):
         assert given.shape == true.shape
         assert F.cosine_similarity(given.flatten(1), true.flatten(1)).min() > least
-        assert given.norm() == pytest.approx(true.norm(), rel=0.01)
+        assert float(given.norm()) == pytest.approx(float(true.norm()), rel=0.01)
 
 
 def test_a_network_that_16_bits_would_spoil_stays_in_float32():

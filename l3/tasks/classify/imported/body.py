@@ -15,7 +15,7 @@ from l3.nets.onnx import graphs
 from l3.nets.pipeline import Frame, FrozenNetwork
 from l3.tasks.classify.imported.building import built
 from l3.tasks.classify.imported.frames import framed, normalised
-from l3.tasks.classify.imported.spec import Imported, Pixels
+from l3.tasks.classify.imported.spec import Imported, InputFormat
 from l3.workspace import Workspace
 
 
@@ -79,7 +79,7 @@ class Body(nn.Module):
 class UpToHead(nn.Module):
     """This runs a whole network, and returns the input of its last linear layer."""
 
-    def __init__(self, network: nn.Module, head: str, pixels: Pixels) -> None:
+    def __init__(self, network: nn.Module, head: str, pixels: InputFormat) -> None:
         super().__init__()
         self.network, self._head, self._pixels = network, head, pixels
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from l3.core.framing import Framing
 from l3.errors import InvalidImage
 from l3.nets.encoders import standardised
-from l3.tasks.classify.imported.spec import Pixels
+from l3.tasks.classify.imported.spec import InputFormat
 
 MAX_RESIZED_PIXELS = 50_000_000
 
@@ -33,7 +33,7 @@ def framed(image: Image.Image, framing: Framing) -> Tensor:
     return resized[top : top + framing.size[0], left : left + framing.size[1]].clone()
 
 
-def normalised(frames: Tensor, pixels: Pixels) -> Tensor:
+def normalised(frames: Tensor, pixels: InputFormat) -> Tensor:
     if pixels.is_grey:
         # These are Pillow's weights and its rounding, which float32 holds exactly.
         shares = torch.tensor([19595.0, 38470.0, 7471.0], device=frames.device)

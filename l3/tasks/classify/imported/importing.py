@@ -34,11 +34,11 @@ from l3.tasks.classify.imported.spec import (
     Architecture,
     Choices,
     Imported,
-    Pixels,
+    InputFormat,
     Preprocessing,
     checked_classes,
 )
-from l3.tasks.classify.imported.weights import Saved, read_weights
+from l3.tasks.classify.imported.weights import SavedWeights, read_weights
 from l3.tasks.classify.methods.linear import LinearClassifier
 from l3.tasks.classify.nets.logistic import LinearHead
 from l3.tasks.classify.settings import LinearClassifierSettings
@@ -126,7 +126,7 @@ def import_module(
     checkpoint opens without the module's code. `preprocessing` changes ImageNet's.
     """
     Choices.parse({"class_order": class_order})
-    names, notes = _names(classes, Saved({}, {}, vars(module)).classes(), class_order)
+    names, notes = _names(classes, SavedWeights({}, {}, vars(module)).classes(), class_order)
     pixels = Preprocessing.parse(preprocessing or {}).over(IMAGENET)
     network = copy.deepcopy(module).cpu().float().eval().requires_grad_(False)
     if head not in (parts := dict(network.named_modules())):
@@ -159,7 +159,7 @@ def _names(
 
 
 def _assumed(
-    saved: Saved,
+    saved: SavedWeights,
     ema: bool | None,
     architecture: Architecture,
     classes: int,
@@ -198,7 +198,7 @@ def _assumed(
     return notes
 
 
-def _runs(network: nn.Module, pixels: Pixels) -> bool:
+def _runs(network: nn.Module, pixels: InputFormat) -> bool:
     try:
         network(normalised(_noise(pixels), pixels))
     except (RuntimeError, AssertionError, ValueError):
@@ -206,12 +206,12 @@ def _runs(network: nn.Module, pixels: Pixels) -> bool:
     return True
 
 
-def _noise(pixels: Pixels, count: int = 2) -> Tensor:
+def _noise(pixels: InputFormat, count: int = 2) -> Tensor:
     random = torch.Generator().manual_seed(count)
     return torch.randint(256, (count, *pixels.framing.size, 3), generator=random).byte()
 
 
-def _last_layer(network: nn.Module, within: str, pixels: Pixels, classes: int) -> str:
+def _last_layer(network: nn.Module, within: str, pixels: InputFormat, classes: int) -> str:
     """Run the network, and return the name of the linear layer that gives its logits."""
     ran: list[tuple[str, Tensor]] = []
     with ExitStack() as hooks:
@@ -251,7 +251,7 @@ def _checkpoint(
     network: nn.Module,
     head: str,
     names: list[str],
-    pixels: Pixels,
+    pixels: InputFormat,
     architecture: Architecture | None,
     stored: bytes,
     notes: list[str],

@@ -20,7 +20,7 @@ from l3.nets.readings import agree, normalisation
 from l3.tasks.classify.imported.class_order import in_index_order
 from l3.tasks.classify.imported.frames import framed, normalised
 from l3.tasks.classify.imported.sources import json_in
-from l3.tasks.classify.imported.spec import IMAGENET, Architecture, Pixels
+from l3.tasks.classify.imported.spec import IMAGENET, Architecture, InputFormat
 
 _RESAMPLING = {2: "bilinear", 3: "bicubic"}
 
@@ -30,7 +30,7 @@ class Candidate:
     """A candidate is one architecture that a name may mean."""
 
     architecture: Architecture
-    pixels: Pixels | None
+    pixels: InputFormat | None
     """This is its usual preprocessing, if that is known and l3 can reproduce it."""
     classes: list[str] | None = None
     """Its config.json gives its outputs these names."""
@@ -114,7 +114,7 @@ def _by_name(arch: str, facts: Mapping[str, Any]) -> list[Candidate]:
                 resize=usual.resize_size[0],
                 interpolation=usual.interpolation.value,
             )
-            pixels = Pixels(framing=framing, mean=usual.mean, std=usual.std)
+            pixels = InputFormat(framing=framing, mean=usual.mean, std=usual.std)
             found.append(Candidate(Architecture(library="torchvision", name=name), pixels))
     tags = timm.list_pretrained(f"{name}.*") if timm.is_model(name) else []
     if library != "torchvision" and timm.is_model(name) and (not tag or name + tag in tags):
@@ -143,7 +143,7 @@ def _as_trained(usual: Candidate, config: dict[str, Any], args: Mapping[str, Any
     return replace(usual, architecture=architecture, pixels=pixels)
 
 
-def _timm_pixels(config: dict[str, Any]) -> Pixels | None:
+def _timm_pixels(config: dict[str, Any]) -> InputFormat | None:
     size, share = tuple(config["input_size"][1:]), config.get("crop_pct") or 0.875
     resize = tuple(int(side / share) for side in size)
     mode = config.get("crop_mode", "center")
@@ -156,7 +156,7 @@ def _timm_pixels(config: dict[str, Any]) -> Pixels | None:
         resize=resize[0] if mode == "center" else None if resize == size else resize,
         interpolation=config["interpolation"],
     )
-    return Pixels(framing=framing, mean=config["mean"], std=config["std"])
+    return InputFormat(framing=framing, mean=config["mean"], std=config["std"])
 
 
 def _from_config(file: Path) -> Candidate:
@@ -198,7 +198,7 @@ def _distinct(names: list[str]) -> list[str]:
     return [name if uses[name] == 1 else f"{name} ({at})" for at, name in enumerate(names)]
 
 
-def _processor_pixels(folder: Path, mode: str) -> Pixels | None:
+def _processor_pixels(folder: Path, mode: str) -> InputFormat | None:
     """Read the preprocessing from the processor's settings, and check it on a test image."""
     from transformers import AutoImageProcessor
 
@@ -223,7 +223,7 @@ def _processor_pixels(folder: Path, mode: str) -> Pixels | None:
                 {"size": size, "resize": resize, "interpolation": interpolation}
                 | {"like": "transformers"}
             )
-            pixels = Pixels(framing=framing, **scale)
+            pixels = InputFormat(framing=framing, **scale)
             if agree(normalised(framed(image.convert("RGB"), framing)[None], pixels), wanted):
                 return pixels
     except (OSError, LookupError, ValueError, TypeError, AttributeError):

@@ -27,7 +27,7 @@ Layer = Literal["linear", "batch_norm", "layer_norm"] | Activation
 MAX_CLASSES = 30_000
 
 
-class Pixels(BaseModel, frozen=True):
+class InputFormat(BaseModel, frozen=True):
     """This says how an image becomes a network's input.
 
     `mean` and `std` apply to values of 0 to 1.
@@ -45,7 +45,7 @@ class Pixels(BaseModel, frozen=True):
     def greyed(self) -> "Pixels":
         """Return the same for one channel, with `mean` and `std` averaged as timm does."""
         mean, std = (round(fmean(own), 7) for own in (self.mean, self.std))
-        return Pixels(framing=self.framing, mean=(mean,), std=(std,))
+        return InputFormat(framing=self.framing, mean=(mean,), std=(std,))
 
     def __str__(self) -> str:
         mean, std = (", ".join(f"{value:g}" for value in own) for own in (self.mean, self.std))
@@ -53,7 +53,7 @@ class Pixels(BaseModel, frozen=True):
         return f"{self.framing}, then {grey}normalised with mean {mean} and std {std}"
 
 
-IMAGENET = Pixels(
+IMAGENET = InputFormat(
     framing=Framing(size=(224, 224), resize=256, interpolation="bilinear"),
     mean=(0.485, 0.456, 0.406),
     std=(0.229, 0.224, 0.225),
@@ -82,7 +82,7 @@ class Preprocessing(Settings):
             return given
         return {"size": values * 2, "resize": values[0]}.get(str(info.field_name), values * 3)
 
-    def over(self, usual: Pixels) -> Pixels:
+    def over(self, usual: InputFormat) -> InputFormat:
         """Apply these settings to the usual preprocessing.
 
         A new `size` alone resizes with no crop.
@@ -99,7 +99,9 @@ class Preprocessing(Settings):
             checked = Framing(**framing)
         except ValidationError:
             raise InvalidSettings(f"`resize` {resize} is too small to cut {size} from.") from None
-        pixels = Pixels(framing=checked, mean=self.mean or usual.mean, std=self.std or usual.std)
+        pixels = InputFormat(
+            framing=checked, mean=self.mean or usual.mean, std=self.std or usual.std
+        )
         return pixels.greyed() if usual.is_grey else pixels
 
 
@@ -139,7 +141,7 @@ class Imported(BaseModel, frozen=True):
     """This is the name of the last linear layer."""
     classes: int
     width: int
-    pixels: Pixels
+    pixels: InputFormat
     stored_bytes: int
     notes: tuple[str, ...] = ()
     """These tell the user what the import chose or assumed."""

@@ -38,7 +38,7 @@ _ONLY_FOR_TRAINING = re.compile(
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedWeights:
     weights: Weights
     averaged: Weights
     """This is the exponential moving average (EMA) of the weights, if the file has one."""
@@ -69,7 +69,7 @@ class Saved:
         return None
 
 
-def read_weights(files: list[Path]) -> Saved:
+def read_weights(files: list[Path]) -> SavedWeights:
     """Read one file, or the shards of one model. A .safetensors file is never unpickled."""
     saved: dict[Any, Any] = {}
     for file in files:
@@ -105,7 +105,7 @@ def read_weights(files: list[Path]) -> Saved:
         for key, value in level.items()
         if not (value is None or _tensors(value))
     }
-    return Saved(weights, averaged, facts, unread)
+    return SavedWeights(weights, averaged, facts, unread)
 
 
 def unwrapped(weights: Weights, expected: Mapping[str, str], classes: int) -> Weights:

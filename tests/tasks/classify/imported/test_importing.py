@@ -171,7 +171,7 @@ def test_an_imported_model_adapts_with_nothing_of_its_source(own, method, shares
     assert after > before + 0.15
     verdict = adapted.manifest.verdict
     assert verdict.estimated_accuracy is None
-    assert "no estimate" in verdict.reason
+    assert "cannot be estimated" in verdict.reason
     assert verdict.outcome != "hurt"
 
 
