@@ -42,7 +42,7 @@ class InputFormat(BaseModel, frozen=True):
     def is_grey(self) -> bool:
         return len(self.mean) == 1
 
-    def greyed(self) -> "Pixels":
+    def greyed(self) -> "InputFormat":
         """Return the same for one channel, with `mean` and `std` averaged as timm does."""
         mean, std = (round(fmean(own), 7) for own in (self.mean, self.std))
         return InputFormat(framing=self.framing, mean=(mean,), std=(std,))
