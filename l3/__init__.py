@@ -1,6 +1,7 @@
 """Move a vision model to a new visual domain with no labels there."""
 
 import importlib.util
+import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from l3.workspace import Workspace
 
     import_module, import_weights = imported.import_module, imported.import_weights
+
+# By default a waiting thread of torch spins 300 times as long, which on a busy machine keeps the
+# thread that it waits for off the core. OpenMP reads this once, as torch is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 __version__ = "0.2.0.dev0"
 _LOCATIONS = {

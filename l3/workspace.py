@@ -11,6 +11,7 @@ import torch
 from l3.core.gpus import check_gpu, default_device
 from l3.core.progress import Progress, silent
 from l3.core.scratch import scratch_folder
+from l3.core.tuning import tune_process
 from l3.resuming import Resumption
 
 
@@ -35,6 +36,7 @@ class Workspace:
         object.__setattr__(self, "device", torch.device(self.device))
         if self.device.type == "cuda":
             check_gpu(self.device)
+        tune_process()
 
     def pause_if_asked(self) -> None:
         """Raise `Paused` if a pause was requested. Call it only when all work so far is cached."""

@@ -42,8 +42,6 @@ for commands in (experiments, training, inference, import_export, datasets, serv
 def main() -> None:
     # SIGTERM and the like act as Ctrl-C, so that jobs are cancelled and scratch files are removed.
     stop_as_on_ctrl_c()
-    # Torch's idle threads spin 30 times as long by default, which cripples it on shared cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # At exit Python would search all that is loaded for garbage, several times over.
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.core.tuning import one_thread
 from l3.data.formats.tables import as_number
 from l3.data.index import BLANK
 from l3.data.labels import Labels, numbers_of
@@ -79,6 +80,7 @@ class Probe(nn.Module):
             for (name, width), output in zip(self._widths.items(), hidden, strict=True)
         }
 
+    @one_thread()
     @torch.inference_mode(False)
     @torch.enable_grad()
     def fit(self, latents: Tensor, labels: Labels) -> None:

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from l3.core.tuning import one_thread
 from l3.errors import Paused, TrainingDiverged
 from l3.nets.solvers import AdamW
 from l3.resuming import Attributes, Stateful
@@ -14,6 +16,11 @@ from l3.workspace import Workspace
 
 WARM_UP = 0.05
 COOL_DOWN = 0.3
+SMALL_STEP_BYTES = 64 * 2**20
+"""A step that saves no more than this for its gradients runs on one thread of a CPU.
+
+Its operations are so short that more threads gain little, and lose a lot on a busy machine.
+"""
 
 
 def optimise(
@@ -45,19 +52,27 @@ def optimise(
     optimiser = AdamW(groups, learning_rate, weight_decay=weight_decay, fused=True)
     batches = _Batches(count, batch_size, whole_batches)
     state = _LoopState(stage, trained, [optimiser, batches, *kept], workspace)
-    for step in range(state.restore(), steps):
-        batch = next(batches)
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * _rate_share(step, steps)
-        loss = loss_of_batch(batch)
-        if not loss.isfinite():
-            raise _diverged(stage, step + 1, learning_rate)
-        loss.backward(inputs=trained)
-        optimiser.step()
-        optimiser.zero_grad()
-        workspace.losses(loss.item())
-        workspace.progress(stage, step + 1, steps)
-        state.save_if_due(step + 1)
+    first = state.restore()
+    with ExitStack() as threads:
+        if state.small_steps is not False:
+            threads.enter_context(one_thread())
+        for step in range(first, steps):
+            batch = next(batches)
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * _rate_share(step, steps)
+            loss = loss_of_batch(batch)
+            if state.small_steps is None:
+                state.small_steps = _saved_bytes(loss) <= SMALL_STEP_BYTES
+                if not state.small_steps:
+                    threads.close()
+            if not loss.isfinite():
+                raise _diverged(stage, step + 1, learning_rate)
+            loss.backward(inputs=trained)
+            optimiser.step()
+            optimiser.zero_grad()
+            workspace.losses(loss.item())
+            workspace.progress(stage, step + 1, steps)
+            state.save_if_due(step + 1)
     if not all(tensor.isfinite().all() for tensor in trained):
         raise _diverged(stage, steps, learning_rate)
 
@@ -85,6 +100,8 @@ class _LoopState:
         self._resume, self._device = workspace.resume, workspace.device
         self._file = self._resume.next_file(stage) if self._resume else Path()
         self._saved_at = time.monotonic()
+        self.small_steps = None if self._device.type == "cpu" else False
+        """The first step decides this. It is saved, since the number of threads affects results."""
 
     def restore(self) -> int:
         """Load any saved state, and return the number of steps that are done."""
@@ -97,6 +114,7 @@ class _LoopState:
         torch.set_rng_state(state["random"])
         if self._device.type == "cuda":
             torch.cuda.set_rng_state(state["cuda_random"], self._device)
+        self.small_steps = state.get("small_steps", self.small_steps)
         return state["done"]
 
     def save_if_due(self, done: int) -> None:
@@ -106,6 +124,7 @@ class _LoopState:
         if pausing or time.monotonic() - self._saved_at >= self._resume.seconds:
             state = {
                 "done": done,
+                "small_steps": self.small_steps,
                 "trained": [tensor.detach() for tensor in self._trained],
                 "kept": [part.state_dict() for part in self._kept],
                 "random": torch.get_rng_state(),
@@ -116,6 +135,18 @@ class _LoopState:
             self._saved_at = time.monotonic()
         if pausing:
             raise Paused
+
+
+def _saved_bytes(loss: Tensor) -> int:
+    """Return the size of the tensors that the backward pass will read, which measures a step."""
+    total, seen, nodes = 0, set(), [loss.grad_fn]
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen.add(node)
+            nodes += (earlier for earlier, _ in node.next_functions)
+            saved = (getattr(node, name) for name in dir(node) if name.startswith("_saved_"))
+            total += sum(value.nbytes for value in saved if isinstance(value, Tensor))
+    return total
 
 
 def _rate_share(step: int, steps: int) -> float:

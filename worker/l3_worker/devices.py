@@ -1,11 +1,11 @@
 """Chooses the devices that jobs run on. Only child processes ask torch about them."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from l3.core.cores import usable_cores
 from l3.service.errors import Misconfigured
 from l3.service.runner.processes import Child
 
@@ -34,7 +34,7 @@ def find_devices(wanted: str | None) -> list[Device]:
     """
     names = _full_names((wanted or "").lower().replace(",", " ").split())
     gpus = [] if set(names) == {"cpu"} else _try_gpus(names)
-    return choose_devices(names, gpus, len(os.sched_getaffinity(0)))
+    return choose_devices(names, gpus, usable_cores())
 
 
 def choose_devices(names: list[str], gpus: Sequence[str | Unusable], cores: int) -> list[Device]:

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from l3.data.masks import Masks
 from l3.masks.distil.student import Student
 from l3.masks.sam.logits import overlaps
+from l3.nets.losses import binary_cross_entropy
 from l3.nets.optimiser import optimise
 from l3.nets.precision import fast_precision
 from l3.workspace import Workspace
@@ -97,6 +98,6 @@ def _matched_loss(logits: Tensor, presence: Tensor, targets: list[Tensor]) -> Te
     chosen, target = logits.flatten(0, 1)[matched], torch.cat(wanted)
     guess = chosen.sigmoid()
     dice = (2 * (guess * target).sum(1) + 1) / (guess.sum(1) + target.sum(1) + 1)
-    pixelwise = F.binary_cross_entropy_with_logits(chosen, target, reduction="none").mean(1)
+    pixelwise = binary_cross_entropy(chosen, target).mean(1)
     masks = (1 - dice + 2 * pixelwise).sum() / max(1, len(matched))
     return masks + F.binary_cross_entropy_with_logits(presence.flatten(), present)

@@ -1,7 +1,8 @@
 """These are the encoder and decoder of Locatello et al. 2020, for images of 64 pixels."""
 
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from l3.nets.losses import binary_cross_entropy
 
 IMAGE_SIZE = 64
 CHANNELS, SIDE = 64, 4
@@ -20,7 +21,7 @@ def pixel_loss(logits: Tensor, pixels: Tensor) -> Tensor:
     """Return the binary cross-entropy, summed over each image and averaged over the batch."""
     # Both are put in memory order, which saves a transposed copy in each pass.
     logits, pixels = logits.float().permute(0, 2, 3, 1), pixels.permute(0, 2, 3, 1)
-    return F.binary_cross_entropy_with_logits(logits, pixels, reduction="sum") / len(pixels)
+    return binary_cross_entropy(logits, pixels).sum() / len(pixels)
 
 
 class ImageEncoder(nn.Module):

@@ -59,10 +59,6 @@ def preload_engine() -> None:
     """Start the fork server, which imports the engine in the background."""
     # Libraries check for CUDA as they load. Checking through NVML is safe before a fork.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    # Without these, glibc returns each step's tensors to the kernel, and page faults take a
-    # quarter of a job's time.
-    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
-    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * 2**20))
     forkserver.set_forkserver_preload(["l3_worker.preload"])
     with _block_stop_signals():
         forkserver.ensure_running()

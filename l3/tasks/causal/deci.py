@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.core.tuning import one_thread
 from l3.nets.solvers import Adam
 from l3.tasks.causal.concepts import Concepts
 
@@ -81,6 +82,7 @@ class Edges(nn.Module):
         return F.gumbel_softmax(pairs, TEMPERATURE, hard=True)[..., 0]
 
 
+@one_thread()
 def learn_graph(
     concepts: Concepts, values: Tensor, progress: Callable[[int, int], None]
 ) -> NDArray[np.bool_]:
