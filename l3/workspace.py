@@ -28,6 +28,8 @@ class Workspace:
     """This is called with each training step's loss, just before `progress`."""
     resume: Resumption | None = None
     """Where training saves its state. Repeating an interrupted call resumes from there."""
+    fills_cache: bool = True
+    """If false, cached masks and features are read, but new ones are not stored."""
     _cache_is_scratch: bool = False
 
     def __post_init__(self) -> None:
@@ -40,7 +42,7 @@ class Workspace:
 
     def pause_if_asked(self) -> None:
         """Raise `Paused` if a pause was requested. Call it only when all work so far is cached."""
-        if self.resume and self.cache and not self._cache_is_scratch:
+        if self.resume and self.cache and self.fills_cache and not self._cache_is_scratch:
             self.resume.pause_if_asked()
 
     @contextmanager

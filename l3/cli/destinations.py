@@ -165,6 +165,29 @@ class OutFolder:
         return bool(_identities([file]) & self._inputs)
 
 
+class OutTable:
+    """A single file whose format cannot say that l3 wrote it, so its folder's record does."""
+
+    def __init__(
+        self, path: Path, command: str, datasets: Sequence[Path], inputs: Sequence[Path | None]
+    ) -> None:
+        self.path = path = _resolve_dot_dot(path)
+        if path.is_dir():
+            raise InvalidSettings(f"--out {path} is a folder. Give a file's name.")
+        _check_writable(path.parent, path)
+        self._folder = OutFolder(path.parent, command, datasets, inputs)
+        self._folder.check([path.name])
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield a temporary path to write to, and move the file into place on success."""
+        with self._folder.staging() as scratch:
+            yield scratch / self.path.name
+        # A script must not go on to use another program's file as the result.
+        if self._folder.written[self.path.name] != self.path.name:
+            raise InvalidSettings(f"{self.path} is not the result.")
+
+
 @contextmanager
 def new_dataset(out: Path) -> Iterator[Path]:
     """Yield a scratch folder, and on success move its entries into the new or empty `out`."""

@@ -1,8 +1,9 @@
 """The work of the commands that call the engine in this process. This module imports torch."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from l3.cli.output import ProgressBars
 from l3.core.cache import holding
 from l3.core.lazy import collector_paused
 from l3.core.manifest import Manifest
+from l3.core.progress import silent
 from l3.core.segmenter_spec import MaskReport
 from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
+from l3.engine.prediction_files import Prediction, Tabulate
 from l3.errors import InvalidSettings
 from l3.service.jobs.checks import domain_of
 from l3.service.settings import DEFAULT_PROJECT, ServiceSettings
@@ -127,21 +130,21 @@ def image_weights(file: Path, source: Dataset, out: OutFolder) -> list[Path]:
     return [out.path_of(name) for name in names]
 
 
-def predict(
+@contextmanager
+def predictions(
     file: Path,
-    datasets: list[Dataset],
-    do: dict[str, str],
-    question: str | None,
     weights: Path | None,
-) -> dict[Path, dict[str, Any]]:
-    """Return each image's prediction, keyed by the image's path."""
-    with _workspace() as workspace:
-        predictor = engine.Predictor(engine.load(file, weights), workspace)
-        return {
-            dataset.root / row["file_name"]: row
-            for dataset in datasets
-            for row in predictor.predict_dataset(dataset, do, question)
-        }
+    parts: Iterable[tuple[Dataset, Sequence[int]]],
+    *,
+    with_progress: bool,
+    **options: Any,
+) -> Iterator[tuple[Iterator[Prediction], Tabulate]]:
+    """Yield a stream of predictions for these rows of datasets, and how to put one in a table."""
+    checkpoint = engine.load(file, weights)
+    with _workspace(with_progress) as workspace:
+        predictor = engine.Predictor(checkpoint, workspace)
+        streams = (predictor.stream(dataset, rows=rows, **options) for dataset, rows in parts)
+        yield chain.from_iterable(streams), checkpoint.task.tabulate
 
 
 def masks(
@@ -158,8 +161,8 @@ def _save(checkpoint: Checkpoint, out: OutFile) -> Manifest:
 
 
 @contextmanager
-def _workspace() -> Iterator[Workspace]:
+def _workspace(with_progress: bool = True) -> Iterator[Workspace]:
     settings = ServiceSettings.from_environment()
     resume = Resumption(settings.home / "training", settings.save_seconds)
     with holding(cache := settings.cache_of(DEFAULT_PROJECT)), ProgressBars() as bars:
-        yield Workspace(cache, progress=bars, resume=resume)
+        yield Workspace(cache, progress=bars if with_progress else silent, resume=resume)

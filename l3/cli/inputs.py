@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from l3.cli.output import ProgressBars, say, say_absent
@@ -117,6 +119,30 @@ def datasets_to_predict(
         for line in image_lines(dataset.index.reading.model_copy(update={"passed_over": []})):
             say(line)
     return datasets
+
+
+def rows_to_predict(
+    manifest: Manifest, paths: list[Path], reading: ReadOptions
+) -> tuple[list[tuple[Dataset, list[int]]], list[str], list[str]]:
+    """Return the images at these paths, in the order given, as runs of one dataset's rows.
+
+    Also return each image's display name, and the faults of those that are skipped.
+    """
+    paths = unpack_archives(paths, manifest, reading)
+    images = [image for path in paths for image in images_at(path)]
+    datasets = datasets_to_predict(manifest, paths, images, reading)
+    places = {
+        str(dataset.root / sample.file_name): (dataset, row)
+        for dataset in datasets
+        for row, sample in enumerate(dataset.samples)
+    }
+    images = [image for image in images if str(image) in places]
+    runs = groupby((places[str(image)] for image in images), key=itemgetter(0))
+    return (
+        [(dataset, [row for _, row in run]) for dataset, run in runs],
+        [name_of(image, paths) for image in images],
+        [fault for dataset in datasets for fault in dataset.index.reading.skipped],
+    )
 
 
 def _with_own_masks(path: Path, reading: ReadOptions) -> Dataset:

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,14 +17,16 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
+from l3.core.jsontext import to_json
 from l3.core.outcomes import Check, Shift, Verdict
 from l3.report.findings import findings
-from l3.service.jsontext import to_json
 
 if TYPE_CHECKING:
     from l3.core.manifest import Manifest
 
 _LOG_SECONDS = 15
+_ALIGNING_SECONDS = 1
+"""A table's first rows wait this long for later ones, so that its columns get their widths."""
 _ONLY_IN_JSON = ("probabilities", "logits", "answers", "regions", "unknown_words", "grad_cam")
 
 
@@ -37,16 +40,36 @@ def say(message: str) -> None:
 
 
 def print_json(document: object) -> None:
+    print_pieces([to_json(document, indent=2) + b"\n"])
+
+
+def print_pieces(pieces: Iterable[bytes]) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(to_json(document, indent=2) + b"\n")
+    for piece in pieces:
+        sys.stdout.buffer.write(piece)
+        sys.stdout.buffer.flush()
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print plain aligned columns, which are never truncated to fit a terminal or a pipe."""
-    table = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], first_width: int = 0) -> None:
+    """Print plain aligned columns, which are never truncated to fit a terminal or a pipe.
+
+    Rows that are slow to come are printed as they come. A column then widens when it has to.
+    """
+    lines = ([printable(cell) for cell in row] for row in chain([header], rows))
+    widths, waiting = [first_width, *[0] * (len(header) - 1)], []
+    due = time.monotonic() + _ALIGNING_SECONDS
+
+    def flush() -> None:
+        for line in waiting:
+            print("  ".join(map(str.ljust, line, widths)).rstrip(), flush=True)
+        waiting.clear()
+
+    for line in lines:
+        waiting.append(line)
+        widths = [max(width, len(cell)) for width, cell in zip(widths, line, strict=True)]
+        if time.monotonic() > due:
+            flush()
+    flush()
 
 
 def print_scores(task: str, metrics: Sequence[Mapping[str, Any]]) -> None:
@@ -96,9 +119,15 @@ def say_absent(dataset: object, questions: int | None) -> None:
         say(f"Left out {questions:,} questions of {dataset}, because their images are missing.")
 
 
-def print_predictions(predictions: Sequence[Mapping[str, Any]]) -> None:
-    columns = [name for name in predictions[0] if name not in _ONLY_IN_JSON]
-    print_table(columns, ([_cell(row[column]) for column in columns] for row in predictions))
+def print_predictions(
+    predictions: Iterable[Mapping[str, Any]], name_width: int = 0, *, ranked: bool = False
+) -> None:
+    """Print a row for each prediction. With `ranked`, its probabilities are few enough to show."""
+    rest = iter(predictions)
+    first, hidden = next(rest), set(_ONLY_IN_JSON) - ({"probabilities"} if ranked else set())
+    columns = [name for name in first if name not in hidden]
+    rows = ([_cell(row[column]) for column in columns] for row in chain([first], rest))
+    print_table(columns, rows, name_width)
 
 
 def _cell(value: object) -> str:

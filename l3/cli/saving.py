@@ -9,11 +9,11 @@ from l3.cli.output import say_findings
 from l3.client import Client
 from l3.client.views import CheckpointView, DatasetView, JobView
 from l3.core.atomic import write_atomically
+from l3.core.jsontext import to_json
 from l3.core.manifest import Manifest
 from l3.report.files import experiment_files
 from l3.service.jobs.checks import experiment_variants
 from l3.service.jobs.specs import ExperimentSpec
-from l3.service.jsontext import to_json
 
 CHECKPOINTS = "checkpoints"
 

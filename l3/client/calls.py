@@ -204,12 +204,14 @@ class Client:
         question: str | None = None,
         explain: bool = False,
         label: str | None = None,
+        top: int | None = None,
     ) -> list[Prediction]:
         """Return a prediction for each image file, in order. Long lists are sent in batches."""
         query = {"do": [f"{name}={value}" for name, value in (do or {}).items()]}
         query |= {} if question is None else {"question": [question]}
         query |= {"explain": ["true"]} if explain else {}
         query |= {} if label is None else {"label": [label]}
+        query |= {} if top is None else {"top": [str(top)]}
         path, rows = _path("checkpoints", checkpoint, "predict"), []
         for files in _batches([images] if isinstance(images, Path | str) else images):
             rows += self._transport.json("POST", path, params=query, files=files)["predictions"]

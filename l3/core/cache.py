@@ -104,3 +104,20 @@ class ContentCache:
             )
             self._shards[digit] = shard
         return self._shards[digit]
+
+
+class ReadOnlyCache(ContentCache):
+    """A cache that reads a folder's records, and keeps new ones only while this object lives."""
+
+    def __init__(self, folder: Path | None) -> None:
+        super().__init__(folder if folder and folder.is_dir() else None)
+        self._new: dict[str, bytes] = {}
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._new or super().__contains__(digest)
+
+    def get(self, digest: str) -> bytes | None:
+        return self._new[digest] if digest in self._new else super().get(digest)
+
+    def update(self, records: Iterable[tuple[str, bytes]]) -> None:
+        self._new.update(records)

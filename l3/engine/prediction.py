@@ -1,7 +1,7 @@
 """Latents, classes or answers from a checkpoint that is kept warm."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from l3.core.pixels import Pixels
+from l3.core.progress import Progress
 from l3.data.dataset import Data, Dataset
 from l3.data.formats.files import is_image
 from l3.data.formats.regions import Regions
@@ -17,6 +18,7 @@ from l3.data.images import as_seen
 from l3.data.inputs import Inputs
 from l3.data.options import NO_OPTIONS
 from l3.engine.batches import in_batches
+from l3.engine.prediction_files import format_of, write_predictions
 from l3.engine.validate.datasets import check_input
 from l3.engine.validate.requests import (
     PredictRequest,
@@ -31,6 +33,11 @@ from l3.tasks.checkpoint import Checkpoint
 from l3.tasks.entry import Value
 from l3.workspace import Workspace
 
+Prediction = dict[str, Any]
+
+FIRST_BATCH, LARGEST_BATCH = 8, 512
+"""A stream's batches double from the first size to the largest, so that it starts quickly."""
+
 
 def predict(
     checkpoint: Checkpoint,
@@ -38,22 +45,28 @@ def predict(
     *,
     do: Mapping[str, Value] | None = None,
     question: str | None = None,
+    top: int | None = None,
     workspace: Workspace | None = None,
-) -> list[dict[str, Any]]:
-    """A prediction for each image: of a file, a dataset or its path, or images that are open."""
+) -> list[Prediction]:
+    """Return a prediction for each image of a file, a dataset or a list of open images."""
     predictor = Predictor(checkpoint, workspace)
-    if isinstance(images, Path | str) and is_image(str(images)):
-        images = Dataset.of_images([Path(images)], options=NO_OPTIONS.for_model(predictor.pixels))
     if isinstance(images, Dataset | Path | str):
-        return predictor.predict_dataset(Dataset.of(images, predictor.pixels), do, question)
-    return predictor.predict([images] if isinstance(images, Image.Image) else images, do, question)
+        return predictor.predict_dataset(images, do, question, top)
+    images = [images] if isinstance(images, Image.Image) else images
+    return predictor.predict(images, do, question, top)
 
 
 class Predictor:
-    """A checkpoint kept warm. Pretrained models load at the first image that needs them."""
+    """A predictor keeps a checkpoint's model loaded between calls.
+
+    Pretrained models load at the first image that needs them. It reads the workspace's cache, and
+    adds nothing to it.
+    """
 
     def __init__(self, checkpoint: Checkpoint, workspace: Workspace | None = None) -> None:
-        self._workspace = workspace or Workspace()
+        workspace = workspace or Workspace()
+        self._progress = _OverallProgress(workspace.progress)
+        self._workspace = replace(workspace, progress=self._progress, fills_cache=False)
         self._checkpoint = checkpoint
         self._masker = checkpoint.masker(self._workspace)
         checkpoint.model.to(self._workspace.device)
@@ -63,16 +76,18 @@ class Predictor:
         images: Sequence[Image.Image | Regions],
         do: Mapping[str, Value] | None = None,
         question: str | None = None,
-    ) -> list[dict[str, Any]]:
+        top: int | None = None,
+    ) -> list[Prediction]:
         """`{"latents", …}`, `{"label", …}` or `{"answer", …}` for each image. Nothing is cached.
 
-        `do` sets factors, and adds `intervened`: all of them after that. It, `question`, and
+        `do` sets factors, and adds `intervened`: all of them after that. It, `question`, `top`, and
         `Regions` in place of images are for the tasks that have those options.
         """
         widths = {i.features.shape[1] if isinstance(i, Regions) else 0 for i in images}
-        self._check(widths, do, question)
+        self._check(widths, do, question, top)
         if not images:
             return []
+        self._progress.start(0, len(images), len(images))
         pictures = [
             as_seen(image, self.pixels) for image in images if not isinstance(image, Regions)
         ]
@@ -86,16 +101,16 @@ class Predictor:
             masks.__getitem__,
             regions.__getitem__ if regions else None,
         )
-        return self._describe(inputs, replace(self._workspace, cache=None), do, question)
+        return self._describe(inputs, replace(self._workspace, cache=None), do, question, top)
 
     def explain(
-        self, images: Sequence[Image.Image], label: str | None = None
-    ) -> list[dict[str, Any]]:
+        self, images: Sequence[Image.Image], label: str | None = None, top: int | None = None
+    ) -> list[Prediction]:
         """Each image's prediction, with the `grad_cam` of `label`, or of the predicted class."""
         manifest, model = self._checkpoint.manifest, self._checkpoint.model
         task = self._checkpoint.task
         check_explains(manifest, label)
-        rows = self.predict(images)
+        rows = self.predict(images, top=top)
         for row, image in zip(rows, images, strict=True):
             explained = row["explained"] = row["label"] if label is None else label
             row |= task.explain(model, as_seen(image, self.pixels), explained, self._workspace)
@@ -128,14 +143,61 @@ class Predictor:
         return self._checkpoint.task.spread
 
     def predict_dataset(
-        self, dataset: Dataset, do: Mapping[str, Value] | None = None, question: str | None = None
-    ) -> list[dict[str, Any]]:
-        """A prediction with its `file_name` for each image, in the dataset's order."""
-        self._check({dataset.index.feature_width}, do, question)
-        inputs = inputs_of(Dataset.of(dataset, self.pixels), range(len(dataset)), self._masker)
-        described = self._describe(inputs, self._workspace, do, question)
-        predictions = zip(dataset.samples, described, strict=True)
-        return [{"file_name": sample.file_name, **values} for sample, values in predictions]
+        self,
+        data: Data,
+        do: Mapping[str, Value] | None = None,
+        question: str | None = None,
+        top: int | None = None,
+    ) -> list[Prediction]:
+        """Return all that `stream` yields, as a list."""
+        return list(self.stream(data, do=do, question=question, top=top))
+
+    def stream(
+        self,
+        data: Data,
+        *,
+        do: Mapping[str, Value] | None = None,
+        question: str | None = None,
+        top: int | None = None,
+        rows: Sequence[int] | None = None,
+    ) -> Iterator[Prediction]:
+        """Yield a prediction with its `file_name` for each image, holding one batch at a time.
+
+        `data` is an image file, a dataset or its path. `rows` chooses the dataset's images and
+        their order. By default all are predicted, in order of name.
+        """
+        PredictRequest(self._checkpoint.manifest, do, question, top)  # A scan may take long.
+        if isinstance(data, Path | str) and is_image(str(data)):
+            data = Dataset.of_images([Path(data)], options=NO_OPTIONS.for_model(self.pixels))
+        dataset = Dataset.of(data, self.pixels)
+        self._check({dataset.index.feature_width}, do, question, top)
+        chosen = range(len(dataset)) if rows is None else rows
+
+        def predictions() -> Iterator[Prediction]:
+            done, size = 0, FIRST_BATCH
+            while len(batch := chosen[done : done + min(size, self._checkpoint.task.BATCH)]):
+                self._progress.start(done, len(batch), len(chosen))
+                inputs = inputs_of(dataset, batch, self._masker)
+                described = self._describe(inputs, self._workspace, do, question, top)
+                for row, values in zip(batch, described, strict=True):
+                    yield {"file_name": dataset.samples[row].file_name, **values}
+                done, size = done + len(batch), min(2 * size, LARGEST_BATCH)
+
+        return predictions()
+
+    def write(
+        self,
+        data: Data,
+        path: Path | str,
+        *,
+        do: Mapping[str, Value] | None = None,
+        question: str | None = None,
+        top: int | None = None,
+    ) -> None:
+        """Stream predictions into a .csv, .json, .jsonl or .parquet file, whole or not at all."""
+        format_of(path := Path(path))
+        predictions = self.stream(data, do=do, question=question, top=top)
+        write_predictions(path, predictions, self._checkpoint.task.tabulate)
 
     @property
     def pixels(self) -> Pixels:
@@ -147,10 +209,14 @@ class Predictor:
         return bool(self._checkpoint.manifest.feature_width)
 
     def _check(
-        self, widths: set[int], do: Mapping[str, Value] | None, question: str | None
+        self,
+        widths: set[int],
+        do: Mapping[str, Value] | None,
+        question: str | None,
+        top: int | None,
     ) -> None:
         manifest = self._checkpoint.manifest
-        PredictRequest(manifest, do, question)
+        PredictRequest(manifest, do, question, top)
         for width in widths:
             check_input(manifest.feature_width, width)
 
@@ -160,13 +226,14 @@ class Predictor:
         workspace: Workspace,
         do: Mapping[str, Value] | None,
         question: str | None,
-    ) -> list[dict[str, Any]]:
+        top: int | None,
+    ) -> list[Prediction]:
         task, model = self._checkpoint.task, self._checkpoint.model
         if question:
             inputs = replace(inputs, questions=[(index, question) for index in range(len(inputs))])
         rows = []
         for outputs in in_batches(self._checkpoint, inputs, workspace):
-            described = task.describe(outputs)
+            described = task.describe_top(outputs, top) if top else task.describe(outputs)
             if do:
                 for row, factors in zip(described, task.intervene(outputs, do), strict=True):
                     row["intervened"] = factors
@@ -174,3 +241,20 @@ class Predictor:
         if question:
             rows = [row | {"unknown_words": model.unknown_words(question)} for row in rows]
         return rows
+
+
+class _OverallProgress:
+    """This reports the stages of each batch, such as masks and features, as one count of images."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._before = self._size = self._done = self._images = 0
+
+    def start(self, before: int, size: int, images: int) -> None:
+        """Begin a batch of `size` images, which follows `before` of all the `images`."""
+        self._before, self._size, self._done, self._images = before, size, before, images
+        self._progress("Predicting", before, images)
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        self._done = max(self._done, self._before + done * self._size // max(total, 1))
+        self._progress("Predicting", self._done, self._images)

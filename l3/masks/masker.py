@@ -7,7 +7,7 @@ from functools import cached_property
 from PIL import Image
 from torch import Tensor
 
-from l3.core.cache import ContentCache
+from l3.core.cache import ContentCache, ReadOnlyCache
 from l3.core.segmenter_spec import SegmenterSpec
 from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
@@ -102,8 +102,11 @@ class Masker:
 
     def _cache_for(self, dataset: Dataset) -> ContentCache:
         root, name = self._workspace.cache, self.spec.key + dataset.cache_suffix
+        folder = root / "masks" / name if root else None
+        if not self._workspace.fills_cache:
+            return ReadOnlyCache(folder)
         if name not in self._caches:
-            self._caches[name] = ContentCache(root / "masks" / name if root else None)
+            self._caches[name] = ContentCache(folder)
         return self._caches[name]
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from l3.core.cache import ContentCache
+from l3.core.cache import ContentCache, ReadOnlyCache
 from l3.data.inputs import Inputs
 from l3.nets.pipeline import threads_for
 from l3.workspace import Workspace
@@ -27,11 +27,8 @@ def cached_records(
     kept.
     """
     root, device = workspace.cache, workspace.device
-    caches = (
-        [ContentCache(root / "features" / (k + inputs.cache_suffix)) for k in keys()]
-        if root
-        else []
-    )
+    opened = ContentCache if workspace.fills_cache else ReadOnlyCache
+    caches = [opened(root / "features" / (k + inputs.cache_suffix)) for k in keys()] if root else []
     chunk = IMAGES_PER_THREAD * threads_for(device) if device.type == "cpu" else IMAGES_ON_A_GPU
     for start in range(0, len(inputs), chunk):
         digests = inputs.digests[start : start + chunk]

@@ -8,6 +8,7 @@ import numpy as np
 from PIL.Image import Image
 from torch import Tensor, nn
 
+from l3.core.cells import Cell, flattened
 from l3.core.outcomes import Verdict
 from l3.core.settings import Settings
 from l3.data.formats.graph import Edges
@@ -106,6 +107,14 @@ class TaskModule(nn.Module, ABC):
     @abstractmethod
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
         """One JSON object for each row of outputs."""
+
+    def describe_top(self, outputs: Tensor, top: int) -> list[dict[str, Any]]:
+        """Return `describe` with only the likeliest outcomes, for a task with the option `top`."""
+        raise NotImplementedError
+
+    def tabulate(self, prediction: Mapping[str, Any]) -> dict[str, Cell]:
+        """Return a prediction as a row of a table. Every prediction must give the same columns."""
+        return flattened(prediction)
 
     def intervene(self, outputs: Tensor, do: Mapping[str, Value]) -> list[dict[str, Value]]:
         """Each row's factors once these are set, for a task that has `edges`."""

@@ -7,8 +7,10 @@ from typing import Any
 from l3 import catalog, engine
 from l3.catalog import imported
 from l3.core import bundles
+from l3.core.jsontext import json_ready
 from l3.core.manifest import read_manifest
 from l3.core.settings import MaskSettings
+from l3.engine.prediction_files import write_predictions
 from l3.engine.validate.datasets import can_score
 from l3.masks.export import write_masks
 from l3.masks.extraction import extract
@@ -23,7 +25,6 @@ from l3.service.jobs.specs import (
     PredictSpec,
     TrainSpec,
 )
-from l3.service.jsontext import json_ready, to_json
 from l3.service.runner.attempt import ProgressReporter
 from l3.service.storage import uploads
 from l3.service.storage.store import CHECKPOINT_FILE
@@ -31,6 +32,7 @@ from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 from l3_worker.device_setup import use_device
 from l3_worker.mask_sync import shared_masks
+from l3_worker.prediction import resumable_predictions
 from l3_worker.reporting import report
 from l3_worker.work import Work
 
@@ -138,11 +140,13 @@ def _evaluate(spec: EvaluateSpec, work: Work, workspace: Workspace) -> Result:
 
 
 def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
-    predictor = engine.Predictor(engine.load(work.checkpoints[spec.checkpoint].fetch()), workspace)
-    dataset = work.datasets[spec.dataset].open()
-    predictions = predictor.predict_dataset(dataset, spec.do, spec.question)
-    (work.out / "predictions.json").write_bytes(to_json({"predictions": predictions}))
-    return {"files": ["predictions.json"]}
+    checkpoint = engine.load(work.checkpoints[spec.checkpoint].fetch())
+    dataset, name = work.datasets[spec.dataset].open(), f"predictions.{spec.format}"
+    predictions = resumable_predictions(
+        checkpoint, dataset, workspace, do=spec.do, question=spec.question, top=spec.top
+    )
+    write_predictions(work.out / name, predictions, checkpoint.task.tabulate)
+    return {"files": [name]}
 
 
 def _import(spec: ImportSpec, work: Work) -> Result:

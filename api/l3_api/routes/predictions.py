@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
 from l3.client.views import Decoded, Predictions
+from l3.core.jsontext import to_json
 from l3.core.manifest import Manifest
 from l3.engine.validate.requests import PredictRequest, check_explains, read_interventions
 from l3.service.backend import Backend
@@ -15,7 +16,6 @@ from l3.service.db import lookup
 from l3.service.db.tables import CheckpointRow
 from l3.service.errors import Unavailable
 from l3.service.jobs.specs import Spec
-from l3.service.jsontext import to_json
 from l3_api.dependencies import BackendDep, Project
 from l3_api.images import images_in
 from l3_api.inference import Inference
@@ -32,6 +32,7 @@ def _predict_options(
     project: Project,
     do: Annotated[list[str] | None, Query(description="FACTOR=VALUE, to set a factor.")] = None,
     question: Annotated[str | None, Query(description="A question to ask of every image.")] = None,
+    top: Annotated[int | None, Query(description="Keep only the likeliest outcomes.")] = None,
     explain: Annotated[bool, Query(description="Add a Grad-CAM heat map.")] = False,
     label: Annotated[str | None, Query(description="Explain this class.")] = None,
 ) -> tuple[Path | None, dict[str, Any]]:
@@ -39,12 +40,12 @@ def _predict_options(
     with backend.database.read() as session:
         row = lookup.checkpoint(session, project, id)
     manifest = Manifest.model_validate(row.manifest)
-    PredictRequest(manifest, interventions := read_interventions(do or []), question)
+    PredictRequest(manifest, interventions := read_interventions(do or []), question, top)
     options = {"explain": False, "do": interventions, "question": question}
     if explain or label is not None:
         check_explains(manifest, label)
         options = {"explain": True, "label": label}
-    return _local_file(backend, row), options
+    return _local_file(backend, row), options | {"top": top}
 
 
 @router.post("/{id}/predict", response_model=Predictions, openapi_extra=RAW_BODY)

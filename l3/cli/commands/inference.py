@@ -1,5 +1,7 @@
 """The commands that use a finished checkpoint to score, predict and explain."""
 
+import sys
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -11,6 +13,7 @@ from l3.cli import options
 from l3.cli.output import (
     ProgressBars,
     print_json,
+    print_pieces,
     print_predictions,
     print_scores,
     say,
@@ -85,38 +88,61 @@ def predict(
         list[str] | None,
         Option(metavar="FACTOR=VALUE", help="Intervene by setting a factor. Repeat it for more."),
     ] = None,
+    top: Annotated[
+        int | None, Option(metavar="K", help="Keep only each image's K likeliest outcomes.")
+    ] = None,
     weights: options.MovedWeights = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Write the predictions to a .csv, .json, .jsonl or .parquet file."
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print a checkpoint's prediction for each image."""
-    from l3.cli.inputs import (
-        datasets_to_predict,
-        for_prediction,
-        images_at,
-        name_of,
-        unpack_archives,
-    )
+    """Print a checkpoint's prediction for each image, or write them to a file."""
+    from l3.cli.destinations import OutTable
+    from l3.cli.inputs import for_prediction, rows_to_predict
     from l3.core.manifest import read_manifest
+    from l3.engine.prediction_files import format_of, json_document, write_predictions
     from l3.engine.validate.requests import PredictRequest, read_interventions
 
-    manifest = read_manifest(checkpoint)
-    PredictRequest(manifest, interventions := read_interventions(do or []), question)
-    paths = unpack_archives(paths, manifest, reading := for_prediction(reading, manifest))
-    images = [image for path in paths for image in images_at(path)]
-    datasets = datasets_to_predict(manifest, paths, images, reading)
+    manifest, output = read_manifest(checkpoint), None
+    PredictRequest(manifest, interventions := read_interventions(do or []), question, top)
+    if out:
+        format_of(out)
+        output = OutTable(out, "predict", paths, [checkpoint, weights])
+    parts, names, faults = rows_to_predict(manifest, paths, for_prediction(reading, manifest))
+    skipped = {"skipped": faults} if faults else {}
 
     from l3.cli import direct
 
-    found = direct.predict(checkpoint, datasets, interventions, question, weights)
-    images = [image for image in images if image in found]
-    predictions = [found[image] | {"file_name": name_of(image, paths)} for image in images]
-    if unknown := predictions[0].get("unknown_words"):
-        say(f"These words were never seen in training, and were left out: {', '.join(unknown)}.")
-    if as_json:
-        skipped = [fault for dataset in datasets for fault in dataset.index.reading.skipped]
-        print_json({"predictions": predictions} | ({"skipped": skipped} if skipped else {}))
-    else:
-        print_predictions(predictions)
+    with direct.predictions(
+        checkpoint,
+        weights,
+        parts,
+        # On a terminal the rows show the progress, and a bar would be drawn over them.
+        with_progress=bool(out) or not sys.stdout.isatty(),
+        do=interventions,
+        question=question,
+        top=top,
+    ) as (found, tabulate):
+        first = next(found)
+        if unknown := ", ".join(first.get("unknown_words", [])):
+            say(f"These words were never seen in training, and were left out: {unknown}.")
+        named = zip(chain([first], found), names, strict=True)
+        predictions = ({**row, "file_name": name} for row, name in named)
+        if output:
+            with output.writing() as path:
+                write_predictions(path, predictions, tabulate)
+        elif as_json:
+            print_pieces(json_document(predictions, **skipped))
+        else:
+            print_predictions(predictions, max(map(len, names)), ranked=top is not None)
+    if output:
+        if as_json:
+            print_json({"file": str(out), "images": len(names), **skipped})
+        say(f"Wrote {out}.")
 
 
 @app.command()

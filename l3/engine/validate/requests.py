@@ -123,12 +123,20 @@ class PredictRequest:
     """Checks a request for a checkpoint's predictions."""
 
     def __init__(
-        self, manifest: Manifest, do: Mapping[str, Value] | None, question: str | None
+        self,
+        manifest: Manifest,
+        do: Mapping[str, Value] | None,
+        question: str | None,
+        top: int | None = None,
     ) -> None:
         self._manifest, task = manifest, find_task(manifest.task)
         if do:
             _check_takes(manifest.task, "do", "takes interventions")
             task.check_interventions(manifest, do)
+        if top is not None:
+            _check_takes(manifest.task, "top", "ranks its predictions")
+            if top < 1:
+                raise InvalidSettings(f"`top` must be at least 1, and is {top}.")
         if question is not None:
             _check_takes(manifest.task, "question", "answers questions")
             check_question(question)

@@ -48,7 +48,8 @@ def plan_job(backend: Backend, project: str, spec: JobSpec) -> Plan:
             info.domain = _plan_evaluate(plan, spec)
             info.condition = {"noise": spec.noise} if spec.noise else None
         case PredictSpec():
-            request = PredictRequest(plan.manifests[spec.checkpoint], spec.do, spec.question)
+            manifest = plan.manifests[spec.checkpoint]
+            request = PredictRequest(manifest, spec.do, spec.question, spec.top)
             plan.use_dataset(spec.dataset, request.check)
         case ImportSpec():
             spec = _plan_import(plan, spec)

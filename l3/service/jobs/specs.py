@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, mod
 
 from l3.catalog import imported
 from l3.core.settings import MAX_NOISE
+from l3.engine.prediction_files import Format
 
 MAX_SEED = 2**32 - 1
 
@@ -117,6 +118,8 @@ class PredictSpec(Spec):
     do: dict[str, str | bool | int | FiniteFloat] = Field(
         {}, description="The values to set factors to, if the task supports interventions."
     )
+    top: int | None = Field(None, ge=1, description="How many of the likeliest outcomes to keep.")
+    format: Format = Field("json", description="The format of the file `predictions.FORMAT`.")
 
 
 class ImportSpec(Spec, imported.Choices):

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from l3.core.atomic import check_empty, staging_folder
+from l3.core.jsontext import to_json
 from l3.core.permissions import make_private, private_folder
 from l3.core.progress import Progress
 from l3.errors import InvalidDataset
@@ -28,7 +29,6 @@ from l3.service.db.tables import (
     job_datasets,
 )
 from l3.service.errors import Conflict, Misconfigured
-from l3.service.jsontext import to_json
 from l3.service.storage.store import CHECKPOINT_FILE, Store
 from l3_migrations import revision_of
 

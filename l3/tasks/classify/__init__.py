@@ -95,6 +95,7 @@ CLASSIFY = ClassifyTask(
         Metric("accuracy", "higher", "The share of right answers.", is_share=True, plotted=True),
         Metric("balanced_accuracy", "higher", "The mean of each class's recall.", is_share=True),
     ),
+    options=("top",),
     outputs=(
         Output(
             "evaluate",

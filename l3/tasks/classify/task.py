@@ -1,12 +1,15 @@
 """This scores and describes a classifier's outputs. Datasets' classes are matched by name."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 
+from l3.core.cells import Cell
 from l3.core.outcomes import Verdict
 from l3.data.inputs import Inputs
 from l3.data.labels import LABEL, Labels
@@ -19,6 +22,10 @@ from l3.tasks.classify.nets.grad_cam import grad_cam
 from l3.tasks.classify.verdict.judging import verdict_on
 from l3.workspace import Workspace
 
+MANY_CLASSES = 500
+"""Beyond this many classes, predictions keep only the likeliest, and no matrix is written whole."""
+DEFAULT_TOP = 10
+
 
 class Classify(TaskModule):
     """Outputs are (N, classes) logits."""
@@ -30,6 +37,9 @@ class Classify(TaskModule):
     def supervision(self, labels: Labels) -> Tensor:
         return torch.from_numpy(labels.matched(LABEL, self.levels[LABEL]))
 
+    def condense(self, outputs: Tensor, labels: Labels) -> Tensor:
+        return finite(outputs).argmax(dim=1)
+
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
         """An image of a class that the source lacks counts as wrong."""
         labels.check_comparable(self.levels)
@@ -39,7 +49,7 @@ class Classify(TaskModule):
         return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
 
     def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
-        given = finite(outputs).argmax(dim=1).numpy()
+        given = _predicted(outputs)
         return {"accuracy": 1.0 * (given == labels.matched(LABEL, self.levels[LABEL]))}
 
     def intervals(
@@ -56,27 +66,54 @@ class Classify(TaskModule):
         known, in_dataset = self.levels[LABEL], labels.levels[LABEL]
         present = (in_dataset[code] for code in np.unique(labels.column(LABEL)))
         names = list(dict.fromkeys([*known, *present]))
-        counts = np.zeros((len(names), len(known)), np.int64)
-        np.add.at(counts, (labels.matched(LABEL, names), finite(outputs).argmax(dim=1).numpy()), 1)
-        return Confusion(names, counts)
+        return Confusion(names, len(known), labels.matched(LABEL, names), _predicted(outputs))
 
     def details(self, outputs: Tensor, labels: Labels) -> dict[str, Any]:
         confusion = self.confusion(outputs, labels)
-        counts, warnings = confusion.counts.tolist(), confusion.warnings
-        return {"classes": confusion.per_class(), "confusion": counts, "warnings": warnings}
+        counts: dict[str, Any] = (
+            {"confusion_pairs": confusion.pairs()}
+            if len(confusion.names) > MANY_CLASSES
+            else {"confusion": confusion.matrix().tolist()}
+        )
+        return {"classes": confusion.per_class(), **counts, "warnings": confusion.warnings}
 
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
-        names = self.levels[LABEL]
-        best, shares = finite(outputs).argmax(1).tolist(), outputs.double().softmax(1).tolist()
+        return self.describe_top(outputs, DEFAULT_TOP if self.width > MANY_CLASSES else self.width)
+
+    def describe_top(self, outputs: Tensor, top: int) -> list[dict[str, Any]]:
+        """Keep the `top` likeliest classes, best first, or all classes in their own order."""
+        names, logits = self.levels[LABEL], finite(outputs)
+        shares, best = logits.double().softmax(1), logits.argmax(1)
+        confidences = shares[torch.arange(len(best)), best]
+        kept = [names] * len(logits)
+        if top < self.width:
+            # A stable sort breaks ties as `argmax` does, so that the label always comes first.
+            places = logits.argsort(dim=1, descending=True, stable=True)[:, :top]
+            logits, shares = logits.gather(1, places), shares.gather(1, places)
+            kept = [[names[place] for place in own] for own in places.tolist()]
+        columns = (own.tolist() for own in (best, confidences, shares, logits))
         return [
             {
                 "label": names[place],
-                "confidence": own[place],
-                "probabilities": dict(zip(names, own, strict=True)),
-                "logits": logits,
+                "confidence": confidence,
+                "probabilities": dict(zip(own_names, own_shares, strict=True)),
+                "logits": own_logits,
             }
-            for place, own, logits in zip(best, shares, outputs.tolist(), strict=True)
+            for own_names, place, confidence, own_shares, own_logits in zip(
+                kept, *columns, strict=True
+            )
         ]
+
+    def tabulate(self, prediction: Mapping[str, Any]) -> dict[str, Cell]:
+        """Give a column to each class or, if only the likeliest are kept, to each rank."""
+        row = dict(prediction)
+        shares, logits = row.pop("probabilities"), row.pop("logits")
+        if len(shares) == self.width:
+            row |= {"probabilities": shares, "logits": dict(zip(shares, logits, strict=True))}
+        else:
+            for rank, (name, logit) in enumerate(zip(shares, logits, strict=True), 1):
+                row[f"top{rank}"] = {"label": name, "probability": shares[name], "logit": logit}
+        return super().tabulate(row)
 
     def explain(
         self, model: Model, image: Image, label: str, workspace: Workspace
@@ -96,3 +133,8 @@ class Classify(TaskModule):
     @property
     def export_properties(self) -> dict[str, Any]:
         return {"classes": self.levels[LABEL]}
+
+
+def _predicted(outputs: Tensor) -> NDArray[np.int64]:
+    """Return each image's class, from its logits or from what `condense` kept of them."""
+    return (outputs if outputs.ndim == 1 else finite(outputs).argmax(dim=1)).numpy()

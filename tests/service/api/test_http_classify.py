@@ -33,6 +33,11 @@ def test_jobs_give_weights_a_verdict_classes_and_explanations(server, folders, b
 
     (row,) = client.predict(adapted.checkpoint, [image], explain=True)
     assert row["explained"] == row["label"] and np.shape(row["grad_cam"]) == (7, 7)
+    (best,) = client.predict(adapted.checkpoint, [image], top=1)
+    assert best.probabilities == {row.label: pytest.approx(row.confidence)}
+    job = client.run("predict", checkpoint=adapted.checkpoint, dataset=target, top=2)
+    rows = server.http.get(f"/v1/jobs/{job.id}/files/predictions.json").json()["predictions"]
+    assert [len(row["probabilities"]) for row in rows] == [2] * 24
     for checkpoint, cause in [(adapted.checkpoint, "Unknown class"), (baseline, "Grad-CAM")]:
         url = f"/v1/checkpoints/{checkpoint}/predict?label=sky"
         assert cause in detail_of(server.http.post(url, content=image.read_bytes()), 422)

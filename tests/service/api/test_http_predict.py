@@ -39,6 +39,15 @@ def test_every_kind_of_body_and_a_job_agree(server, baseline, unlabelled, images
             assert row["latents"] == pytest.approx(wanted["latents"], abs=1e-5)
 
 
+def test_a_job_writes_the_format_that_is_asked(server, baseline, unlabelled, images, post):
+    job = server.client.run("predict", checkpoint=baseline, dataset=unlabelled, format="csv")
+    header, *rows = server.http.get(f"/v1/jobs/{job.id}/files/predictions.csv").text.splitlines()
+    assert header.startswith("file_name,latents.0,")
+    assert len(rows) == len(images)
+    refused = post(content=images[0].read_bytes(), params={"top": 2})
+    assert "Leave `top` out" in detail_of(refused, 422)
+
+
 def test_a_last_batch_of_one_keeps_its_place(server, baseline, shape_sets):
     images = sorted((shape_sets / "source" / "images").iterdir())[:33]
     answer = server.client.predict(baseline, images)

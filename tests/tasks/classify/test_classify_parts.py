@@ -100,10 +100,9 @@ def test_rank_correlation_is_of_ranks_at_any_size():
 
 
 def test_scores_of_each_class_are_scikit_learns():
-    rng, counts = np.random.default_rng(0), np.zeros((4, 3), np.int64)
+    rng = np.random.default_rng(0)
     true, given = rng.integers(4, size=200), rng.integers(3, size=200)
-    np.add.at(counts, (true, given), 1)
     theirs = precision_recall_fscore_support(true, given, zero_division=np.nan)
-    rows = Confusion(list("abcd"), counts).per_class()
+    rows = Confusion(list("abcd"), 3, true, given).per_class()
     for name, expected in zip(("precision", "recall", "f1", "samples"), theirs, strict=True):
         np.testing.assert_allclose(np.array([row[name] for row in rows], float), expected)

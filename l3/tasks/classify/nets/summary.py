@@ -1,13 +1,20 @@
 """A classifier remembers its source as a linear probe, and statistics that pool many images."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from l3.core.privacy import IMAGES_PER_MEAN, axes_allowed
-from l3.tasks.classify.nets.logistic import USUAL_SPREAD, LinearHead, normalised_temperature
+from l3.tasks.classify.nets.logistic import (
+    USUAL_SPREAD,
+    LinearHead,
+    OneHot,
+    normalised_temperature,
+    row_ranges,
+)
 
 SCATTER_RANK = 128
 FOLDS = 5
@@ -56,14 +63,16 @@ class SourceSummary(nn.Module):
         self, features: Tensor, labels: Tensor, penalty: float = 1.0, weights: Tensor | None = None
     ) -> None:
         """Fit the probe and the statistics. The images' `weights` must have a mean of 1."""
-        classes = F.one_hot(labels.to(features.device), len(self.means)).float()
-        weights = torch.ones(len(features), 1) if weights is None else weights[:, None]
-        targets, mean = classes * weights.to(features.device), features.mean(0)
-        self.counts = classes.sum(0)
-        self.means = mean + targets.T @ (features - mean) / targets.sum(0).clamp_min(1e-6)[:, None]
-        residuals = (features - classes @ self.means) * (
-            targets.sum(1, True) / len(features)
-        ).sqrt()
+        labels, classes, mean = labels.to(features.device), len(self.means), features.mean(0)
+        weights = (torch.ones(len(features)) if weights is None else weights).to(features.device)
+        targets, parts = OneHot(labels, weights, classes), row_ranges(len(labels), classes)
+        self.counts = labels.bincount(minlength=classes).float()
+        sums, totals = torch.zeros_like(self.means), torch.zeros_like(self.counts)
+        for rows in parts:
+            sums += targets[rows].T @ (features[rows] - mean)
+            totals += targets[rows].sum(0)
+        self.means = mean + sums / totals.clamp_min(1e-6)[:, None]
+        residuals = (features - self.means[labels]) * (weights[:, None] / len(features)).sqrt()
         # With one image in each class, only the spread between them can stand in.
         within = residuals.square().sum() if self.counts.max() > 1 else features.var(0).sum()
         self.variance = within.clamp_min(1e-8)
@@ -74,12 +83,12 @@ class SourceSummary(nn.Module):
         nothing = LinearHead.zeros(*self.means.T.shape).to(features.device)
         self.probe = nothing.refitted(features, targets, penalty)
         unseen = torch.arange(len(features), device=features.device) % FOLDS == 0
-        unseen &= classes @ classes[~unseen].sum(0) > 0
+        unseen &= torch.isin(labels, labels[~unseen])
         if unseen.sum() >= FEWEST_TO_CALIBRATE:
-            trial = nothing.refitted(features[~unseen], targets[~unseen], penalty)
-            self.sharpness = _calibration(trial(features[unseen]), classes[unseen])
+            trial = nothing.refitted(features[~unseen], targets.where(~unseen), penalty)
+            self.sharpness = _calibration(trial, features[unseen], labels[unseen])
         else:
-            self.sharpness = _calibration(self.probe(features), classes)
+            self.sharpness = _calibration(self.probe, features, labels)
         self._conceal_small_classes()
 
     def _conceal_small_classes(self) -> None:
@@ -130,9 +139,13 @@ def poolable(counts: Tensor) -> Tensor:
     return ~small | (counts[small].sum() >= IMAGES_PER_MEAN)
 
 
-def _calibration(logits: Tensor, targets: Tensor) -> Tensor:
-    factors = torch.logspace(-1, 1, 41, device=logits.device)
+def _calibration(head: LinearHead, features: Tensor, labels: Tensor) -> Tensor:
+    """Return the factor on the head's logits that best predicts these labels."""
+    factors = torch.logspace(-1, 1, 41, device=features.device)
     # Half an error is assumed, or a source without any would be trusted without limit.
-    doubt = 0.5 / len(logits)
-    losses = [F.cross_entropy(f * logits, targets, label_smoothing=doubt) for f in factors]
-    return factors[torch.stack(losses).argmin()].clone()
+    loss = partial(F.cross_entropy, reduction="sum", label_smoothing=0.5 / len(labels))
+    losses = torch.zeros_like(factors)
+    for rows in row_ranges(len(labels), len(head.bias)):
+        logits = head(features[rows])
+        losses += torch.stack([loss(factor * logits, labels[rows]) for factor in factors])
+    return factors[losses.argmin()].clone()

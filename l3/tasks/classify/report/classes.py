@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from l3.core.csv_files import escape_formula, write_table
@@ -16,6 +15,8 @@ from l3.tasks.results import Scored
 SCORES = ("samples", "recall", "precision", "f1")
 MOST_NAMED = 60
 MOST_DRAWN = 18
+MOST_CELLS = 1000
+"""A picture has about this many pixels a side, so further classes share their cells."""
 
 
 def write_classes(scored: Mapping[str, Scored], folder: Path) -> list[str]:
@@ -41,9 +42,9 @@ def write_confusions(confusions: Mapping[str, Confusion], folder: Path) -> list[
         folder / "confusion.csv",
         ["method", "class", "predicted", "samples"],
         (
-            [method, *(escape_formula(confusion.names[at]) for at in cell), confusion.counts[*cell]]
+            [method, *map(escape_formula, (pair["class"], pair["predicted"])), pair["samples"]]
             for method, confusion in confusions.items()
-            for cell in np.argwhere(confusion.counts)
+            for pair in confusion.pairs()
         ),
     )
     _draw(dict(list(confusions.items())[:MOST_DRAWN]), folder / "confusion.png")
@@ -57,11 +58,15 @@ def _draw(confusions: Mapping[str, Confusion], out: Path) -> None:
     figure = Figure(figsize=(side * columns + 0.8, side * rows), layout="constrained")
     for place, (method, confusion) in enumerate(confusions.items(), 1):
         axes = figure.add_subplot(rows, columns, place)
-        shares = confusion.counts / confusion.counts.sum(1, keepdims=True).clip(1)
-        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        counts = confusion.matrix(block := math.ceil(classes / MOST_CELLS))
+        shares = counts / counts.sum(1, keepdims=True).clip(1)
+        height, width = (block * cells for cells in shares.shape)
+        image = axes.imshow(
+            shares, cmap="Blues", vmin=0, vmax=1, extent=(-0.5, width - 0.5, height - 0.5, -0.5)
+        )
         axes.set(title=method, xlabel="predicted", ylabel="true")
         if classes <= MOST_NAMED:
-            names, width = [name[:24] for name in confusion.names], shares.shape[1]
+            names = [name[:24] for name in confusion.names]
             axes.set_xticks(range(width), names[:width], rotation=90, size=7, parse_math=False)
             axes.set_yticks(range(len(names)), names, size=7, parse_math=False)
     figure.colorbar(image, ax=figure.axes, label="share of the true class", shrink=0.5 / rows)
