@@ -3,16 +3,23 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from pathlib import Path
-from typing import Self
+from typing import ParamSpec, Self, TypeVar
 
 import torch
 
+from l3.core import eviction
+from l3.core.cache_usage import CacheUsage
 from l3.core.gpus import check_gpu, default_device
 from l3.core.progress import Progress, silent
 from l3.core.scratch import scratch_folder
 from l3.core.tuning import tune_process
+from l3.errors import InvalidSettings
 from l3.resuming import Resumption
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Workspace:
     """Where training saves its state. Repeating an interrupted call resumes from there."""
     fills_cache: bool = True
     """If false, cached masks and features are read, but new ones are not stored."""
+    cache_bytes: int | None = eviction.DEFAULT_CAP
+    """After each call that fills the cache, it is trimmed to this size. None means no cap."""
     _cache_is_scratch: bool = False
 
     def __post_init__(self) -> None:
@@ -38,7 +47,19 @@ class Workspace:
         object.__setattr__(self, "device", torch.device(self.device))
         if self.device.type == "cuda":
             check_gpu(self.device)
+        if self.cache_bytes is not None and self.cache_bytes < 0:
+            raise InvalidSettings(f"cache_bytes is {self.cache_bytes}. Give 0 or more, or None.")
         tune_process()
+
+    def cache_usage(self) -> CacheUsage:
+        """Return the size of the cache, by kind."""
+        return eviction.usage(self.cache, self.cache_bytes)
+
+    def clear_cache(self) -> CacheUsage:
+        """Clear the cache, except for what running jobs are using, and return what is left."""
+        if self.cache:
+            eviction.clear(self.cache)
+        return self.cache_usage()
 
     def pause_if_asked(self) -> None:
         """Raise `Paused` if a pause was requested. Call it only when all work so far is cached."""
@@ -64,3 +85,20 @@ class Workspace:
             return
         with scratch_folder() as scratch:
             yield replace(self, cache=scratch, _cache_is_scratch=True)
+
+
+def leases_cache(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a function that takes a workspace, so that no entry that it uses is evicted.
+
+    The cache is trimmed to its cap when the function returns.
+    """
+
+    @wraps(function)
+    def leasing(*args: P.args, **kwargs: P.kwargs) -> R:
+        workspace = next((v for v in (*args, *kwargs.values()) if isinstance(v, Workspace)), None)
+        if not (workspace and workspace.cache):
+            return function(*args, **kwargs)
+        with eviction.leased(workspace.cache, workspace.cache_bytes):
+            return function(*args, **kwargs)
+
+    return leasing

@@ -11,6 +11,7 @@ from l3_api.inference import Inference
 from l3_api.observability import ObservabilityMiddleware, ServiceMetrics
 from l3_api.routes import (
     aliases,
+    cache,
     checkpoints,
     datasets,
     health,
@@ -44,7 +45,7 @@ def create_app(
     app.add_middleware(ObservabilityMiddleware, service_metrics=service_metrics)
     problems.add_handlers(app)
     others = (
-        (datasets, uploads, jobs, checkpoints, aliases, metrics, tasks, workers)
+        (datasets, uploads, jobs, checkpoints, aliases, metrics, tasks, workers, cache)
         if importers
         else ()
     )

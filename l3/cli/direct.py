@@ -165,4 +165,5 @@ def _workspace(with_progress: bool = True) -> Iterator[Workspace]:
     settings = ServiceSettings.from_environment()
     resume = Resumption(settings.home / "training", settings.save_seconds)
     with holding(cache := settings.cache_of(DEFAULT_PROJECT)), ProgressBars() as bars:
-        yield Workspace(cache, progress=bars if with_progress else silent, resume=resume)
+        progress = bars if with_progress else silent
+        yield Workspace(cache, progress=progress, resume=resume, cache_bytes=settings.cache_bytes)

@@ -11,7 +11,15 @@ from typer import Option
 
 import l3
 from l3.cli import options
-from l3.cli.commands import datasets, experiments, import_export, inference, service, training
+from l3.cli.commands import (
+    cache,
+    datasets,
+    experiments,
+    import_export,
+    inference,
+    service,
+    training,
+)
 from l3.cli.output import say
 from l3.core.signals import stop_as_on_ctrl_c
 from l3.errors import L3Error
@@ -35,7 +43,7 @@ def _root(
     pass
 
 
-for commands in (experiments, training, inference, import_export, datasets, service):
+for commands in (experiments, training, inference, import_export, datasets, cache, service):
     app.add_typer(commands.app)
 
 

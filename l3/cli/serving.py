@@ -11,6 +11,7 @@ from sqlalchemy import update
 from l3.cli.output import say
 from l3.client import Client
 from l3.core.cache import holding
+from l3.core.eviction import leased
 from l3.service.backend import connect
 from l3.service.db.tables import JobRow
 from l3.service.logs import log_to_stderr
@@ -76,7 +77,8 @@ def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iter
         }
     )
     preload_engine()
-    with holding(settings.cache_of(DEFAULT_PROJECT)), connect(own) as backend:
+    cache = settings.cache_of(DEFAULT_PROJECT)
+    with holding(cache), leased(cache, settings.cache_bytes), connect(own) as backend:
         with backend.database.write() as session:  # Requeue the jobs of a killed command.
             session.execute(update(JobRow).filter_by(status="running").values(status="queued"))
         with (

@@ -25,6 +25,7 @@ from l3.client.views import (
     TaskView,
     WorkerView,
 )
+from l3.core.cache_usage import CacheUsage
 from l3.core.outcomes import Overlap
 from l3.core.progress import Progress, silent
 from l3.errors import InvalidDataset
@@ -170,6 +171,14 @@ class Client:
 
     def workers(self) -> Iterator[WorkerView]:
         return self._paginate(WorkerView, "workers")
+
+    def cache_usage(self) -> CacheUsage:
+        """Return the size of the project's cache of masks and features, by kind."""
+        return self._call(CacheUsage, "GET", "cache")
+
+    def clear_cache(self) -> CacheUsage:
+        """Clear the project's cache, except for what unfinished jobs need. Return what is left."""
+        return self._call(CacheUsage, "DELETE", "cache")
 
     def checkpoint(self, id: str) -> CheckpointView:
         return self._call(CheckpointView, "GET", "checkpoints", id)

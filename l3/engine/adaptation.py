@@ -21,11 +21,12 @@ from l3.masks.extraction import masker_for
 from l3.masks.inputs import inputs_of
 from l3.tasks.base import finite
 from l3.tasks.checkpoint import Checkpoint
-from l3.workspace import Workspace
+from l3.workspace import Workspace, leases_cache
 
 SHIFT_IMAGES = 2000
 
 
+@leases_cache
 def adapt(
     checkpoint: Checkpoint,
     dataset: Data,

@@ -20,7 +20,7 @@ from l3.errors import InvalidDataset
 from l3.metrics.intervals import Interval
 from l3.tasks.checkpoint import Checkpoint
 from l3.tasks.results import Scored
-from l3.workspace import Workspace
+from l3.workspace import Workspace, leases_cache
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def evaluate(
     ).scores
 
 
+@leases_cache
 def assess(
     checkpoint: Checkpoint,
     dataset: Data,

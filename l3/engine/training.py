@@ -18,9 +18,10 @@ from l3.engine.validate.requests import TrainRequest
 from l3.masks.extraction import masker_for
 from l3.masks.inputs import inputs_of
 from l3.tasks.checkpoint import Checkpoint
-from l3.workspace import Workspace
+from l3.workspace import Workspace, leases_cache
 
 
+@leases_cache
 def train(
     dataset: Data,
     task: str,

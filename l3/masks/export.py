@@ -11,12 +11,13 @@ from l3.data.dataset import Dataset
 from l3.data.drawing import overlay, sheet, thumbnail
 from l3.data.masks import Masks
 from l3.masks.extraction import choose_masker
-from l3.workspace import Workspace
+from l3.workspace import Workspace, leases_cache
 
 PREVIEWED = 24
 PREVIEW_COLUMNS = 4
 
 
+@leases_cache
 def write_masks(
     dataset: Dataset,
     settings: MaskSettings,

@@ -7,7 +7,7 @@ from l3.masks.distil.distillation import AUTO_DISTILS_FROM, distil
 from l3.masks.masker import Masker
 from l3.masks.own import check_masks, takes_own_masks
 from l3.masks.sam.weights import sam_spec
-from l3.workspace import Workspace
+from l3.workspace import Workspace, leases_cache
 
 
 def masker_for(dataset: Dataset, settings: Settings, workspace: Workspace) -> Masker | None:
@@ -37,6 +37,7 @@ def choose_masker(
     return sam
 
 
+@leases_cache
 def extract(
     dataset: Dataset, settings: MaskSettings, workspace: Workspace, part: tuple[int, int] = (0, 1)
 ) -> MaskReport:

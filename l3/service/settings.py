@@ -7,9 +7,10 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ByteSize, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from l3.core.eviction import DEFAULT_CAP
 from l3.core.permissions import close_own
 from l3.service.errors import Misconfigured
 
@@ -54,6 +55,8 @@ class ServiceSettings(BaseSettings):
     s3_access_key: str | None = Field(None, repr=False)
     s3_secret_key: str | None = Field(None, repr=False)
     cache_dir: Path | None = None
+    cache_bytes: ByteSize = Field(ByteSize(DEFAULT_CAP), ge=0)
+    """The cap on each project's cache, in bytes or with a unit, as in 50GB."""
     inference_url: str | None = None
     log_format: Literal["auto", "json", "text"] = "auto"
 

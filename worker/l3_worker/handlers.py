@@ -46,7 +46,9 @@ def run(work: Work, reporter: ProgressReporter) -> Result:
 
     state = work.store.fetch_all(work.state, refresh=True)
     resume = Resumption(state, work.save_seconds, reporter.should_pause, saved, kept=True)
-    workspace = Workspace(work.cache, use_device(work.device), reporter, reporter.loss, resume)
+    device = use_device(work.device)
+    # The service trims the cache itself, since only it knows what a job's later steps need.
+    workspace = Workspace(work.cache, device, reporter, reporter.loss, resume, cache_bytes=None)
     with shared_masks(work.store, work.project, work.cache, work.datasets_read):
         return _run(work, workspace)
 

@@ -5,7 +5,7 @@ deleted with it. Features are not shared: they are large, and about as quick to 
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -38,7 +38,8 @@ def shared_masks(
     def upload_new() -> None:
         for cached in cache.glob("students/*/*.safetensors"):
             if not (file := students / cached.relative_to(cache / "students")).exists():
-                store.put(file, cached.read_bytes())
+                with suppress(FileNotFoundError):  # An unused student may just have been evicted.
+                    store.put(file, cached.read_bytes())
         for files, known in packed.items():
             _upload_masks(store, files, cache, known)
 

@@ -118,11 +118,12 @@ def restore(folder: Annotated[Path, Argument(help="A folder that `l3 backup` wro
 def sweep() -> None:
     """Remove orphaned files now, as the service does every hour."""
     from l3.service.datasets import deletion
-    from l3.service.storage import sweeping
+    from l3.service.storage import caches, sweeping
 
     with _backend() as backend:
         say(f"Removed {sweeping.sweep(backend)} folders.")
         deletion.clear_caches(backend)
+        caches.trim_all(backend)
 
 
 @keys_app.command("create")

@@ -19,6 +19,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from l3.core.atomic import write_atomically
+from l3.core.cache import holding
+from l3.core.eviction import mark_used
 from l3.core.hashes import short_hashes, weights_digest
 from l3.core.segmenter_spec import Audit
 from l3.data.dataset import Dataset
@@ -101,7 +103,7 @@ def _cached_student(
     """
     sample = short_hashes(dataset.samples[row].digest for row in plan.trained + plan.audited)
     file = folder / f"{hashlib.sha256(sample.tobytes()).hexdigest()[:24]}.safetensors"
-    with _training_lock(file, workspace):
+    with holding(folder), _training_lock(file, workspace):
         if not file.exists():
             if inherited := _reused_student(folder, teacher, dataset, plan, workspace):
                 tensors, audit = inherited
@@ -110,7 +112,8 @@ def _cached_student(
                 audit = _audit(weights, teacher, dataset, plan.audited, trained, workspace)
                 tensors = weights | {TRAINED_ON: torch.from_numpy(sample[:trained])}
             write_atomically(file, save(tensors, {"audit": audit.model_dump_json()}))
-    weights, _, audit = _read(file)
+        weights, _, audit = _read(file)
+        mark_used(file)
     return weights, audit
 
 
@@ -179,7 +182,6 @@ def _audit(
 @contextmanager
 def _training_lock(file: Path, workspace: Workspace) -> Iterator[None]:
     """Let one worker train while the others wait, since all on a dataset must share one student."""
-    file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(file.with_suffix(".lock"))
     while not lock.is_locked:
         try:

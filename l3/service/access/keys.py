@@ -17,16 +17,20 @@ from l3.service.errors import NotFound
 _PROJECT = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 
 
-def create(backend: Backend, project: str, name: str) -> tuple[KeyRow, str]:
-    """Create a key, and its project if that is new. Return the row and the key itself.
-
-    The key cannot be recovered later.
-    """
+def check_project_name(project: str) -> None:
     if not _PROJECT.fullmatch(project):
         raise InvalidSettings(
             f"{project!r} is not a valid project name. Use up to 63 lower-case letters, digits, - "
             "and _, and start with a letter or a digit."
         )
+
+
+def create(backend: Backend, project: str, name: str) -> tuple[KeyRow, str]:
+    """Create a key, and its project if that is new. Return the row and the key itself.
+
+    The key cannot be recovered later.
+    """
+    check_project_name(project)
     key = f"l3_{secrets.token_urlsafe(32)}"
     with backend.database.write() as session:
         session.merge(Project(id=project))

@@ -15,7 +15,7 @@ from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db.tables import DatasetRow, JobRow, UploadRow, WorkerRow, job_datasets, utc_now
 from l3.service.errors import log_errors
-from l3.service.storage import uploads
+from l3.service.storage import caches, uploads
 from l3.service.storage.store import DELETED_DIGESTS, PARTS, STATE, Section
 
 CACHE_SECONDS, STORE_SECONDS, DAY = 10, 3600, 86_400
@@ -38,6 +38,8 @@ def sweeping(backend: Backend, *, store: bool) -> Iterator[None]:
         while not stopping.wait(CACHE_SECONDS):
             with log_errors(log):
                 deletion.clear_caches(backend)
+            with log_errors(log):
+                caches.trim_all(backend)
             with log_errors(log):
                 if time.monotonic() > due:
                     due = time.monotonic() + STORE_SECONDS

@@ -111,6 +111,11 @@ def test_projects_share_no_cache(two, tmp_path):
                 client.run("extract", dataset=client.upload(tmp_path).id).report["computed"]
             )
     assert computed == [1, 0, 1]
+    with Client(two.server.url, two.theirs["key"], use_proxies=False) as client:
+        assert client.cache_usage().kinds["masks"] > 0
+        left = client.clear_cache()
+    assert (left.total_bytes, left.folder) == (0, None)
+    assert l3_json("cache", "--project", "ours", env=two.env)["kinds"]["masks"] > 0
 
 
 def test_a_revoked_key_stops_at_once_and_none_is_stored(two):
