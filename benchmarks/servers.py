@@ -118,6 +118,7 @@ def postgres() -> Iterator[tuple[Process, str]]:
 def redis() -> Iterator[tuple[Process, str]]:
     password, port = secrets.token_hex(), free_port()
     command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--requirepass", password]
+    command += ["--databases", 4096]  # Each process that runs tests takes several.
     with (
         tempfile.TemporaryDirectory(prefix="l3-redis-") as folder,
         Process([*command, "--save", ""], Path(folder) / "log", "Ready to accept") as server,

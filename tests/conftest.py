@@ -4,6 +4,7 @@ import signal
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from harness import write_shapes
@@ -17,6 +18,11 @@ from l3.workspace import Workspace
 # that a test starts.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_xdist_auto_num_workers():
+    """Use each core that this process may, as far as there are 4 GiB of memory for each."""
+    return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // 2**32))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -52,10 +58,9 @@ def new_backend(request):
     """Gives the variables of an empty database and broker. See scripts/with-servers."""
     if request.param == "postgres" and not os.environ.get("L3_TEST_DATABASE_URL"):
         pytest.skip("L3_TEST_DATABASE_URL is unset; scripts/with-servers sets it")
-    # Of the two processes that share the tests, each has half.
-    free_redis_databases = list(
-        range(int(os.environ.get("PYTEST_XDIST_WORKER", "0")[-1]) % 2, 16, 2)
-    )
+    # Each process that shares the tests has eight of its own.
+    first = 8 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    free_redis_databases = list(range(first, first + 8))
 
     @contextmanager
     def backend(home):

@@ -104,8 +104,7 @@ def test_an_interrupted_run_goes_on_and_ends_as_an_unbroken_one(how, shape_sets,
     assert "Reading images" not in second.stderr
     assert not list(tmp_path.glob("runs/*/"))
     training = ["--task", "regress", "--method", "source-only", "--out", tmp_path / "unbroken"]
-    l3_json(
-        "train", shape_sets / "source", *training, "--set", "steps=900", "--set", "size=32", env=env
-    )
+    training += ["--set", "steps=900", "--set", "size=32"]
+    l3_json("train", shape_sets / "source", *training, env=env, fresh=True)
     resumed = tmp_path / "out" / "checkpoints" / "source-only-seed0-trained.safetensors"
     assert resumed.read_bytes() == (tmp_path / "unbroken").read_bytes()

@@ -7,7 +7,8 @@ from l3.service.backend import connect
 
 @pytest.fixture(scope="session")
 def server(new_backend, tmp_path_factory):
-    with new_backend(tmp_path_factory.mktemp("server")) as env, serving(env) as running:
+    # It starts from nothing, since tests look at what each of its processes has loaded.
+    with new_backend(tmp_path_factory.mktemp("server")) as env, serving(env, fresh=True) as running:
         yield running
 
 

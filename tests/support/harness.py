@@ -8,6 +8,7 @@ import re
 import secrets
 import subprocess
 import sys
+import tempfile
 import time
 import tomllib
 import zipfile
@@ -19,6 +20,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+import warm
 from PIL import Image
 
 from l3.client import Client
@@ -98,16 +100,24 @@ def eventually(look):
     return value
 
 
-def l3(*arguments, env=None, cwd=None):
-    return subprocess.run(
-        [*L3, *map(str, arguments)],
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        check=False,
-    )
+def launch(arguments, env, *, fresh, **where):
+    """Start `l3` as a fork of a warm process or, if `fresh` or if `env` needs it, from nothing."""
+    arguments, env, forks = [*map(str, arguments)], os.environ | env, warm.can_fork(env)
+    if forks and not fresh:
+        return warm.Fork(arguments, env=env, **where)
+    return subprocess.Popen([*L3, *arguments], env=env, start_new_session=True, **where)
+
+
+def l3(*arguments, env=None, cwd=None, fresh=False):
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        process = launch(arguments, env or {}, fresh=fresh, cwd=cwd, stdout=out, stderr=err)
+        try:
+            code = process.wait(PATIENCE)
+        finally:
+            process.kill()
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(arguments, code, out.read(), err.read())
 
 
 def l3_json(*arguments, **options):
@@ -125,7 +135,7 @@ def has_ended(process):
 
 @dataclass
 class Started:
-    process: subprocess.Popen
+    process: subprocess.Popen | warm.Fork
     log: Path
 
     def says(self, pattern):
@@ -147,15 +157,9 @@ class Started:
 
 
 @contextmanager
-def started(*arguments, env, log):
+def started(*arguments, env, log, fresh=False):
     with log.open("w") as output:
-        process = subprocess.Popen(
-            [*L3, *map(str, arguments)],
-            env={**os.environ, **env},
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+        process = launch(arguments, env, fresh=fresh, cwd=None, stdout=output, stderr=output)
     try:
         yield Started(process, log)
     finally:
@@ -193,9 +197,10 @@ class Server:
 
 
 @contextmanager
-def serving(env, *arguments):
+def serving(env, *arguments, fresh=False):
     home, key = Path(env["L3_HOME"]), env.get("L3_API_KEY")
-    with started("serve", "--port", 0, *arguments, env=env, log=home / "serve.log") as process:
+    command = ["serve", "--port", 0, *arguments]
+    with started(*command, env=env, log=home / "serve.log", fresh=fresh) as process:
         url = process.says(r"Serving on (\S+),")[1]
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         with (

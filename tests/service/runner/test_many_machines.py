@@ -1,6 +1,7 @@
 """Processes that each have a home of their own, and share only PostgreSQL, Redis and a bucket."""
 
 import secrets
+import socket
 
 import pytest
 from harness import ENDLESS, QUICK, eventually, l3, s3_env, serving, started, write_shapes, zipped
@@ -81,6 +82,10 @@ def test_work_moves_between_machines_through_the_bucket(backend_env, shape_sets,
 
 
 def test_a_bucket_is_never_tried_without_keys(tmp_path):
-    done = l3("migrate", env={"L3_HOME": str(tmp_path), "L3_STORE_URL": "s3://none"})
+    # Were the check to fail, nothing would leave this machine.
+    env = {"L3_HOME": str(tmp_path), "L3_STORE_URL": "s3://none"}
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        env["L3_S3_ENDPOINT"] = f"http://127.0.0.1:{own.getsockname()[1]}"
+        done = l3("migrate", env=env | {"AWS_EC2_METADATA_DISABLED": "true"})
     assert done.returncode == 1
     assert "L3_S3_ACCESS_KEY" in done.stderr
