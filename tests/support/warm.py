@@ -19,6 +19,7 @@ import sys
 from contextlib import suppress
 from multiprocessing import util
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 
 PRELOADED = ["l3_worker.preload", "l3.cli.main", "l3.cli.serving", "l3.cli.direct", "timm"]
 _AT_START = dict(os.environ)
@@ -83,7 +84,7 @@ def _warm_process():
 def _send(pipe, arguments, env, cwd, files):
     """Send all that a new process would inherit. `files` maps its descriptors to ours."""
     blocked = [*signal.pthread_sigmask(signal.SIG_BLOCK, [])]
-    request = [arguments, dict(env), os.path.abspath(cwd or "."), blocked, [*files]]
+    request = [arguments, dict(env), str(Path(cwd or ".").absolute()), blocked, [*files]]
     pipe.send_bytes(json.dumps(request).encode())
     with socket.socket(fileno=os.dup(pipe.fileno())) as channel:
         socket.send_fds(channel, [b"."], [*files.values()])
@@ -110,7 +111,7 @@ def _receive(pipe):
 
 def _fork_on_request():
     """Return only in a fork, with its pipe to the test. The fork's parent reports its status."""
-    with socket.socket(fileno=os.dup(0)) as requests, open(os.devnull) as nothing:
+    with socket.socket(fileno=os.dup(0)) as requests, Path(os.devnull).open() as nothing:
         os.dup2(nothing.fileno(), 0)
         while True:
             files = socket.recv_fds(requests, 1, 1)[1]
