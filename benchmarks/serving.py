@@ -33,7 +33,8 @@ from l3.core.progress import silent
 from l3.data.images import read_image
 from l3.scenes import write_scenes
 from l3.service.backend import connect
-from l3.service.db.tables import JobRow, new_id
+from l3.service.db.tables import JobRow
+from l3.service.ids import new_id
 from l3.service.settings import ServiceSettings
 
 CLIENTS, REQUESTS, ROUNDS = 16, 160, 3

@@ -12,9 +12,8 @@ from l3.data.report import example_rows, report_on
 from l3.errors import InvalidDataset
 from l3.service.access.allowlist import Allowlist
 from l3.service.datasets.in_place import confined, read_dataset
-from l3.service.storage import uploads
 from l3.service.storage.bucket import Bucket
-from l3.service.storage.store import DatasetFiles, StoredFile
+from l3.service.storage.store import DatasetFiles, StoredFile, concatenate
 
 THUMBNAIL = 256
 
@@ -47,7 +46,7 @@ def _ingest(work: Ingest, progress: Progress) -> dict[str, Any]:
     elif len(work.upload) == 1 and not work.files.store.bucket:
         given.symlink_to(work.upload[0].path)
     elif work.upload:
-        uploads.concatenate(work.upload, given)
+        concatenate(work.upload, given)
     root, options = as_folder(given, output / "files", work.limits, progress, work.options)
     if root == output / "upload":
         root = root.rename(output / "files")

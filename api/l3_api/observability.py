@@ -14,8 +14,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from l3.service.backend import Backend
 from l3.service.db import lookup
-from l3.service.db.tables import JobRow, new_id, utc_now
+from l3.service.db.tables import JobRow, utc_now
 from l3.service.errors import Unavailable
+from l3.service.ids import new_id
 from l3_api.inference import Inference
 
 log = logging.getLogger(__name__)

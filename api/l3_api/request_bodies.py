@@ -14,8 +14,9 @@ from l3.errors import InvalidDataset
 from l3.service.access.idempotency import Idempotency, IdempotencyColumns
 from l3.service.backend import Backend
 from l3.service.db import lookup
-from l3.service.db.tables import UploadRow, new_id
+from l3.service.db.tables import UploadRow
 from l3.service.errors import TooLarge, Unavailable
+from l3.service.ids import new_id
 from l3.service.storage import uploads
 
 _BUFFER_BYTES = 2**20

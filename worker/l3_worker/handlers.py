@@ -26,8 +26,7 @@ from l3.service.jobs.specs import (
     TrainSpec,
 )
 from l3.service.runner.attempt import ProgressReporter
-from l3.service.storage import uploads
-from l3.service.storage.store import CHECKPOINT_FILE
+from l3.service.storage.store import CHECKPOINT_FILE, concatenate
 from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 from l3_worker.device_setup import use_device
@@ -153,7 +152,7 @@ def _predict(spec: PredictSpec, work: Work, workspace: Workspace) -> Result:
 
 def _import(spec: ImportSpec, work: Work) -> Result:
     """Turn an upload into a checkpoint. The upload is only ever read as safetensors."""
-    file = uploads.concatenate(work.upload, work.out / "upload.safetensors")
+    file = concatenate(work.upload, work.out / "upload.safetensors")
     if spec.arch is None:
         work.allowlist.check_checkpoint(read_manifest(file), bundles.names_in(file))
         checkpoint = engine.load(file)

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from l3.core.atomic import write_atomically
 from l3.core.cache import ContentCache
 from l3.errors import Paused
-from l3.service.db.tables import new_id
+from l3.service.ids import new_id
 from l3.service.storage.store import MASKS, DatasetFiles, Store
 
 MASKS_PER_PACK = 5000

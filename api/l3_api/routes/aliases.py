@@ -8,8 +8,9 @@ from sqlalchemy import select
 from l3.client.views import AliasView, Page
 from l3.errors import InvalidSettings
 from l3.service.db import lookup, tables
-from l3.service.db.tables import ID_PATTERN, AliasRow, utc_now
+from l3.service.db.tables import AliasRow, utc_now
 from l3.service.errors import NotFound
+from l3.service.ids import ID_PATTERN
 from l3.service.jobs.specs import Spec
 from l3_api.dependencies import BackendDep, Paging, Project
 

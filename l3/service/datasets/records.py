@@ -10,16 +10,9 @@ from l3.service.access.idempotency import IdempotencyColumns
 from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db import lookup
-from l3.service.db.tables import (
-    ID_PATTERN,
-    INGEST,
-    DatasetRow,
-    JobRow,
-    job_datasets,
-    new_id,
-    utc_now,
-)
+from l3.service.db.tables import INGEST, DatasetRow, JobRow, job_datasets, utc_now
 from l3.service.errors import Conflict, Unavailable
+from l3.service.ids import ID_PATTERN, new_id
 from l3.service.jobs import submission
 from l3.service.storage import uploads
 

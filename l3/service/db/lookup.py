@@ -10,7 +10,6 @@ from sqlalchemy.orm import Session
 from l3.service.db.database import Database
 from l3.service.db.tables import (
     HEARTBEAT_SECONDS,
-    ID_PATTERN,
     INGEST,
     AliasRow,
     CheckpointRow,
@@ -21,6 +20,7 @@ from l3.service.db.tables import (
     WorkerRow,
 )
 from l3.service.errors import Conflict, NotFound
+from l3.service.ids import ID_PATTERN
 
 Row = TypeVar("Row", bound=Owned)
 ALIAS_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")

@@ -1,8 +1,5 @@
 """The database's tables. A change here needs a migration in `l3_migrations`."""
 
-import re
-import secrets
-import time
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
@@ -24,17 +21,12 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from l3.client.views import UNFINISHED, Status
+from l3.service.ids import new_id
 
 INGEST = "ingest"
 """The kind of job that unpacks and checks a dataset. Callers see it as the dataset's status."""
 HEARTBEAT_SECONDS = 5
 """The interval at which a worker records that it is alive."""
-ID_PATTERN = re.compile(r"[0-9a-f]{24}")
-
-
-def new_id() -> str:
-    """Return a new id. Ids sort by creation time, which orders the queue and paged lists."""
-    return f"{time.time_ns():016x}{secrets.token_hex(4)}"
 
 
 def utc_now() -> datetime:

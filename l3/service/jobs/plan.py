@@ -14,7 +14,7 @@ from l3.masks.own import takes_own_masks
 from l3.service.access.allowlist import Allowlist
 from l3.service.backend import Backend
 from l3.service.db import lookup
-from l3.service.db.tables import new_id
+from l3.service.ids import new_id
 from l3.service.jobs import estimates
 from l3.service.jobs.specs import CheckpointSpec, ExtractSpec, JobSpec, StepInfo, TrainSpec
 

@@ -12,8 +12,9 @@ from typing import Any, ClassVar
 from sqlalchemy.orm import Session
 
 from l3.service.backend import Backend
-from l3.service.db.tables import Base, JobRow, new_id
+from l3.service.db.tables import Base, JobRow
 from l3.service.errors import STORE_RETRIES, Unavailable, describe, log_errors
+from l3.service.ids import new_id
 from l3.service.jobs.queue import Queue
 from l3.service.jobs.specs import StepInfo
 from l3.service.runner.attempt import Deferred, Failed, HandedBack, Outcome, Succeeded, outcome_of

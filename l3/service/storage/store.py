@@ -11,10 +11,11 @@ and fetched where they are missing. A folder of images is one tar there.
 import os
 import shutil
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -22,10 +23,13 @@ from l3.core.atomic import staging_folder, write_atomically
 from l3.core.progress import Progress, silent
 from l3.data.dataset import Dataset
 from l3.data.formats.archive import extract_tree
-from l3.service.db.tables import ID_PATTERN, CheckpointRow, DatasetRow, JobRow, Owned, UploadRow
 from l3.service.errors import Unavailable
+from l3.service.ids import ID_PATTERN
 from l3.service.settings import ServiceSettings
 from l3.service.storage.bucket import Bucket
+
+if TYPE_CHECKING:  # Each import of a dataset starts a process, which need not load SQLAlchemy.
+    from l3.service.db.tables import CheckpointRow, DatasetRow, JobRow, Owned, UploadRow
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 STATE, PARTS, MASKS, DELETED_DIGESTS = "state", "parts", "masks", "forgotten"
@@ -48,23 +52,23 @@ class Store:
         self.root = settings.store_folder
         self.bucket = Bucket.at(str(settings.store_url), settings) if settings.in_bucket else None
 
-    def folder(self, row: Owned) -> Path:
+    def folder(self, row: "Owned") -> Path:
         return self.root / "projects" / row.project_id / row.id
 
-    def output(self, job: JobRow) -> Path:
+    def output(self, job: "JobRow") -> Path:
         """Return the output folder of the job's latest attempt."""
         return self.folder(job) / str(job.attempt)
 
-    def dataset(self, row: DatasetRow, attempt: JobRow | None = None) -> "DatasetFiles":
+    def dataset(self, row: "DatasetRow", attempt: "JobRow | None" = None) -> "DatasetFiles":
         result, began = row.job.result or {}, row.job.started_at or row.created_at
         in_place = None if result.get("unpacked") else row.folder
         output = self.output(attempt or row.job)
         return DatasetFiles(self, output, in_place, result.get("stamp"), began.timestamp())
 
-    def checkpoint(self, row: CheckpointRow) -> "StoredFile":
+    def checkpoint(self, row: "CheckpointRow") -> "StoredFile":
         return StoredFile(self, self.output(row.job) / CHECKPOINT_FILE)
 
-    def upload(self, row: UploadRow) -> list["StoredFile"]:
+    def upload(self, row: "UploadRow") -> list["StoredFile"]:
         return [StoredFile(self, self.folder(row) / PARTS / name) for name in row.parts]
 
     def publish(self, path: Path, progress: Progress = silent) -> None:
@@ -222,3 +226,14 @@ def _flush(path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def concatenate(parts: Sequence[StoredFile], out: Path) -> Path:
+    """Join an upload's parts into the file `out`, and return its path."""
+    with out.open("wb") as whole:
+        for part in parts:
+            with part.fetch().open("rb") as file:
+                shutil.copyfileobj(file, whole, 2**20)
+            if part.store.bucket:
+                part.path.unlink(missing_ok=True)
+    return out

@@ -1,7 +1,5 @@
 """Stores uploads in parts, so that a client can resume after a broken connection."""
 
-import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from sqlalchemy import delete, exists, update
@@ -11,8 +9,9 @@ from l3.client.views import UNFINISHED
 from l3.service.backend import Backend
 from l3.service.db import lookup
 from l3.service.db.database import changes_a_row
-from l3.service.db.tables import JobRow, UploadRow, new_id, utc_now
+from l3.service.db.tables import JobRow, UploadRow, utc_now
 from l3.service.errors import Conflict, TooLarge
+from l3.service.ids import new_id
 from l3.service.storage.store import PARTS, Store, StoredFile
 
 MAX_PARTS = 10_000
@@ -85,17 +84,6 @@ def discard(backend: Backend, project: str, id: str) -> bool:
 def parts_for(session: Session, store: Store, job: JobRow) -> list[StoredFile]:
     """Return the parts of the upload that a job reads, or an empty list if it reads none."""
     return store.upload(session.get_one(UploadRow, job.upload_id)) if job.upload_id else []
-
-
-def concatenate(parts: Sequence[StoredFile], out: Path) -> Path:
-    """Join an upload's parts into the file `out`, and return its path."""
-    with out.open("wb") as whole:
-        for part in parts:
-            with part.fetch().open("rb") as file:
-                shutil.copyfileobj(file, whole, 2**20)
-            if part.store.bucket:
-                part.path.unlink(missing_ok=True)
-    return out
 
 
 def _part_conflict(row: UploadRow, offset: int) -> Conflict:
