@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import signal
@@ -23,6 +24,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_xdist_auto_num_workers():
     """Use each core that this process may, as far as there are 4 GiB of memory for each."""
     return max(1, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // 2**32))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks all that the tests have imported.
 
 
 @pytest.fixture(scope="session", autouse=True)
