@@ -17,6 +17,20 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class ImageFiles:
+    """An `Inputs.image` that reads files, which are quicker to decode at a reduced size.
+
+    The shortcut belongs to the reader, so that a method which replaces `image` is never bypassed.
+    """
+
+    read: Callable[[int, int | None], Image.Image]
+    rows: Sequence[int]
+
+    def __call__(self, index: int, least: int | None = None) -> Image.Image:
+        return self.read(self.rows[index], least)
+
+
+@dataclass(frozen=True)
 class Inputs:
     """Images and their masks, read on demand. There are no labels and no file names here."""
 
@@ -36,8 +50,8 @@ class Inputs:
     """How common the user expects each class to be in a target."""
     cache_suffix: str = ""
     """Ends the name of a cache of features, where the same files can be read in several ways."""
-    draft: Callable[[int, int], Image.Image] | None = None
-    """This is a quicker way to `reduced(image(index), least)`, where the image is still a file."""
+    may_reduce: bool = True
+    """If false, `frame` resizes from the full size, as checkpoints of format 1 expect."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -46,25 +60,30 @@ class Inputs:
         self, index: int, side: int, how: Image.Resampling, least: int | None
     ) -> NDArray[np.uint8]:
         """Return a whole image as (side, side, 3). It may first be `reduced` to `least` pixels."""
-        if least is None:
+        if least is None or not self.may_reduce:
             image = self.image(index)
+        elif isinstance(self.image, ImageFiles):
+            image = self.image(index, least)
         else:
-            image = self.draft(index, least) if self.draft else reduced(self.image(index), least)
+            image = reduced(self.image(index), least)
         return np.array(image.resize((side, side), how))
 
     def first(self, count: int) -> Self:
-        """A fair sample, since images come in the order of their digests."""
+        """Return the first images, which are a fair sample, since they are in order of digest."""
         return replace(self, digests=self.digests[:count])
 
     def part(self, start: int, stop: int) -> Self:
         """Return the images of a slice, with the questions about them."""
-        regions, draft = self.regions, self.draft
+        image, regions = self.image, self.regions
         return replace(
             self,
             digests=self.digests[start:stop],
-            image=lambda index: self.image(start + index),
+            image=(
+                replace(image, rows=image.rows[start:stop])
+                if isinstance(image, ImageFiles)
+                else lambda index: image(start + index)
+            ),
             masks=lambda index: self.masks(start + index),
             regions=(lambda index: regions(start + index)) if regions else None,
-            draft=(lambda index, least: draft(start + index, least)) if draft else None,
             questions=[(at - start, text) for at, text in self.questions if start <= at < stop],
         )

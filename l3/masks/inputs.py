@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from l3.data.dataset import Dataset
-from l3.data.inputs import Inputs
+from l3.data.inputs import ImageFiles, Inputs
 from l3.data.masks import Masks
 from l3.masks.masker import Masker
 
@@ -17,9 +17,8 @@ def inputs_of(dataset: Dataset, rows: Sequence[int], masker: Masker | None) -> I
     masks_of = masker.extract(dataset, rows) if masker else boxes_of
     return Inputs(
         digests=[dataset.samples[row].digest for row in rows],
-        image=lambda index: dataset.image(rows[index]),
+        image=ImageFiles(dataset.image, rows),
         masks=lambda index: masks_of(rows[index]),
         regions=(lambda index: dataset.regions(rows[index])) if features else None,
-        draft=lambda index, least: dataset.image(rows[index], least),
         cache_suffix=dataset.cache_suffix,
     )

@@ -1,14 +1,19 @@
 import io
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from harness import write_dials
+from PIL import Image, ImageOps
 
+import l3
 from l3.data.images import examine, read_image, reduced
 from l3.errors import InvalidImage
+from l3.masks.inputs import inputs_of
+from l3.methods.rows import frames
 from l3.nets.pipeline import FrozenNetwork, in_batches, prefetched
 
 CPU = torch.device("cpu")
@@ -46,9 +51,9 @@ def test_one_image_that_does_not_fit_is_an_error():
 def test_each_core_runs_its_own_images_on_one_thread():
     before, both = torch.get_num_threads(), threading.Barrier(2, timeout=60)
 
-    def run(frames):
+    def run(batch):
         both.wait()
-        return torch.tensor([[int(frames.max()), torch.get_num_threads()]])
+        return torch.tensor([[int(batch.max()), torch.get_num_threads()]])
 
     torch.set_num_threads(2)
     try:
@@ -81,3 +86,22 @@ def test_a_large_jpeg_is_decoded_small_as_its_whole_would_be_reduced(mode, orien
 def test_a_large_jpeg_that_is_cut_short_is_still_refused():
     with pytest.raises(InvalidImage, match="damaged"):
         examine(large_jpeg()[:-5000], "a.jpg")
+
+
+def test_frames_show_the_images_that_a_method_put_in_place_of_the_files(tmp_path):
+    (file := tmp_path / "a.jpg").write_bytes(large_jpeg())
+    inputs = inputs_of(l3.Dataset.of_images([file]), [0], None).part(0, 1)
+    mirrored = replace(inputs, image=lambda index: ImageOps.mirror(inputs.image(index)))
+    (plain,), (changed,) = (frames(own, 16, l3.Workspace(device=CPU)) for own in (inputs, mirrored))
+    assert (changed.int() - plain.flip(1)).abs().max() <= 4
+
+
+def test_a_checkpoint_of_format_1_still_resizes_a_large_image_from_its_full_size(tmp_path):
+    (file := tmp_path / "a.jpg").write_bytes(large_jpeg())
+    source = write_dials(tmp_path / "source", 12, seed=0)
+    trained = l3.train(source, "regress", "source-only", {"steps": 1})
+    frame = Image.open(file).resize((trained.manifest.input_size,) * 2, Image.Resampling.BILINEAR)
+    wanted = l3.predict(trained, frame)[0]["values"]
+    assert l3.predict(trained, file)[0]["values"] != wanted
+    trained.manifest.format_version = 1
+    assert l3.predict(trained, file)[0]["values"] == wanted
