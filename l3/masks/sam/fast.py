@@ -43,6 +43,7 @@ class FastSegmenter:
         self._prompts = max(4, max_masks // 4)
         # On a CPU a batch is no faster, and it would round each image differently.
         self.batch_size = 16 if device.type == "cuda" else 1
+        self.thread_safe = sam.thread_safe
 
     def prepare(self, image: Image.Image) -> Canvas:
         longest = max(image.size)

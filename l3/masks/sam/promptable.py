@@ -18,6 +18,8 @@ class Promptable(Protocol):
     the pixels.
     """
 
+    thread_safe: bool
+
     def encode(self, pixels: Tensor) -> list[Tensor]:
         """Return features of (B, 3, H, W) normalised images, whose sides are multiples of 32."""
 

@@ -65,6 +65,8 @@ def _package_name(key: str) -> str:
 
 
 class Sam1:
+    thread_safe = False  # `encode` swaps the encoder's tensors while it runs.
+
     def __init__(self, name: str, weights: Path, device: torch.device) -> None:
         self._sam = load_sam(name, weights, device)
 

@@ -17,6 +17,8 @@ from l3.nets.precision import fast_precision
 
 
 class Sam2:
+    thread_safe = True
+
     def __init__(self, weights: Path, device: torch.device) -> None:
         model = _load(weights).to(device)
         self._trunk = model.vision_encoder.backbone
