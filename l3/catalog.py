@@ -38,7 +38,7 @@ def task_names() -> list[str]:
 def find_task(task: str) -> Task:
     """Return a task, with the methods that plug-ins add to it."""
     if task not in task_names():
-        raise unknown("task", task, task_names())
+        raise _unknown("task", task, task_names())
     found = Extended(TASKS, plugins.TASKS, Task)[task]
     return replace(found, methods=Extended(found.methods, plugins.METHODS, Method, f"{task}."))
 
@@ -46,7 +46,7 @@ def find_task(task: str) -> Task:
 def find_method(task: str, method: str) -> Method:
     methods = find_task(task).methods
     if method not in methods:
-        raise unknown(f"{task} method", method, list(methods))
+        raise _unknown(f"{task} method", method, list(methods))
     return methods[method]
 
 
@@ -54,6 +54,10 @@ def working_tasks() -> dict[str, Task]:
     """Return every task with its methods, but for those of plug-ins that cannot be loaded."""
     tasks = _loaded(Extended(TASKS, plugins.TASKS, Task))
     return {n: replace(task, methods=_loaded(find_task(n).methods)) for n, task in tasks.items()}
+
+
+def _unknown(kind: str, name: str, known: list[str]) -> InvalidSettings:
+    return InvalidSettings(f"{unknown(kind, name, known)} If it is a plug-in's, install that.")
 
 
 def _loaded(entries: Mapping[str, T]) -> dict[str, T]:

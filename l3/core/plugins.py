@@ -4,6 +4,7 @@ This module does not import torch, and neither may the modules that the entry po
 """
 
 import functools
+import pkgutil
 from collections.abc import Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -26,6 +27,16 @@ def load(point: EntryPoint, kind: type = object) -> Any:
     if not isinstance(found, kind):
         raise InvalidSettings(f"The plug-in {point.name!r} must be an l3.catalog.{kind.__name__}.")
     return found
+
+
+def resolve(location: str) -> Any:
+    """Import the `module:name` that an entry gives for its model, task module or output."""
+    try:
+        return pkgutil.resolve_name(location)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InvalidSettings(
+            f"{location} cannot be imported: {error!r}. Upgrade or reinstall its package."
+        ) from error
 
 
 class Extended(Mapping[str, Any]):

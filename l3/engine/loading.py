@@ -1,6 +1,5 @@
 """This builds a task and its model from the catalog, and loads a checkpoint into them."""
 
-import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from l3 import catalog
-from l3.core import bundles
+from l3.core import bundles, plugins
 from l3.core.manifest import read_manifest
 from l3.core.settings import Settings
 from l3.engine.validate.settings import stored_settings
@@ -22,13 +21,13 @@ from l3.tasks.checkpoint import Checkpoint
 
 def build_task(task: str, levels: dict[str, list[str]], settings: Settings) -> TaskModule:
     entry = catalog.find_task(task)
-    module: TaskModule = pkgutil.resolve_name(entry.module)(levels, settings)
+    module: TaskModule = plugins.resolve(entry.module)(levels, settings)
     module.better = entry.better(module.CHECKED)
     return module
 
 
 def model_class(task: str, method: str) -> type[Model]:
-    return pkgutil.resolve_name(catalog.find_method(task, method).model)
+    return plugins.resolve(catalog.find_method(task, method).model)
 
 
 def load(path: Path | str, segmenter_weights: Path | str | None = None) -> Checkpoint:
@@ -39,6 +38,11 @@ def load(path: Path | str, segmenter_weights: Path | str | None = None) -> Check
         if not (manifest.segmenter and manifest.segmenter.weights_path):
             raise InvalidSettings(f"{path.name} was not made with a segmenter file of yours.")
         manifest.segmenter.weights_path = str(segmenter_weights)
+    try:
+        plugins.resolve(catalog.find_task(manifest.task).module)
+        build = model_class(manifest.task, manifest.method)
+    except InvalidSettings as error:
+        raise InvalidCheckpoint(f"{path.name} needs code that is missing. {error}") from None
     tensors = load_file(path)
 
     def part(prefix: str) -> dict[str, Tensor]:
@@ -53,7 +57,6 @@ def load(path: Path | str, segmenter_weights: Path | str | None = None) -> Check
         settings = stored_settings(manifest)
         task = build_task(manifest.task, manifest.labels, settings)
         task.load_state_dict(part("task"))
-        build = model_class(manifest.task, manifest.method)
         with _WithoutRandomWeights():
             model = build(settings, task.width, manifest.built_with)
         if not manifest.keeps_decoder:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from pkgutil import resolve_name
 
 from l3 import catalog
 from l3.catalog import Output
+from l3.core.plugins import resolve
 from l3.data.dataset import Dataset
 from l3.engine.evaluation import assess
 from l3.engine.validate.datasets import can_score
@@ -23,13 +23,13 @@ Drawing = tuple[str, Callable[[Path], list[str]]]
 
 def write_training(checkpoint: Checkpoint, source: Dataset, folder: Path) -> list[str]:
     outputs = outputs_of(catalog.find_task(checkpoint.manifest.task), "train")
-    return [name for own in outputs for name in resolve_name(own.write)(checkpoint, source, folder)]
+    return [name for own in outputs for name in resolve(own.write)(checkpoint, source, folder)]
 
 
 def write_evaluation(checkpoint: Checkpoint, scored: Scored, folder: Path) -> list[str]:
     outputs = outputs_of(catalog.find_task(checkpoint.manifest.task), "evaluate")
     by_method = {checkpoint.manifest.method: scored}
-    return [name for own in outputs for name in resolve_name(own.write)(by_method, folder)]
+    return [name for own in outputs for name in resolve(own.write)(by_method, folder)]
 
 
 def experiment_drawings(
@@ -65,7 +65,7 @@ def experiment_drawings(
     experiment = Experiment(source, target, trained, final, decodable, workspace)
 
     def write(output: Output, folder: Path) -> list[str]:
-        function = resolve_name(output.write)
+        function = resolve(output.write)
         if output.job == "train":
             written = (function(checkpoint, source, folder) for checkpoint in trained.values())
             return next(filter(None, written), [])

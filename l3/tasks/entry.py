@@ -46,7 +46,6 @@ class Method:
     settings: type[Settings]
     model: str
     """This is the `module:Class` of its `Model`."""
-    _: KW_ONLY
     adapts: bool = True
     trains_with_target: bool = False
     adapts_with_source: bool = False
@@ -56,6 +55,7 @@ class Method:
     """It can take over the checkpoints of these methods, since their models are alike."""
     portable: bool = False
     """If true, it can be exported as ONNX, unless its settings need masks."""
+    _: KW_ONLY
     explains: bool = False
     """If true, `TaskModule.explain` can show where an image speaks for a prediction."""
     cost: Cost = Cost()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from l3.catalog import find_method, find_task
+from l3.catalog import find_method, find_task, working_tasks
 from l3.core.manifest import Manifest
 from l3.core.settings import Settings, unknown
 from l3.errors import InvalidSettings
@@ -30,7 +30,8 @@ def adapt_settings(manifest: Manifest, method: str, given: Mapping[str, Any]) ->
     """Return the checkpoint's settings, with the changes that adaptation allows."""
     entry = find_method(manifest.task, method)
     if not entry.adapts:
-        others = [name for name, other in find_task(manifest.task).methods.items() if other.adapts]
+        methods = working_tasks()[manifest.task].methods
+        others = [name for name, other in methods.items() if other.adapts]
         how = ": it reads the target while it trains" if entry.trains_with_target else ""
         raise InvalidSettings(f"{method!r} does not adapt{how}. These do: {', '.join(others)}.")
     if manifest.method not in (method, *entry.also_adapts):
