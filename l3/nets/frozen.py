@@ -68,7 +68,10 @@ def _in_precision(model: pretrained.Pretrained, device: torch.device, dtype: tor
 
 
 def _agree(exact: Encode, fast: Encode, frame: Tensor) -> bool:
-    pairs = zip(exact(frame), fast(frame), strict=True)
+    try:
+        pairs = zip(exact(frame), fast(frame), strict=True)
+    except RuntimeError:  # Some operations have no 16-bit kernel, or refuse mixed types.
+        return False
     return all(F.cosine_similarity(a.flatten(), b.flatten(), 0) >= LEAST_COSINE for a, b in pairs)
 
 

@@ -36,6 +36,18 @@ def test_a_network_that_16_bits_would_spoil_stays_in_float32():
         assert torch.equal(given, model.encode(model.normalised(frame))[1]) == is_exact
 
 
+def test_a_network_that_fails_in_16_bits_stays_in_float32():
+    def write_into_float32(_, __, out):
+        return out[0], torch.empty(out[1].shape).index_put_((torch.tensor([0]),), out[1])
+
+    tiny = pretrained.load("tests/tiny", None, CPU)
+    strict = replace(tiny, encode=pretrained.Encoder(tiny.encode.network[0]))
+    strict.encode.register_forward_hook(write_into_float32)
+    frame = readings.probe(32)
+    given = frozen._in_precision(strict, CPU, torch.bfloat16).encode(frame)[1]
+    assert torch.equal(given, strict.encode(strict.normalised(frame))[1])
+
+
 def test_the_cache_keeps_patches_only_for_a_method_that_reads_them(workspace, tmp_path):
     def cached_bytes():
         query = "SELECT TOTAL(LENGTH(value)) FROM records"
