@@ -68,4 +68,10 @@ def __getattr__(name: str) -> Any:
             f"l3.{name} needs the full package, but only l3-adapt-client is installed. "
             "Install l3-adapt, or use l3.Client to run the work on a service."
         )
-    return pkgutil.resolve_name(_LOCATIONS.get(name, f"l3.engine:{name}"))
+    location = _LOCATIONS.get(name, f"l3.engine:{name}")
+    if name == "Client":
+        return pkgutil.resolve_name(location)
+    from l3.core.lazy import collector_paused  # The client's package does not have it.
+
+    with collector_paused():
+        return pkgutil.resolve_name(location)

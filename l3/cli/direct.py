@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -164,6 +164,6 @@ def _save(checkpoint: Checkpoint, out: OutFile) -> Manifest:
 def _workspace(with_progress: bool = True) -> Iterator[Workspace]:
     settings = ServiceSettings.from_environment()
     resume = Resumption(settings.home / "training", settings.save_seconds)
-    with holding(cache := settings.cache_of(DEFAULT_PROJECT)), ProgressBars() as bars:
-        progress = bars if with_progress else silent
+    bars = ProgressBars() if with_progress else nullcontext(silent)
+    with holding(cache := settings.cache_of(DEFAULT_PROJECT)), bars as progress:
         yield Workspace(cache, progress=progress, resume=resume, cache_bytes=settings.cache_bytes)

@@ -56,7 +56,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], first_widt
     Rows that are slow to come are printed as they come. A column then widens when it has to.
     """
     lines = ([printable(cell) for cell in row] for row in chain([header], rows))
-    widths, waiting = [first_width, *[0] * (len(header) - 1)], []
+    widths = [first_width, *[0] * (len(header) - 1)]
+    waiting: list[list[str]] = []
     due = time.monotonic() + _ALIGNING_SECONDS
 
     def flush() -> None:
