@@ -39,17 +39,17 @@ class Inputs:
     image: Callable[[int], Image.Image]
     """The upright RGB image at an index, at its own size."""
     masks: Callable[[int], Masks]
-    """At most `max_masks`, largest first. Only for methods whose settings need masks."""
+    """An image's masks, largest first, up to `max_masks`. The method's settings must need them."""
     regions: Callable[[int], Regions] | None = None
-    """In place of `image`, for a dataset of precomputed features."""
+    """A dataset of precomputed features gives these in place of `image`."""
     questions: Sequence[tuple[int, str]] = ()
-    """Each with the index of its image. Adaptation gets none."""
+    """Each question is its image's index and its text. Adaptation gets no questions."""
     noise: int = 0
     """The step of diffusion noise that is added to appearance, for a task with that option."""
     class_shares: "Tensor | None" = None
     """How common the user expects each class to be in a target."""
     cache_suffix: str = ""
-    """Ends the name of a cache of features, where the same files can be read in several ways."""
+    """This keeps caches of features apart where the same files can be read in several ways."""
     may_reduce: bool = True
     """If false, `frame` resizes from the full size, as checkpoints of format 1 expect."""
 

@@ -155,12 +155,12 @@ def not_held_out(dataset: Dataset, labels: Labels) -> list[int]:
 def factor_levels(
     dataset: Dataset, varying: bool, learnt: Collection[str]
 ) -> tuple[dict[str, list[str]], NDArray[np.int32]]:
-    # They are sorted by name, so that the order of a table's columns changes no result.
     """Return each factor's levels, and the codes of all files, of shape (files, factors).
 
     `varying` drops constant factors. `learnt` names columns to include even if they would be left
     out by default.
     """
+    # They are sorted by name, so that the order of a table's columns changes no result.
     names = sorted({*factor_columns(dataset), *(dataset.index.levels.keys() & learnt)})
     factors = {name: factor_of(dataset, name) for name in names}
     if varying:

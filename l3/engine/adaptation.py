@@ -40,7 +40,7 @@ def adapt(
     hold_out: bool = False,
     workspace: Workspace | None = None,
 ) -> Checkpoint:
-    """A copy of the checkpoint, adapted to the target's images. Its labels are never read.
+    """Return a copy of the checkpoint, adapted to the target. The target's labels are never read.
 
     `source` is for a method that adapts with its images, such as `adda`. `noise` is a step of
     diffusion noise on the target's appearance, for a task with that option. `hold_out` leaves

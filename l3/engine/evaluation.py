@@ -1,4 +1,4 @@
-"""Scoring a checkpoint on a labelled dataset."""
+"""This scores a checkpoint on a labelled dataset."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,9 +29,9 @@ class Score:
     value: float
     samples: int
     split: str | None = None
-    """`held-out` for the second score of a target that was adapted on."""
+    """This is `held-out` for the extra score on the target images that adaptation did not see."""
     interval: Interval | None = None
-    """At 95%, of an accuracy or a mean error."""
+    """This is the 95% confidence interval, which only accuracies and mean errors have."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def evaluate(
     noise: int = 0,
     workspace: Workspace | None = None,
 ) -> list[Score]:
-    """The scores of `assess`."""
+    """Return a checkpoint's scores on a labelled dataset. `assess` says which images count."""
     return assess(
         checkpoint, dataset, standard_split=standard_split, noise=noise, workspace=workspace
     ).scores

@@ -1,4 +1,4 @@
-"""A checkpoint for deployment: as ONNX, or as a bundle that needs no network."""
+"""This exports a checkpoint as ONNX, or as a bundle that needs no network."""
 
 import json
 from dataclasses import replace
@@ -28,11 +28,14 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 TOLERANCE = 0.05
-"""Of the outputs' size. It catches a wrong graph, and lets through another library's rounding."""
+"""An ONNX graph may differ from its model by this share of the largest output.
+
+That catches a wrong graph, and allows for another library's rounding.
+"""
 
 
 def export_bundle(checkpoint: Checkpoint, path: Path | str) -> None:
-    """A checkpoint that also holds its backbone and segmenter. It works wherever one does."""
+    """Write a checkpoint that also holds its backbone and segmenter, and so needs no network."""
     manifest = checkpoint.manifest.model_copy(deep=True)
     files: dict[str, np.ndarray] = {}
     if backbone := manifest.built_with.get("backbone"):
@@ -92,7 +95,7 @@ def _check_repeats(graph: "ModelProto", checkpoint: Checkpoint) -> None:
 
 
 def _rename(model: "ModelProto", names: list[str]) -> None:
-    """Its input and its outputs."""
+    """Give the graph's input and outputs these names, in that order."""
     ends = [*model.graph.input, *model.graph.output]
     renamed = {end.name: name for end, name in zip(ends, names, strict=True)}
     for node in model.graph.node:

@@ -99,7 +99,10 @@ def optional_dataset(data: Data | None, pixels: Pixels = OWN_PIXELS) -> Dataset 
 
 
 def contents_of(dataset: Dataset | None) -> tuple[str, str] | None:
-    """Its digest is that of the whole, even where a check set was taken out."""
+    """Identify a dataset's contents for resuming.
+
+    Its digest alone would not do, since that stays the same when a check set is taken out.
+    """
     return (
         None
         if dataset is None

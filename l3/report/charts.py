@@ -16,7 +16,7 @@ MAX_DIRECTIONS = 12
 
 
 def draw_scores(task: Task, lines: Sequence[Line], folder: Path) -> list[str]:
-    """A bar for the target's score, and a tick for the source's."""
+    """Draw a bar for each score on the target, and a tick for the same score on the source."""
     lines = [line for line in lines if not line.noise]
     headlines = headline_names(task, lines)
     plotted = [m.name for m in task.metrics if m.plotted and m.name in headlines]

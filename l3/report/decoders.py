@@ -1,4 +1,4 @@
-"""Decoders for an experiment's pictures. They are learnt from its datasets, and never saved."""
+"""This trains decoders for an experiment's pictures. They are never saved."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ MOST_IMAGES = 2000
 def with_decoders(
     trained: Checkpoint, final: Checkpoint, source: Dataset, target: Dataset, workspace: Workspace
 ) -> tuple[Checkpoint, Checkpoint]:
-    """A method's trained and final checkpoints, with models that can `decode` if their kind can.
+    """Return a method's trained and final checkpoints, with decoders if the method has any.
 
     They are for drawing only: their manifests still say that they keep no decoder.
     """
@@ -44,7 +44,7 @@ def _taught(checkpoint: Checkpoint, dataset: Dataset, workspace: Workspace) -> M
 
 
 def _rebuilt(checkpoint: Checkpoint, *layers: Model) -> Model:
-    """A whole model of the checkpoint's kind, with each of these models' tensors in turn."""
+    """Build the checkpoint's model with its decoder, and load each model's tensors in turn."""
     own = checkpoint.model
     model = type(own)(own.settings, checkpoint.task.width, own.built_with)
     for layer in layers:

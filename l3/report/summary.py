@@ -1,4 +1,4 @@
-"""An experiment's scores over its seeds, as JSON, CSV and Markdown. Free of torch."""
+"""This summarises an experiment's seeds as JSON, CSV and Markdown. It imports no torch."""
 
 import json
 import re
@@ -41,7 +41,7 @@ class Spread:
     deviation: float | None
     low: float | None = None
     high: float | None = None
-    """The mean ends of the seeds' intervals, which are over the same images."""
+    """The seeds' intervals cover the same images, so their ends are averaged."""
 
     @classmethod
     def of(cls, scores: Iterable[Measured | None]) -> Self:
@@ -67,7 +67,7 @@ class Line:
     on_source: Spread
     on_target: Spread
     normalised: Spread
-    """Each seed's target score over its own source score."""
+    """This is each seed's target score, divided by its own source score."""
     noise: int = 0
 
     @property
@@ -146,7 +146,7 @@ def markdown(task: Task, lines: Sequence[Line]) -> str:
 
 
 def _normalised(task: Task, run: Run) -> Measured | None:
-    """The share of its source score that a method keeps. An error's best is 0, so it has none."""
+    """Return the share of its source score that a method keeps, or None for an error."""
     if not (run.on_target and run.on_source and run.on_source.value > 0):
         return None
     is_error = task.better(run.name) == "lower"
@@ -154,7 +154,7 @@ def _normalised(task: Task, run: Run) -> Measured | None:
 
 
 def _literal_name(name: str) -> str:
-    """What follows the slash is a user's column."""
+    """Escape for Markdown the part of a score's name after the slash, which a user chose."""
     score, slash, column = name.partition("/")
     return score + slash + _literal(column)
 

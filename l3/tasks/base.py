@@ -1,4 +1,4 @@
-"""What every task is: it says what labels mean, how to score, and what a prediction reads."""
+"""This defines `TaskModule`, the part of a task that runs beside the model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -24,9 +24,10 @@ from l3.workspace import Workspace
 
 
 class TaskModule(nn.Module, ABC):
-    """Its `state_dict`, such as the `probe` read-out, goes into the checkpoint.
+    """A task module turns labels into supervision, and outputs into scores and predictions.
 
-    The `Labels` that it receives are renumbered: row i describes input or output i.
+    Its `state_dict`, such as the `probe` read-out, goes into the checkpoint. The `Labels` that it
+    receives are renumbered: row i describes input or output i.
     """
 
     CHECKED: ClassVar[str] = "accuracy"
@@ -37,7 +38,7 @@ class TaskModule(nn.Module, ABC):
     better: Direction | None
     """This says which way `CHECKED` improves. The engine takes it from the task's `metrics`."""
     spread: LatentSpread | None
-    """Of the source's latents, for a task that has any."""
+    """A task with latents keeps their distribution on the source here. `decode` needs it."""
 
     def __init__(self, levels: dict[str, list[str]], settings: Settings) -> None:
         """`levels` is the source's `Labels.levels`."""
@@ -47,12 +48,12 @@ class TaskModule(nn.Module, ABC):
 
     @property
     def width(self) -> int:
-        """How many outputs a model must have, where the labels say: classes, or concepts."""
+        """The number of outputs that a model must have, or 0 if the labels do not fix it."""
         return 0
 
     @property
     def edges(self) -> Edges | None:
-        """The causal graph that it has learnt."""
+        """The edges of the graph of causes and effects, if the task learns one."""
         return None
 
     @abstractmethod
@@ -72,11 +73,11 @@ class TaskModule(nn.Module, ABC):
 
     @abstractmethod
     def score(self, outputs: Tensor, labels: Labels, seed: int) -> dict[str, float]:
-        """Finite scores by name. Labels are matched to the source's by name."""
+        """Return finite scores by name. Labels are matched to the source's by name."""
 
     @abstractmethod
     def each(self, outputs: Tensor, labels: Labels) -> dict[str, Floats]:
-        """Each output's own part in the scores that are means, so that two models can be paired."""
+        """Return each sample's own value of the scores that are means, for paired comparisons."""
 
     def intervals(
         self, outputs: Tensor, labels: Labels, scores: dict[str, float]
@@ -97,7 +98,7 @@ class TaskModule(nn.Module, ABC):
         return bool(is_credit or np.isin(values, (0, 1)).all())
 
     def subsets(self, labels: Labels) -> dict[str, int]:
-        """The sample count of each score that is taken on only some of the outputs."""
+        """Return the sample count of each score that covers only some of the outputs."""
         return {}
 
     def details(self, outputs: Tensor, labels: Labels) -> dict[str, Any]:
@@ -106,7 +107,7 @@ class TaskModule(nn.Module, ABC):
 
     @abstractmethod
     def describe(self, outputs: Tensor) -> list[dict[str, Any]]:
-        """One JSON object for each row of outputs."""
+        """Return one JSON object for each row of outputs."""
 
     def describe_top(self, outputs: Tensor, top: int) -> list[dict[str, Any]]:
         """Return `describe` with only the likeliest outcomes, for a task with the option `top`."""
@@ -117,19 +118,19 @@ class TaskModule(nn.Module, ABC):
         return flattened(prediction)
 
     def intervene(self, outputs: Tensor, do: Mapping[str, Value]) -> list[dict[str, Value]]:
-        """Each row's factors once these are set, for a task that has `edges`."""
+        """Return each row's factors after the interventions, for a task with the option `do`."""
         raise NotImplementedError
 
     def explain(
         self, model: Model, image: Image, label: str, workspace: Workspace
     ) -> dict[str, Any]:
-        """Return `grad_cam`, a map of where an image speaks for a label, if the method explains."""
+        """Return `{"grad_cam": rows}`, a heat map of the evidence for a label in an image."""
         raise NotImplementedError
 
     def judge(
         self, before: Model, after: Model, target: Inputs, workspace: Workspace
     ) -> Verdict | None:
-        """Say from no target label whether adaptation helped, if this task can tell."""
+        """Judge without target labels whether adaptation helped, if this task can tell."""
         return None
 
     def exported(self, outputs: Tensor) -> dict[str, Tensor]:

@@ -27,11 +27,11 @@ class Checkpoint:
     task: TaskModule
     trained_on: Hashes
     adapted_on: Hashes = field(default_factory=lambda: short_hashes([]))
-    """With `trained_on`, the files that evaluation must not take for unseen ones."""
+    """These images and `trained_on` were seen, so evaluation must not count them as held out."""
     student: dict[str, Tensor] = field(default_factory=dict)
     """The weights of a distilled segmenter, if the checkpoint predicts with one."""
     image_weights: Tensor | None = None
-    """What each of `trained_on` counted for, where 1 is the mean, if the method weighs them."""
+    """The training weight of each image in `trained_on`, with a mean of 1, if it has weights."""
     bundled: dict[str, Tensor] = field(default_factory=dict)
     """The bytes of the pretrained models' files, in a bundle: see `l3.core.bundles`."""
 
