@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from l3.catalog import Output, Task, working_tasks
+from l3.catalog import Output, Task
 from l3.tasks.entry import Job
 
 TABLES = ("table.json", "table.csv", "table.md")
@@ -31,9 +31,12 @@ def experiment_files(
     return [*TABLES, RESULTS, SCORES, *[NOISE] * noise, *own]
 
 
-def imageless_files() -> set[str]:
-    """Return the files that are known to show and name no image. Others go with their dataset."""
-    outputs = [output for task in working_tasks().values() for output in task.outputs]
+def imageless_files(task: Task | None) -> set[str]:
+    """Return a task's files that are known to show and name no image.
+
+    Without the task's entry, only the files that every experiment writes are known.
+    """
+    outputs = task.outputs if task else ()
     safe = {name for output in outputs if not output.shows_images for name in output.files}
     unsafe = {name for output in outputs if output.shows_images for name in output.files}
     return (safe - unsafe - {RESULTS}) | {*TABLES, SCORES, NOISE}

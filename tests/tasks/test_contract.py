@@ -113,9 +113,11 @@ def test_training_a_check_set_pictures_export_and_deletion(name, server, tmp_pat
         baseline = l3.load(client.download_checkpoint(views[0].id, tmp_path / "c.safetensors"))
         assert_onnx_agrees(baseline, l3.Dataset.scan(folders["check"]), tmp_path / "model.onnx")
 
+    scoring = client.run("evaluate", checkpoint=adapted.id, dataset=ids["target"])
     client.delete_dataset(ids["target"])
     private = {"results.png", *(f for own in task.outputs if own.shows_images for f in own.files)}
     assert set(client.job(job.id).files) == set(job.files) - private
+    assert set(client.job(scoring.id).files) == set(scoring.files) - private
     stored = {file.name for file in server.store.glob(f"projects/*/{job.id}/*/*")}
     assert stored == set(job.files) - private
 

@@ -3,20 +3,21 @@
 Those traces are the output files that show its images, and any text that may name its files.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 from sqlalchemy import Select, delete, or_, select, update
+from sqlalchemy.orm import Session
 
+from l3 import catalog
 from l3.core.atomic import write_atomically
 from l3.core.cache import ContentCache, holding
-from l3.errors import InvalidDataset
+from l3.errors import InvalidDataset, InvalidSettings
 from l3.report.files import imageless_files
 from l3.service.backend import Backend
 from l3.service.db import lookup
-from l3.service.db.tables import DatasetRow, JobRow, LogRow, job_datasets, utc_now
+from l3.service.db.tables import DatasetRow, JobRow, LogRow, MetricRow, job_datasets, utc_now
 from l3.service.storage import uploads
 from l3.service.storage.store import CHECKPOINT_FILE, DELETED_DIGESTS, MASKS, STATE
 
@@ -75,6 +76,19 @@ def digests_file(backend: Backend, row: DatasetRow) -> Path:
     return backend.store.folder(row) / DELETED_DIGESTS / "digests"
 
 
+def surviving_files(session: Session, job: JobRow) -> set[str]:
+    """Return the names of a job's files that may outlive its datasets.
+
+    Only the job's own task is asked, since another task may use the same name for something else.
+    """
+    scored = select(MetricRow.task).filter_by(job_id=job.id).limit(1)
+    name = job.spec.get("task") or session.scalar(scored)
+    try:
+        return imageless_files(catalog.find_task(name) if name else None)
+    except InvalidSettings:  # The task's plug-in is gone.
+        return imageless_files(None)
+
+
 def _is_kept(backend: Backend, row: DatasetRow) -> bool:
     """Say whether a deleted dataset's masks and features should still stay in the cache."""
     oldest = utc_now() - timedelta(seconds=backend.settings.keep_seconds)
@@ -122,12 +136,12 @@ def _clear_cache(backend: Backend, row: DatasetRow) -> None:
 
 
 def _clear_mirror(backend: Backend, row: DatasetRow) -> None:
-    store, kept = backend.store, {*imageless_files(), CHECKPOINT_FILE}
+    store = backend.store
     for path in (store.output(row.job), store.folder(row) / MASKS):
         store.remove_local(path)
-    for job in _jobs_using(backend, row):
+    for job, kept in _jobs_using(backend, row):
         for file in store.output(job).glob("*"):
-            if file.name not in kept:
+            if file.name not in {*kept, CHECKPOINT_FILE}:
                 store.remove_local(file)
 
 
@@ -137,9 +151,11 @@ def _ids_of_jobs_using(row: DatasetRow) -> Select[str]:
     return select(JobRow.id).where(or_(JobRow.id.in_(parents), JobRow.parent_id.in_(parents)))
 
 
-def _jobs_using(backend: Backend, row: DatasetRow) -> Sequence[JobRow]:
+def _jobs_using(backend: Backend, row: DatasetRow) -> list[tuple[JobRow, set[str]]]:
+    """Return each job that read a dataset, with its `surviving_files`."""
     with backend.database.read() as session:
-        return session.scalars(select(JobRow).where(JobRow.id.in_(_ids_of_jobs_using(row)))).all()
+        jobs = session.scalars(select(JobRow).where(JobRow.id.in_(_ids_of_jobs_using(row)))).all()
+        return [(job, surviving_files(session, job)) for job in jobs]
 
 
 def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
@@ -147,8 +163,8 @@ def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
 
     The files are removed first, because only the rows record which files there are.
     """
-    store, job_ids, kept = backend.store, _ids_of_jobs_using(row), imageless_files()
-    for job in _jobs_using(backend, row):
+    store, job_ids = backend.store, _ids_of_jobs_using(row)
+    for job, kept in _jobs_using(backend, row):
         for name in set((job.result or {}).get("files", [])) - kept:
             store.remove(store.output(job) / name)
         if job.attempt and job.status != "succeeded":  # It can never be retried.
@@ -159,6 +175,7 @@ def _erase_from_jobs(backend: Backend, row: DatasetRow) -> None:
         for job in session.scalars(query.with_for_update(key_share=True)).all():
             job.error = job.error and ERASED_CAUSE
             if job.result:
+                kept = surviving_files(session, job)
                 files = [name for name in job.result.get("files", []) if name in kept]
                 job.result = job.result | {"files": files, "warnings": []}
         for start in ("Failed: ", "Put off: "):

@@ -15,7 +15,6 @@ from l3.core.jsontext import to_json
 from l3.core.permissions import make_private, private_folder
 from l3.core.progress import Progress
 from l3.errors import InvalidDataset
-from l3.report.files import imageless_files
 from l3.service.backend import Backend
 from l3.service.datasets import deletion
 from l3.service.db.tables import (
@@ -90,7 +89,7 @@ def _needed_files(backend: Backend, session: Session) -> NeededFiles:
     deleted_ids = deletion.deleted_datasets().with_only_columns(DatasetRow.id)
     readers = select(job_datasets.c.job_id).where(job_datasets.c.dataset_id.in_(deleted_ids))
     erased = set(session.scalars(readers))
-    checkpoints, imageless = set(session.scalars(select(CheckpointRow.id))), imageless_files()
+    checkpoints = set(session.scalars(select(CheckpointRow.id)))
     done = select(JobRow).where(JobRow.status == "succeeded", JobRow.id.not_in(deleted_ids))
     for job in session.scalars(done):
         if job.kind == INGEST:
@@ -98,9 +97,10 @@ def _needed_files(backend: Backend, session: Session) -> NeededFiles:
             continue
         if job.id in checkpoints:
             needed[store.output(job) / CHECKPOINT_FILE] = True
-        for name in (job.result or {}).get("files", []):
-            if name in imageless or not erased & {job.id, job.parent_id}:
-                needed[store.output(job) / name] = False
+        files = (job.result or {}).get("files", [])
+        if erased & {job.id, job.parent_id}:
+            files = sorted(deletion.surviving_files(session, job).intersection(files))
+        needed |= {store.output(job) / name: False for name in files}
     return needed
 
 

@@ -8,21 +8,23 @@ import pytest
 from local import add_folder, dataset_row, own_folder
 from sqlalchemy import insert, select, update
 
+from l3 import catalog
 from l3.core.cache import ContentCache
 from l3.data.dataset import Dataset
 from l3.service.datasets import deletion, records
 from l3.service.db.tables import Base, DatasetRow, JobRow, LogRow, job_datasets, utc_now
 from l3.service.errors import NotFound
 from l3.service.storage import sweeping
+from l3.tasks.regress import REGRESS
 
 NAME = "anna-at-home"
 FILES = ["results.png", "predictions.json", "weights.csv", "masks.jsonl", "table.csv"]
 
 
-def add_readers(backend, dataset):
+def add_readers(backend, dataset, files=FILES, **spec):
     """A job with files and a warning, and a step of it that failed."""
-    about = {"project_id": "default", "spec": {}, "attempt": 1, "kind": "experiment"}
-    result = {"files": FILES, "warnings": [f"{NAME}.png cannot be read."]}
+    about = {"project_id": "default", "spec": spec, "attempt": 1, "kind": "experiment"}
+    result = {"files": files, "warnings": [f"{NAME}.png cannot be read."]}
     with backend.database.write() as session:
         session.add(job := JobRow(**about, status="succeeded", result=result))
         session.flush()
@@ -31,7 +33,7 @@ def add_readers(backend, dataset):
         session.add(LogRow(job_id=step.id, attempt=1, message=f"Failed: {NAME}.png is cut."))
         session.execute(insert(job_datasets).values(job_id=job.id, dataset_id=dataset))
         session.execute(update(JobRow).filter_by(id=dataset).values(idempotency_key=NAME))
-    for name in FILES:
+    for name in files:
         backend.store.put(backend.store.output(job) / name, b"x")
     return job
 
@@ -62,6 +64,18 @@ def test_no_picture_and_no_file_name_stays(backend, tmp_path, how):
         assert session.get_one(JobRow, job.id).result["files"] == ["table.csv"]
     stored = (file for file in backend.settings.home.rglob("*") if file.is_file())
     assert not [file for file in stored if NAME.encode() in file.read_bytes()]
+
+
+def test_only_a_jobs_own_task_can_vouch_for_its_files(backend, tmp_path, monkeypatch):
+    files = ["values.png", "predictions.json"]
+    summaries = catalog.Output("experiment", "plugin:draw", tuple(files), shows_images=False)
+    monkeypatch.setitem(catalog.TASKS, "other", replace(REGRESS, outputs=(summaries,)))
+    id = add_folder(backend, own_folder(tmp_path))
+    wanted = {"other": set(files), "regress": {"values.png"}, "uninstalled": set()}
+    jobs = {task: add_readers(backend, id, files, task=task) for task in wanted}
+    records.delete(backend, "default", id)
+    left = {task: {f.name for f in backend.store.output(jobs[task]).iterdir()} for task in jobs}
+    assert left == wanted
 
 
 @pytest.mark.parametrize("expires", [False, True])
