@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
+from threading import Thread
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -98,10 +99,14 @@ def _single_threaded_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     def use_one_thread() -> None:
         torch.get_num_threads()  # A thread's first call would otherwise undo the next line.
         torch.set_num_threads(1)
+        # That also set the default for new threads. Only another thread can put the default back
+        # without changing this one's count.
+        restoring = Thread(target=torch.set_num_threads, args=(own,))
+        restoring.start()
+        restoring.join()
 
     own, pool = torch.get_num_threads(), ThreadPoolExecutor(threads, initializer=use_one_thread)
     try:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(own)  # The pool has changed the default for new threads.

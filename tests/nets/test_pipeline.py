@@ -1,5 +1,6 @@
 import io
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -63,6 +64,19 @@ def test_each_core_runs_its_own_images_on_one_thread():
     finally:
         torch.set_num_threads(before)
     assert [row.tolist() for row in rows] == [[n, 1] for n in range(6)]
+
+
+def test_a_prefetch_that_was_left_unfinished_does_not_slow_new_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        made = prefetched(lambda _: torch.get_num_threads(), range(100), threads=1)
+        assert next(made) == 1
+        with ThreadPoolExecutor(1) as other:
+            assert other.submit(torch.get_num_threads).result() == 2
+        made.close()
+    finally:
+        torch.set_num_threads(before)
 
 
 def large_jpeg(mode="RGB", orientation=1):
