@@ -259,6 +259,7 @@ def _transformers_network(folder: Path, is_plain: bool) -> tuple[Any, set[str]]:
             config=config,
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,  # On a GPU, it would download kernels from the hub and run them.
             dtype=torch.float32,
             output_loading_info=True,
             **options,

@@ -1,6 +1,7 @@
 """This traces, joins and runs ONNX graphs. The libraries are imported on first use."""
 
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -76,6 +77,8 @@ def parsed(graph: bytes) -> "ModelProto":
 
 def runner(graph: bytes, threads: int | None = None) -> Callable[[Tensor], Tensor]:
     """Return a function that runs the graph on the CPU and gives its first output."""
+    # Otherwise ONNX Runtime keeps an identifier in the home folder, and reports its use.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     parsed(graph)

@@ -124,6 +124,7 @@ def _load_transformers(
             state_dict={k: v for k, v in weights.items() if not in_head(k)},
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
+            use_kernels=False,  # On a GPU, it would download kernels from the hub and run them.
             output_loading_info=True,
         )
     own = {k: v for k, v in weights.items() if in_head(k)}
