@@ -100,7 +100,8 @@ def adapt(
         else:
             beside = inputs_of(source, request.source_rows(source), None)
             model.adapt_beside(target, beside, cached)
-        verdict = checkpoint.task.judge(checkpoint.model, model, target, cached)
+        unadapted = checkpoint.on(workspace.device).model
+        verdict = checkpoint.task.judge(unadapted, model, target, cached)
     model.conceal()
     if not checkpoint.manifest.keeps_decoder:
         model.drop_decoder()

@@ -17,7 +17,7 @@ from l3.workspace import Workspace
 
 def in_batches(checkpoint: Checkpoint, inputs: Inputs, workspace: Workspace) -> Iterator[Tensor]:
     """Yield the outputs for each `TaskModule.BATCH` images in turn."""
-    model, size = checkpoint.model.to(workspace.device), checkpoint.task.BATCH
+    model, size = checkpoint.on(workspace.device).model, checkpoint.task.BATCH
     inputs = replace(inputs, may_reduce=checkpoint.manifest.format_version > 1)
     for start in range(0, len(inputs), size):
         part, own = inputs.part(start, start + size), workspace

@@ -59,7 +59,8 @@ def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
 
     manifest, task = checkpoint.manifest, checkpoint.task
     check_portable(manifest)
-    model = checkpoint.model.cpu().eval()
+    checkpoint = checkpoint.on(torch.device("cpu"))
+    model = checkpoint.model.eval()
     framing, stages = model.portable()
 
     def read_out(outputs: Tensor) -> tuple[Tensor, ...]:

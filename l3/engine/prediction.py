@@ -67,9 +67,8 @@ class Predictor:
         workspace = workspace or Workspace()
         self._progress = _OverallProgress(workspace.progress)
         self._workspace = replace(workspace, progress=self._progress, fills_cache=False)
-        self._checkpoint = checkpoint
+        self._checkpoint = checkpoint.on(workspace.device)
         self._masker = checkpoint.masker(self._workspace)
-        checkpoint.model.to(self._workspace.device)
 
     def predict(
         self,

@@ -54,7 +54,7 @@ def _strips(
         if checkpoint.manifest.segmenter:
             masks = [overlay(image, inputs.masks(index)) for index, image in enumerate(images)]
             yield f"{method}\nmasks", masks
-        decoded = checkpoint.model.to(workspace.device).reconstruct(inputs, workspace)
+        decoded = checkpoint.on(workspace.device).model.reconstruct(inputs, workspace)
         if decoded is not None:
             frames = (255 * decoded.permute(0, 2, 3, 1).numpy()).round().astype(np.uint8)
             tiles = [

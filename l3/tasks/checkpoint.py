@@ -1,8 +1,11 @@
 """A trained model with all that it needs to predict and adapt, as one .safetensors file."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
+from typing import Self
 
 import torch
 from safetensors.torch import save
@@ -56,6 +59,17 @@ class Checkpoint:
         }
         # safetensors' own writer ignores the umask, and makes a file that only its owner reads.
         write_atomically(path, save(tensors, {HEADER_KEY: self.manifest.model_dump_json()}))
+
+    def on(self, device: torch.device) -> Self:
+        """Return this checkpoint if its model is on the device, or else a copy whose model is.
+
+        The model itself is never moved, since a `Predictor` may be using it where it is.
+        """
+        device = torch.empty(0, device=device).device  # `cuda` becomes the current GPU.
+        tensors = chain(self.model.parameters(), self.model.buffers())
+        if all(tensor.device == device for tensor in tensors):
+            return self
+        return replace(self, model=copy.deepcopy(self.model).to(device))
 
     def masker(self, workspace: Workspace) -> Masker | None:
         """Return the source of the masks that it predicts from, if it reads any."""

@@ -23,7 +23,7 @@ def draw_traversals(experiment: Experiment, paths_of: Paths, folder: Path) -> li
     figure = Figure(figsize=(5 * len(checkpoints), 6.5), layout="constrained")
     panels = figure.subplots(1, len(checkpoints), squeeze=False)[0]
     for axes, (method, (_, checkpoint)) in zip(panels, checkpoints.items(), strict=True):
-        model = checkpoint.model.to(workspace.device)
+        model = checkpoint.on(workspace.device).model
         inputs = checkpoint.inputs(target, shown_rows(target)[:1], workspace)
         paths = paths_of(checkpoint, model.predict(inputs, workspace)[0])
         decoded = model.decode(torch.cat(list(paths.values())).to(workspace.device))

@@ -31,7 +31,7 @@ def draw_answers(experiment: Experiment, folder: Path) -> list[str]:
         panel[0].set_ylabel(method)
         inputs = checkpoint.inputs(target, rows, workspace)
         inputs = replace(inputs, questions=list(enumerate(texts)))
-        outputs = checkpoint.model.to(workspace.device).predict(inputs, workspace)
+        outputs = checkpoint.on(workspace.device).model.predict(inputs, workspace)
         for axes, row, answer in zip(panel, rows, checkpoint.task.describe(outputs), strict=True):
             image = thumbnail(target.image(row))
             axes.imshow(image, extent=(0, 1, 1, 0), aspect=image.height / image.width)

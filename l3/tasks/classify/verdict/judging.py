@@ -18,7 +18,7 @@ def verdict_on(before: Model, after: Model, target: Inputs, workspace: Workspace
     if not isinstance(before, Classifier):
         return None
     sample = target.first(MOST_IMAGES)
-    features, summary = before.to(workspace.device).features(sample, workspace), before.summary
+    features, summary = before.features(sample, workspace), before.summary
     if isinstance(before, LinearClassifier):
         head, unadapted = before.readout, before.readout(features).cpu()
     else:
