@@ -32,7 +32,10 @@ class Workspace:
     """The default is a working GPU, or else the CPU. Naming an unusable GPU raises an error."""
     progress: Progress = silent
     losses: Callable[[float], None] = lambda loss: None
-    """This is called with each training step's loss, just before `progress`."""
+    """This is called with each training step's loss, just before `progress`.
+
+    On a GPU, both are called for up to a second's steps at a time.
+    """
     resume: Resumption | None = None
     """Where training saves its state. Repeating an interrupted call resumes from there."""
     fills_cache: bool = True

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from l3.data.inputs import Inputs
 from l3.nets.pipeline import prefetched, threads_for
+from l3.nets.transfer import send
 from l3.workspace import Workspace
 
 Row = tuple[Tensor, ...]
@@ -36,7 +37,7 @@ class RowTable:
 
     def __getitem__(self, indices: Tensor) -> Row:
         """Return those rows as a batch, on the workspace's device."""
-        return tuple(column[indices].to(self._device) for column in self.columns)
+        return tuple(send(column[indices], self._device) for column in self.columns)
 
 
 def _column(cell: Tensor, count: int, workspace: Workspace) -> Tensor:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from l3.core.framing import Side
+from l3.nets.transfer import send
 
 Pooling = Literal["class_token", "mean", "pooler_output", "cls_token_value", "forward_head"]
 """The last three are the names of a model's own pooling in transformers and timm."""
@@ -33,7 +34,7 @@ class BackboneReading(BaseModel, frozen=True, extra="forbid"):
 
 def standardised(frames: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
     """Normalise (B, H, W, C) frames of 0 to 255, and return them as (B, C, H, W)."""
-    centre, spread = (torch.tensor(own, device=frames.device) for own in (mean, std))
+    centre, spread = (send(torch.tensor(own), frames.device) for own in (mean, std))
     return ((frames / 255 - centre) / spread).permute(0, 3, 1, 2)
 
 

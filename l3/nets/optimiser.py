@@ -1,5 +1,6 @@
 """This is the one training loop, which reports progress and can be resumed."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -21,6 +22,8 @@ SMALL_STEP_BYTES = 64 * 2**20
 
 Its operations are so short that more threads gain little, and lose a lot on a busy machine.
 """
+READ_STEPS, READ_SECONDS = 50, 1.0
+"""On a GPU, losses are read after this many steps or seconds, whichever comes first."""
 
 
 def optimise(
@@ -53,6 +56,13 @@ def optimise(
     batches = _Batches(count, batch_size, whole_batches)
     state = _LoopState(stage, trained, [optimiser, batches, *kept], workspace)
     first = state.restore()
+    losses = _Losses(stage, first, steps, learning_rate, workspace)
+
+    def check_finite() -> None:
+        losses.read()
+        if not torch.stack([tensor.isfinite().all() for tensor in trained]).all():
+            raise _diverged(stage, losses.done, learning_rate)
+
     with ExitStack() as threads:
         if state.small_steps is not False:
             threads.enter_context(one_thread())
@@ -60,21 +70,53 @@ def optimise(
             batch = next(batches)
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * _rate_share(step, steps)
-            loss = loss_of_batch(batch)
+            try:
+                loss = loss_of_batch(batch)
+            except (RuntimeError, ValueError, IndexError):
+                losses.read()  # If an earlier step diverged, that is the cause to report.
+                raise
             if state.small_steps is None:
                 state.small_steps = _saved_bytes(loss) <= SMALL_STEP_BYTES
                 if not state.small_steps:
                     threads.close()
-            if not loss.isfinite():
-                raise _diverged(stage, step + 1, learning_rate)
+            losses.add(loss)
             loss.backward(inputs=trained)
             optimiser.step()
             optimiser.zero_grad()
-            workspace.losses(loss.item())
-            workspace.progress(stage, step + 1, steps)
-            state.save_if_due(step + 1)
-    if not all(tensor.isfinite().all() for tensor in trained):
-        raise _diverged(stage, steps, learning_rate)
+            losses.read_if_due()
+            state.save_if_due(step + 1, check_finite)
+    check_finite()
+
+
+class _Losses:
+    """A loop's losses, which are read in batches because each read makes the CPU wait for a GPU."""
+
+    def __init__(
+        self, stage: str, done: int, steps: int, learning_rate: float, workspace: Workspace
+    ) -> None:
+        self._stage, self._steps, self._learning_rate = stage, steps, learning_rate
+        self._workspace, self.done = workspace, done
+        self._unread: list[Tensor] = []
+        self._read_at = time.monotonic()
+
+    def add(self, loss: Tensor) -> None:
+        self._unread.append(loss.detach().reshape(()))
+
+    def read_if_due(self) -> None:
+        is_late = time.monotonic() - self._read_at >= READ_SECONDS
+        if self._unread[0].is_cpu or is_late or len(self._unread) >= READ_STEPS:
+            self.read()
+
+    def read(self) -> None:
+        """Report each unread step's loss and progress, or raise if a loss is not finite."""
+        unread, self._unread = self._unread, []
+        for loss in torch.stack(unread).tolist() if unread else ():
+            self.done += 1
+            if not math.isfinite(loss):
+                raise _diverged(self._stage, self.done, self._learning_rate)
+            self._workspace.losses(loss)
+            self._workspace.progress(self._stage, self.done, self._steps)
+        self._read_at = time.monotonic()
 
 
 class _Batches(Attributes):
@@ -117,11 +159,13 @@ class _LoopState:
         self.small_steps = state.get("small_steps", self.small_steps)
         return state["done"]
 
-    def save_if_due(self, done: int) -> None:
+    def save_if_due(self, done: int, check: Callable[[], None]) -> None:
+        """Save the state if it is time to, unless `check` raises."""
         if not self._resume:
             return
         pausing = self._resume.should_pause()
         if pausing or time.monotonic() - self._saved_at >= self._resume.seconds:
+            check()
             state = {
                 "done": done,
                 "small_steps": self.small_steps,

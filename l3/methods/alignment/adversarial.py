@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from l3.nets.perceptron import perceptron
 from l3.nets.solvers import Adam
+from l3.nets.transfer import take
 from l3.resuming import Stateful
 
 DISCRIMINATOR_LEARNING_RATE = 1e-3
@@ -49,7 +50,7 @@ class AddaLoss:
         self, source_embeddings: Tensor, embed_target: Callable[[Tensor], Tensor], batch: Tensor
     ) -> Tensor:
         """Train the discriminator on a batch of target indices, then return the encoder's loss."""
-        source = source_embeddings[torch.randint(len(source_embeddings), batch.shape)]
+        source = take(source_embeddings, torch.randint(len(source_embeddings), batch.shape))
         target = embed_target(batch)
         self._optimiser.zero_grad()
         domain_loss(self._discriminator(source), self._discriminator(target.detach())).backward()

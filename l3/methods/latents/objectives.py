@@ -8,6 +8,7 @@ from torch import Tensor
 from l3.methods.latents.ada_gvae import Gaussian, average_shared, pair_rows, prior_kl
 from l3.methods.latents.settings import AdaGvaeSettings, LabelledVaeSettings
 from l3.methods.settings import Training
+from l3.nets.transfer import send
 
 CONCEPT_NOISE = 0.001**0.5
 """Supervised latents get noise with this standard deviation before they are decoded."""
@@ -77,7 +78,7 @@ class SupervisedObjective(LatentObjective):
         self, posterior: Gaussian, supervision: Tensor, batch: Tensor
     ) -> tuple[Tensor, Tensor]:
         mean = posterior.mean
-        distance = (mean - supervision[batch].to(mean.device)).square().sum(dim=1).mean() / 2
+        distance = (mean - send(supervision[batch], mean.device)).square().sum(dim=1).mean() / 2
         return mean + CONCEPT_NOISE * torch.randn_like(mean), self._weight * distance
 
 

@@ -72,6 +72,8 @@ class LookFeatures(NamedTuple):
 
     present: Tensor
     """This (B, C) bool says which of the C slots hold a mask."""
+    places: tuple[Tensor, ...]
+    """These are the image and the slot of each of the M masks."""
     masks: Tensor
     """The paper's m is the masks that are present, as (M, 32, 32) in [0, 1]."""
     mask_features: Tensor
@@ -107,13 +109,15 @@ class Look(nn.Module):
     def forward(self, raw: Tensor, planes: Tensor, counts: Tensor) -> LookFeatures:
         """`planes` is (B, C, 32, 32) uint8, and an image's first `counts` planes are masks."""
         present = torch.arange(planes.shape[1], device=planes.device) < counts[:, None]
-        masks = planes[present] / 255
+        # Found once, since each index by `present` would wait for a GPU to count the masks.
+        places = present.nonzero(as_tuple=True)
+        masks = planes[places] / 255
         features = self.seg_enc(masks)
-        slots = features.new_zeros(*present.shape, WIDTH).index_put((present,), features)
+        slots = features.new_zeros(*present.shape, WIDTH).index_put(places, features)
         fused = self.msf(slots, slots, present) if self.msf else slots
         visual = self.vis_enc(raw)
         return LookFeatures(
-            present, masks, features, fused, visual, self._final(visual, fused, present)
+            present, places, masks, features, fused, visual, self._final(visual, fused, present)
         )
 
     def _final(self, visual: Tensor, fused: Tensor, present: Tensor) -> Tensor:
@@ -132,11 +136,11 @@ class Look(nn.Module):
     def anchor_errors(self, seen: LookFeatures) -> Tensor:
         """Return F_MP's (M, WIDTH) squared errors. Its target is detached to prevent collapse."""
         predicted = self.f_mp(seen.visual.flatten(1)).view_as(seen.fused_masks)
-        return (predicted.float() - seen.fused_masks.detach().float())[seen.present].square()
+        return (predicted.float() - seen.fused_masks.detach().float())[seen.places].square()
 
     def mask_errors(self, seen: LookFeatures, restored: Tensor) -> Tensor:
         """Return (M, 32, 32) cross-entropies of SegDec from u, plus XSegDec from `restored` (â)."""
-        crossed = self.x_seg_slots(restored).view_as(seen.fused_masks)[seen.present]
+        crossed = self.x_seg_slots(restored).view_as(seen.fused_masks)[seen.places]
         own, cross = (
             F.binary_cross_entropy_with_logits(logits.float(), seen.masks, reduction="none")
             for logits in (self.seg_dec(seen.mask_features), self.x_seg_dec(crossed))

@@ -5,6 +5,7 @@ from typing import TypeVar
 from torch import Tensor
 from torch.nn import functional as F
 
+from l3.nets.transfer import take
 from l3.tasks.classify.methods.linear import LinearClassifier
 from l3.tasks.classify.nets import source_free
 from l3.tasks.classify.nets.features import FeatureSource, FrozenFeatures
@@ -45,7 +46,7 @@ class AdaptingClassifier(LinearClassifier[S]):
         self.network.standardise(data.all_features())
 
         def loss(batch: Tensor) -> Tensor:
-            return F.cross_entropy(self.network(data.batch(batch)), probs[batch])
+            return F.cross_entropy(self.network(data.batch(batch)), take(probs, batch))
 
         steps, rate, network = self.settings.steps, self.settings.learning_rate, self.network
         self.run(network, network.parameters(), loss, data, steps, rate, "Distilling", workspace)

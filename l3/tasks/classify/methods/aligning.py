@@ -5,6 +5,7 @@ from torch import Tensor
 
 from l3.data.inputs import Inputs
 from l3.methods.alignment.losses import alignment_loss
+from l3.nets.transfer import take
 from l3.tasks.classify.methods.linear import Erm, errors
 from l3.tasks.classify.nets.network import BOTTLENECK
 from l3.tasks.classify.settings import AligningClassifierSettings
@@ -27,7 +28,7 @@ class AligningClassifier(Erm[AligningClassifierSettings]):
             others = torch.randint(len(targets), batch.shape)
             both = torch.cat([sources.batch(batch), targets.batch(others)])
             of_source, of_target = self.network.embed(both).chunk(2)
-            task = errors(self.network.head(of_source), labels[batch]).mean()
+            task = errors(self.network.head(of_source), take(labels, batch)).mean()
             return task + alignment.step(of_source, of_target)
 
         self.learn(sources, labels, loss, workspace, alignment.parameters(), [alignment.strengths])

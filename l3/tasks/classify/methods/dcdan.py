@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from l3.data.inputs import Inputs
 from l3.nets.solvers import Adam
+from l3.nets.transfer import send, take
 from l3.resuming import Attributes, Schedule
 from l3.tasks.classify.methods.linear import Erm, errors
 from l3.tasks.classify.nets.balancing import imbalance, mean_differences, standardised, treatments
@@ -45,11 +46,11 @@ class Dcdan(Erm[DcdanSettings]):
         def loss(batch: Tensor) -> Tensor:
             if next(steps) % math.ceil(settings.steps / ROUNDS) == 0:
                 balance()
-            weights = self.image_weights[batch].to(workspace.device)
+            weights = send(self.image_weights[batch], workspace.device)
             embedded = self.network.embed(data.batch(batch))
             values = standardised(embedded)
             balancing = imbalance(values, treatments(values, settings.binarisation), weights)
-            task = (weights * errors(self.network.head(embedded), labels[batch])).mean()
+            task = (weights * errors(self.network.head(embedded), take(labels, batch))).mean()
             return task + settings.lambda1 * balancing
 
         weights = Attributes(log_weights, "data"), Attributes(self, "image_weights")

@@ -17,6 +17,7 @@ from l3.data.inputs import Inputs
 from l3.methods.base import Portable
 from l3.nets import pretrained
 from l3.nets.optimiser import optimise
+from l3.nets.transfer import take
 from l3.resuming import Stateful
 from l3.tasks.classify.methods.base import Classifier
 from l3.tasks.classify.nets.features import FeatureSource, FineTunedFeatures, FrozenFeatures
@@ -77,7 +78,7 @@ class LinearClassifier(Classifier[S]):
         data, labels = self.feature_source(source, workspace), supervision.to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
-            return errors(self.network(data.batch(batch)), labels[batch]).mean()
+            return errors(self.network(data.batch(batch)), take(labels, batch)).mean()
 
         self.learn(data, labels, loss, workspace)
 

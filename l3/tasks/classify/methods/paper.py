@@ -19,6 +19,7 @@ from l3.methods.paper.training import (
 )
 from l3.methods.rows import Row, RowTable, map_batches
 from l3.nets.precision import fast_precision
+from l3.nets.transfer import send
 from l3.tasks.classify.methods.base import Classifier
 from l3.tasks.classify.settings import PaperClassifierSettings
 from l3.workspace import Workspace
@@ -46,7 +47,7 @@ class PaperClassifier(Classifier[PaperClassifierSettings]):
             with fast_precision(workspace.device):
                 raw, seen = self._see(*table[batch])
                 restored = self.feed_forward(seen.final)
-                classes = F.cross_entropy(self.head(restored), supervision[batch].to(raw.device))
+                classes = F.cross_entropy(self.head(restored), send(supervision[batch], raw.device))
                 return feature_learning_loss(self.look, raw, seen, restored) + classes
 
         learn(self.parameters(), loss, len(source), self.settings, workspace)

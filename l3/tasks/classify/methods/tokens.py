@@ -12,6 +12,7 @@ from l3.data.inputs import Inputs
 from l3.methods.base import Portable
 from l3.methods.loop import learn
 from l3.methods.rows import PREDICTION_BATCH, Row, RowTable, map_batches
+from l3.nets.transfer import take
 from l3.tasks.classify.methods.base import Classifier
 from l3.tasks.classify.nets.logistic import HEAD_GAIN
 from l3.tasks.classify.nets.mask_tokens import GEOMETRY, TokenPool, mask_tokens
@@ -76,7 +77,7 @@ class TokenClassifier(Classifier[TokenClassifierSettings]):
         def loss(batch: Tensor) -> Tensor:
             _, tokens, counts = table[batch]
             logits = head(HEAD_GAIN * self.pool(tokens.float(), counts))
-            return F.cross_entropy(logits, labels[batch])
+            return F.cross_entropy(logits, take(labels, batch))
 
         learn(
             [*self.pool.parameters(), *head.parameters()],

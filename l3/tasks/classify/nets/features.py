@@ -12,6 +12,7 @@ from l3.data.inputs import Inputs
 from l3.methods.rows import RowTable, frames
 from l3.nets.precision import fast_precision
 from l3.nets.pretrained import Pretrained
+from l3.nets.transfer import take
 from l3.workspace import Workspace
 
 GPU_BATCH = 64
@@ -39,7 +40,7 @@ class FrozenFeatures:
         return len(self._features)
 
     def batch(self, indices: Tensor) -> Tensor:
-        return self._features[indices]
+        return take(self._features, indices)
 
     def all_features(self) -> Tensor:
         return self._features

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from l3.nets.transfer import send, take
 from l3.resuming import Attributes
 from l3.tasks.classify.nets.features import FeatureSource
 from l3.tasks.classify.nets.neighbours import nearest
@@ -54,7 +55,8 @@ class ShotLoss:
         information = -(mix * (mix + 1e-6).log()).sum() - F.cross_entropy(logits, probs)
         if self._rarity is not None:
             information = information - mix @ self._rarity.log()
-        return PSEUDO_LABEL_WEIGHT * F.cross_entropy(logits, self._labels[batch]) - information
+        labels = take(self._labels, batch)
+        return PSEUDO_LABEL_WEIGHT * F.cross_entropy(logits, labels) - information
 
     @torch.no_grad()
     def _centroid_labels(self) -> Tensor:
@@ -83,6 +85,7 @@ class AadLoss:
     def __call__(self, batch: Tensor) -> Tensor:
         embedded = self._network.embed(self._data.batch(batch))
         probs = self._network.head(embedded).softmax(1)
+        batch = send(batch, probs.device)
         self._embedded[batch], self._probs[batch] = embedded.detach(), probs.detach()
         attraction = probs[:, None] * self._probs[nearest(self._embedded, ATTRACTED, batch)]
         dispersion = (self._rarity * (probs.sum(0).square() - probs.square().sum(0))).sum()

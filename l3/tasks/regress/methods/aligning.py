@@ -6,6 +6,7 @@ from torch import Tensor
 from l3.data.inputs import Inputs
 from l3.methods.alignment.losses import alignment_loss
 from l3.methods.pixels.training import FEATURES
+from l3.nets.transfer import take
 from l3.tasks.regress.methods.pixels import PixelRegressor
 from l3.tasks.regress.settings import AligningRegressorSettings
 from l3.workspace import Workspace
@@ -24,6 +25,6 @@ class AligningRegressor(PixelRegressor[AligningRegressorSettings]):
             both = torch.cat([*sources[batch], *targets[others]])
             of_source, of_target = self.embed(both).chunk(2)
             between = alignment.step(of_source, of_target)
-            return self.error(of_source, wanted[batch]) + between
+            return self.error(of_source, take(wanted, batch)) + between
 
         self.train_on(loss, len(source), workspace, alignment.parameters(), [alignment.strengths])

@@ -13,6 +13,7 @@ from l3.methods.pixels import conv
 from l3.methods.pixels.training import FEATURES, PixelModel
 from l3.nets.perceptron import perceptron
 from l3.nets.precision import fast_precision
+from l3.nets.transfer import take
 from l3.tasks.regress.settings import (
     PixelRegressorSettings,
 )
@@ -35,7 +36,7 @@ class PixelRegressor(PixelModel[S]):
         table, wanted = self.table(source, workspace), supervision.to(workspace.device)
 
         def loss(batch: Tensor) -> Tensor:
-            return self.error(self.embed(*table[batch]), wanted[batch])
+            return self.error(self.embed(*table[batch]), take(wanted, batch))
 
         self.train_on(loss, len(source), workspace)
 

@@ -10,6 +10,7 @@ from l3.methods.loop import learn
 from l3.methods.roles.model import RoleModel, TokenAugmentation, token_mlp
 from l3.methods.roles.moments import WIDTH
 from l3.methods.rows import RowTable, map_batches
+from l3.nets.transfer import take
 from l3.tasks.regress.settings import TokenRegressorSettings
 from l3.workspace import Workspace
 
@@ -29,7 +30,7 @@ class TokenRegressor(RoleModel[TokenRegressorSettings]):
 
         def loss(batch: Tensor) -> Tensor:
             read = self.head(augment(*table[batch]).flatten(1))
-            return F.smooth_l1_loss(read, wanted[batch], beta=0.02)
+            return F.smooth_l1_loss(read, take(wanted, batch), beta=0.02)
 
         learn(self.head.parameters(), loss, len(source), self.settings, workspace)
 

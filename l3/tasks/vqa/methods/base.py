@@ -15,6 +15,7 @@ from l3.methods.loop import learn
 from l3.methods.rows import PREDICTION_BATCH, Row, RowTable
 from l3.nets.backbone import Backbone
 from l3.nets.precision import fast_precision
+from l3.nets.transfer import send
 from l3.tasks.vqa.nets.mcan import PADDING, SIZES, Mcan
 from l3.tasks.vqa.nets.noise import diffused
 from l3.tasks.vqa.nets.vocabulary import Vocabulary, commonest_words
@@ -131,8 +132,10 @@ class Answerer(Model[S]):
         def loss(batch: Tensor) -> Tensor:
             places, worth = supervision[batch].unbind(2)
             credits = torch.zeros(len(batch), self._answers)
-            credits = credits.scatter_reduce(1, places.long(), worth, "amax").to(workspace.device)
-            asked = _trimmed(words[batch]).to(workspace.device)
+            credits = send(
+                credits.scatter_reduce(1, places.long(), worth, "amax"), workspace.device
+            )
+            asked = send(_trimmed(words[batch]), workspace.device)
             scenes = self.scenes(table, views * images[batch] + torch.randint(views, batch.shape))
             with fast_precision(workspace.device):
                 return self.loss(asked, scenes, credits)
@@ -176,7 +179,7 @@ class Answerer(Model[S]):
 
     def scenes(self, table: RowTable, images: Tensor) -> Scenes:
         appearance, boxes, counts, *extras = table[images]
-        most = int(counts.max())
+        most = int(table.columns[2][images].max())  # Reading `counts` would wait for a GPU.
         present = torch.arange(most, device=counts.device) < counts[:, None]
         appearance = (appearance[:, :most].float() - self.centre) / self.spread
         return Scenes(appearance, boxes[:, :most], present, tuple(extras))
