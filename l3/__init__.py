@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from l3.catalog import imported
     from l3.client import Client
     from l3.data.dataset import Dataset
+    from l3.diagnosis.doctor import doctor
     from l3.engine import (
         Predictor,
         adapt,
@@ -35,6 +36,7 @@ _LOCATIONS = {
     "Client": "l3.client:Client",
     "Dataset": "l3.data.dataset:Dataset",
     "Workspace": "l3.workspace:Workspace",
+    "doctor": "l3.diagnosis.doctor:doctor",
     "import_module": "l3.catalog:imported.import_module",
     "import_weights": "l3.catalog:imported.import_weights",
 }
@@ -46,6 +48,7 @@ __all__ = [
     "Predictor",
     "Workspace",
     "adapt",
+    "doctor",
     "evaluate",
     "export_bundle",
     "export_onnx",

@@ -20,6 +20,12 @@ from l3.workspace import Workspace
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Tests compare results exactly, so they and their processes run on the CPU even beside a GPU. The
+# one that tries a real GPU takes the machine's own value from the first of these variables.
+os.environ.setdefault("L3_TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
+
 
 def pytest_xdist_auto_num_workers():
     """Use each core that this process may, as far as there are 4 GiB of memory for each."""

@@ -14,6 +14,7 @@ from l3_api.routes import (
     cache,
     checkpoints,
     datasets,
+    doctor,
     health,
     jobs,
     metrics,
@@ -45,7 +46,7 @@ def create_app(
     app.add_middleware(ObservabilityMiddleware, service_metrics=service_metrics)
     problems.add_handlers(app)
     others = (
-        (datasets, uploads, jobs, checkpoints, aliases, metrics, tasks, workers, cache)
+        (datasets, uploads, jobs, checkpoints, aliases, metrics, tasks, workers, cache, doctor)
         if importers
         else ()
     )

@@ -14,6 +14,7 @@ from l3.cli import options
 from l3.cli.commands import (
     cache,
     datasets,
+    doctor,
     experiments,
     import_export,
     inference,
@@ -43,7 +44,7 @@ def _root(
     pass
 
 
-for commands in (experiments, training, inference, import_export, datasets, cache, service):
+for commands in (experiments, training, inference, import_export, datasets, cache, doctor, service):
     app.add_typer(commands.app)
 
 

@@ -26,6 +26,7 @@ from l3.client.views import (
     WorkerView,
 )
 from l3.core.cache_usage import CacheUsage
+from l3.core.diagnosis import Diagnosis
 from l3.core.outcomes import Overlap
 from l3.core.progress import Progress, silent
 from l3.errors import InvalidDataset
@@ -179,6 +180,10 @@ class Client:
     def clear_cache(self) -> CacheUsage:
         """Clear the project's cache, except for what unfinished jobs need. Return what is left."""
         return self._call(CacheUsage, "DELETE", "cache")
+
+    def doctor(self) -> Diagnosis:
+        """Check the service's database, store, broker and workers."""
+        return self._call(Diagnosis, "GET", "doctor")
 
     def checkpoint(self, id: str) -> CheckpointView:
         return self._call(CheckpointView, "GET", "checkpoints", id)

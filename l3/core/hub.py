@@ -50,6 +50,14 @@ def fetch_any(repository: str, files: tuple[str, ...], revision: str | None) -> 
     raise failures[0]
 
 
+def check_reachable(repository: str) -> None:
+    """Raise what `fetch` would if the hub cannot serve this model. Nothing is downloaded."""
+    try:
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repository, CONFIG))
+    except Exception as error:
+        raise _explain(error, repository, CONFIG, None) from error
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """Yield the error, and then each exception in the chain that caused it."""
     while error:

@@ -85,15 +85,20 @@ class ServiceSettings(BaseSettings):
     @classmethod
     def from_environment(cls) -> Self:
         """Read the variables, and secure the home folder. Every command calls this first."""
+        settings = cls.read()
+        settings.secure_home()
+        return settings
+
+    @classmethod
+    def read(cls) -> Self:
+        """Read the variables, and touch no file."""
         try:
-            settings = cls()
+            return cls()
         except ValidationError as error:
             # The value is left out, since URLs and keys hold secrets.
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")
             raise Misconfigured(f"Bad L3_{str(first['loc'][0]).upper()}: {reason}.") from None
-        settings.secure_home()
-        return settings
 
     def secure_home(self) -> None:
         """Create the home folder if it is missing, and hide l3's files there from other users."""

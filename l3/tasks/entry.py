@@ -13,6 +13,7 @@ from l3.core.settings import Settings
 from l3.data.dataset import Dataset
 from l3.data.labels import Labels, not_held_out, shares_labels
 from l3.metrics.direction import Direction, direction_of
+from l3.tasks.samples import Sample
 
 BASELINE = "source-only"
 """Every task has this method, which trains on the source and does not adapt."""
@@ -116,6 +117,8 @@ class Task:
     outputs: tuple[Output, ...] = ()
     scores_adapted_images: bool = False
     """If true, adaptation takes every target image, and is scored on those same images."""
+    sample: Sample | None = None
+    """`l3 doctor --full` tries the methods on this tiny dataset, and skips a task without one."""
 
     def metric(self, score: str) -> Metric | None:
         return next((m for m in self.metrics if m.name == score.partition("/")[0]), None)

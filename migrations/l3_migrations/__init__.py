@@ -30,15 +30,19 @@ def is_current(connection: Connection) -> bool:
     return revision_of(connection) == head
 
 
+def known_revisions(connection: Connection) -> set[str]:
+    scripts = ScriptDirectory.from_config(alembic_config(connection))
+    return {script.revision for script in scripts.walk_revisions()}
+
+
 def upgrade(connection: Connection, revision: str = "head") -> None:
     """Apply the missing migrations in the caller's transaction. Concurrent calls take turns."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
-    config = alembic_config(connection)
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+    known = known_revisions(connection)
     if unknown := {revision_of(connection), revision} - {None, "head", *known}:
         raise UnknownRevision(
             f"The database is at revision {unknown.pop()}, which this release does not know. "
             "Upgrade l3."
         )
-    command.upgrade(config, revision)
+    command.upgrade(alembic_config(connection), revision)

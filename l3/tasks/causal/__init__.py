@@ -1,6 +1,7 @@
 """`causal` learns factors and the graph among them. This is its entry, which imports no torch."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import partial
 
 from l3.core.manifest import Manifest
@@ -9,6 +10,7 @@ from l3.tasks.causal import settings
 from l3.tasks.causal.concepts import Concepts
 from l3.tasks.causal.labels import read_causal_factors
 from l3.tasks.entry import BASELINE, Cost, Levels, Method, Metric, Output, Task, Value
+from l3.tasks.samples import Sample, squares
 
 _HERE = "l3.tasks.causal"
 _share = partial(Metric, is_share=True)
@@ -57,4 +59,6 @@ CAUSAL = CausalTask(
         Output("experiment", f"{_HERE}.report:draw_factors", ("traversals.png",)),
         Output("experiment", f"{_HERE}.report:draw_graphs", ("graph.png",), shows_images=False),
     ),
+    # DECI takes thousands of steps, and runs on the CPU whatever the device is.
+    sample=Sample(squares(asdict), {"discovery": "search"}),
 )

@@ -10,6 +10,7 @@ from l3.tasks.classify import settings
 from l3.tasks.classify.imported.spec import Imported
 from l3.tasks.classify.labels import covering_classes, read_classes
 from l3.tasks.entry import BACKBONE_SECONDS, BASELINE, Cost, Levels, Method, Metric, Output, Task
+from l3.tasks.samples import Sample, squares
 
 ALIGNING = {
     "ddc": settings.DdcClassifierSettings,
@@ -111,4 +112,12 @@ CLASSIFY = ClassifyTask(
         ),
     ),
     scores_adapted_images=True,
+    sample=Sample(
+        squares(lambda square: {LABEL: square.colour}),
+        variants=(
+            ("auto", {"finetune": True}),
+            ("shot", {"class_shares": "even"}),
+            ("l3", {"use_masks": False}),
+        ),
+    ),
 )

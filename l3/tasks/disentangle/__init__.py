@@ -1,5 +1,6 @@
 """`disentangle` learns a latent for each factor. This is its entry, which imports no torch."""
 
+from dataclasses import asdict
 from functools import partial
 
 from l3.data.labels import Labels
@@ -8,6 +9,7 @@ from l3.methods.roles.settings import TokenVaeSettings
 from l3.tasks.disentangle import settings
 from l3.tasks.disentangle.labels import read_factors
 from l3.tasks.entry import BASELINE, Cost, Levels, Method, Metric, Output, Task
+from l3.tasks.samples import Sample, squares
 
 _HERE = "l3.tasks.disentangle"
 _PIXEL_VAE = "l3.methods.pixels.vae:PixelVae"
@@ -56,4 +58,5 @@ DISENTANGLE = DisentangleTask(
     ),
     options=("decode",),
     outputs=(Output("experiment", f"{_HERE}.report:draw_latents", ("traversals.png",)),),
+    sample=Sample(squares(asdict)),
 )

@@ -10,6 +10,7 @@ from l3.tasks.entry import BASELINE, Cost, Method, Metric, Output, Task
 from l3.tasks.regress import settings
 from l3.tasks.regress.scales import Scales
 from l3.tasks.regress.settings import RegressSettings
+from l3.tasks.samples import Sample, squares
 
 if TYPE_CHECKING:
     from l3.tasks.regress.task import Regress
@@ -81,4 +82,5 @@ REGRESS = RegressTask(
     outputs=(
         Output("evaluate", f"{_HERE}.report:draw_values", ("values.png",), shows_images=False),
     ),
+    sample=Sample(squares(lambda square: {"x": square.x / 2, "y": square.y / 2})),
 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from l3.data.dataset import Dataset
 from l3.tasks.entry import BACKBONE_SECONDS, BASELINE, Cost, Levels, Method, Metric, Output, Task
+from l3.tasks.samples import Sample, squares
 from l3.tasks.vqa import settings
 from l3.tasks.vqa.labels import read_questions
 
@@ -53,4 +54,7 @@ VQA = VqaTask(
     ),
     options=("question", "noise", "features"),
     outputs=(Output("experiment", f"{_HERE}.report:draw_answers", ("answers.png",)),),
+    sample=Sample(
+        squares(lambda square: {"question": "What colour is it?", "answer": square.colour})
+    ),
 )

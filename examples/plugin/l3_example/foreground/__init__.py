@@ -7,6 +7,7 @@ from l3.core.settings import Settings
 from l3.data.dataset import Dataset
 from l3.data.labels import Labels, annotated
 from l3.errors import InvalidDataset
+from l3.tasks.samples import Sample, squares
 
 SIDE = 32
 """Labels and predictions are maps with this many cells along each side."""
@@ -48,4 +49,5 @@ FOREGROUND = Task(
         ),
         Output("experiment", "l3_example.foreground.report:draw_objects", ("objects.png",)),
     ),
+    sample=Sample(squares(lambda square: {})),  # The squares' masks are the only labels it needs.
 )
