@@ -14,7 +14,7 @@ HEAD_GAIN = 10
 ITERATIONS = 50
 USUAL_SPREAD = 2.0
 """One image's logits have about this standard deviation in a trained classifier."""
-CELLS_AT_ONCE = 2**23
+CELLS_AT_ONCE = 2**22
 """At most this many values of an (images, classes) table are computed at once."""
 
 
