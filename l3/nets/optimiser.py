@@ -104,7 +104,8 @@ class _Losses:
 
     def read_if_due(self) -> None:
         is_late = time.monotonic() - self._read_at >= READ_SECONDS
-        if self._unread[0].is_cpu or is_late or len(self._unread) >= READ_STEPS:
+        is_full = len(self._unread) >= min(READ_STEPS, self._steps - self.done)
+        if self._unread[0].is_cpu or is_late or is_full:
             self.read()
 
     def read(self) -> None:

@@ -41,7 +41,7 @@ def gpu(folder, monkeypatch):
 
 @pytest.fixture
 def last_steps(gpu, monkeypatch):
-    """The waits in each loop's last step. Earlier steps of a short loop also do periodic work."""
+    """The waits in each loop's last step, before its losses are read."""
     by_stage = {}
     draw, read = optimiser._Batches.__next__, optimiser._Losses.read_if_due
 
@@ -50,8 +50,8 @@ def last_steps(gpu, monkeypatch):
         return draw(batches)
 
     def end(losses):
-        read(losses)
         by_stage[losses._stage], gpu.waits = gpu.waits, None
+        read(losses)
 
     monkeypatch.setattr(optimiser._Batches, "__next__", begin)
     monkeypatch.setattr(optimiser._Losses, "read_if_due", end)
