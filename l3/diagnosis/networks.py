@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from PIL import Image
 
 from l3.core import hub
-from l3.core.diagnosis import CheckResult, found
+from l3.core.diagnosis import CheckResult, Status, found
 from l3.core.settings import MaskSettings
 from l3.data.inputs import Inputs
 from l3.diagnosis.comparing import TOLERANCE, difference
@@ -37,11 +37,13 @@ def random_backbone(size: str) -> str:
     root = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
     if not (root / "refs" / "main").exists():
         width, layers, heads, side = SIZES[size]
-        shape = {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": heads}
+        config = Dinov2Config(
+            image_size=518, hidden_size=width, num_hidden_layers=layers, num_attention_heads=heads
+        )
         folder = root / "snapshots" / revision
         torch.manual_seed(0)
         with quietly():
-            Dinov2Model(Dinov2Config(image_size=518, **shape)).save_pretrained(folder)
+            Dinov2Model(config).save_pretrained(folder)
         processor = {
             "image_processor_type": "BitImageProcessor",
             "size": {"shortest_edge": side},
@@ -68,7 +70,7 @@ def try_backbone(device: torch.device, folder: Path, count: int) -> CheckResult:
     apart = difference(features(inputs.first(1), device), features(inputs.first(1), CPU))
     detail = f"DINOv2 small gives features of {rate:.1f} images/s on {device}."
     detail += "" if device == CPU else f" They are within {apart:.1%} of the CPU's."
-    status = "ok" if apart <= TOLERANCE else "broken"
+    status: Status = "ok" if apart <= TOLERANCE else "broken"
     return found("backbone", status, detail, images_per_second=rate, difference=apart)
 
 

@@ -85,13 +85,13 @@ def try_method(trial: Trial, device: torch.device, folder: Path, steps: int = ST
         figures["images_per_second"] = len(target) / (time.perf_counter() - start)
         if device != CPU:
             on_cpu = Workspace(folder / "cache-cpu", CPU)
-            outputs = (_outputs(checkpoint, target, question, own) for own in (workspace, on_cpu))
-            figures["difference"] = _check_close(*outputs, "The outputs differ from the CPU's")
+            given, wanted = (_outputs(checkpoint, target, question, w) for w in (workspace, on_cpu))
+            figures["difference"] = _check_close(given, wanted, "The outputs differ from the CPU's")
     except Exception as error:
         advice = _ADVICE if device != CPU else "Set L3_DEBUG=1 for a traceback."
         return found(trial.name, "broken", f"{stage} failed. {describe(error)}", advice)
     measured = {name: value for name, value in figures.items() if value is not None}
-    return found(trial.name, "ok", _summary(measured), **measured)
+    return found(trial.name, "ok", _summary(measured), "", **measured)
 
 
 def _settings(trial: Trial, sample: Sample, steps: int) -> dict[str, Any]:

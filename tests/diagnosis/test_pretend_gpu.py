@@ -8,6 +8,7 @@ import torch
 from huggingface_hub import constants
 from PIL import Image
 from pretend_gpu import GPU, pretend_gpu
+from small_models import squares
 from torch import nn
 
 import l3
@@ -15,6 +16,8 @@ from l3 import catalog
 from l3.diagnosis import networks, trials
 from l3.diagnosis.plan import Trial, trials_of
 from l3.errors import Paused, TrainingDiverged
+from l3.masks.distil.student import StudentSegmenter, student_canvas
+from l3.masks.distil.training import train_student
 from l3.nets import optimiser
 from l3.nets.transfer import take
 from l3.resuming import Resumption
@@ -108,6 +111,17 @@ def test_a_fault_on_the_gpu_is_reported_with_its_stage(fault, message, gpu, fold
     result = trials.try_method(Trial("regress", "source-only"), GPU, folder, steps=3)
     assert result.status == "broken"
     assert result.detail.startswith("Predicting failed.") and message in result.detail
+
+
+def test_a_student_of_sam_trains_with_one_wait_a_step_and_segments(last_steps):
+    inputs, _ = squares(4, seed=0)
+    images = [inputs.image(index) for index in range(4)]
+    pixels = torch.stack([student_canvas(image, 64).pixels for image in images])
+    masks = [inputs.masks(index) for index in range(4)]
+    student = train_student(pixels, masks, slots=4, steps=2, workspace=l3.Workspace(device=GPU))
+    assert [len(waits) for waits in last_steps.values()] == [1]
+    segmenter = StudentSegmenter(student, GPU)
+    assert len(segmenter.segment([*map(segmenter.prepare, images)])) == 4
 
 
 def test_a_task_with_no_sample_is_skipped(folder, monkeypatch):

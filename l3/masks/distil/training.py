@@ -13,6 +13,7 @@ from l3.masks.sam.logits import overlaps
 from l3.nets.losses import binary_cross_entropy
 from l3.nets.optimiser import optimise
 from l3.nets.precision import fast_precision
+from l3.nets.transfer import send, take
 from l3.workspace import Workspace
 
 BATCH = 8
@@ -84,16 +85,19 @@ def _matched_loss(logits: Tensor, presence: Tensor, targets: list[Tensor]) -> Te
 
     logits = logits.flatten(2).float()
     slots = logits.shape[1]
-    places, wanted = [], []
+    fits, places, wanted = [], [], []
     with torch.no_grad():
         for image, (guess, target) in enumerate(zip(logits.sigmoid(), targets, strict=True)):
             target = target.flatten(1)
             dice = 2 * guess @ target.T / (guess.sum(1)[:, None] + target.sum(1) + 1)
-            fit = dice + 0.1 * presence[image].sigmoid()[:, None]
-            slot, mask = linear_sum_assignment(fit.nan_to_num().cpu().numpy(), maximize=True)
-            places.append(image * slots + slot)
-            wanted.append(target[mask])
-    matched = torch.from_numpy(np.concatenate(places)).to(logits.device)
+            fits.append(dice + 0.1 * presence[image].sigmoid()[:, None])
+    # The matching runs on the CPU. One copy of the whole batch waits for a GPU only once.
+    on_cpu = torch.cat(fits, dim=1).nan_to_num().cpu().split([len(own) for own in targets], dim=1)
+    for image, (fit, target) in enumerate(zip(on_cpu, targets, strict=True)):
+        slot, mask = linear_sum_assignment(fit.numpy(), maximize=True)
+        places.append(image * slots + slot)
+        wanted.append(take(target.flatten(1), torch.from_numpy(mask)))
+    matched = send(torch.from_numpy(np.concatenate(places)), logits.device)
     present = torch.zeros_like(presence).flatten().index_fill_(0, matched, 1)
     chosen, target = logits.flatten(0, 1)[matched], torch.cat(wanted)
     guess = chosen.sigmoid()
