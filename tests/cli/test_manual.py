@@ -6,13 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 import torchvision
 import typer
-from harness import serving, write_classes, write_dials
+from harness import l3, serving, write_classes, write_dials
 from PIL import Image
 
 from l3.cli.main import app
@@ -37,23 +38,32 @@ def folder(tmp_path):
     return tmp_path
 
 
-def run_examples(folder, *pages, **env):
+def run_block(kind, code, folder, env, fresh):
+    """Yield each finished process. Lines of `l3` and plain words need no shell, and are forked."""
+    if not fresh and re.fullmatch(r"(l3 [\w ./=-]+\n)+", code):
+        for line in code.splitlines():
+            yield l3(*line.split()[1:], cwd=folder, env=env)
+        return
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "no_proxy": "127.0.0.1", **env}
+    command = ["bash", "-eo", "pipefail", "-c"] if kind == "sh" else [sys.executable, "-c"]
+    env = os.environ | env | {"PATH": path}
+    yield subprocess.run([*command, code], cwd=folder, env=env, capture_output=True, text=True)
+
+
+def run_examples(folder, *pages, fresh=False, edit=lambda code: code, **env):
+    """Run the pages' examples in order, and return what the last command printed."""
     for page in pages:
         found = blocks(ROOT / page, "sh|python")
         assert found
         for kind, code in found:
-            command = ["bash", "-eo", "pipefail", "-c"] if kind == "sh" else [sys.executable, "-c"]
-            done = subprocess.run(
-                [*command, code], cwd=folder, env=env, capture_output=True, text=True
-            )
-            assert done.returncode == 0, f"{page}:\n{code}\n{done.stderr}"
+            for done in run_block(kind, edit(code), folder, env | {"no_proxy": "127.0.0.1"}, fresh):
+                assert done.returncode == 0, f"{page}:\n{code}\n{done.stderr}"
     return done.stdout
 
 
 def test_the_readme_the_tutorial_and_exporting(folder):
-    pages = "README.md", "docs/getting-started/tutorial.md", "docs/guides/exporting.md"
+    run_examples(folder, "README.md", fresh=True)
+    pages = "docs/getting-started/tutorial.md", "docs/guides/exporting.md"
     assert run_examples(folder, *pages) == "mug\n"
 
 
@@ -65,9 +75,11 @@ def test_importing(folder):
 
 
 def test_regression(tmp_path):
-    write_dials(tmp_path / "renders", 100, seed=0)
-    write_dials(tmp_path / "camera", 50, seed=1, ground=120)
-    assert run_examples(tmp_path, "docs/guides/regress.md").count('"reach_mm"') == 50
+    write_dials(tmp_path / "renders", 30, seed=0)
+    write_dials(tmp_path / "camera", 10, seed=1, ground=120)
+    # The default steps take a minute, and tests/tasks/regress checks what training learns.
+    shorten = partial(re.sub, r"(?m)^l3 run .*", r"\g<0> --set steps=50")
+    assert run_examples(tmp_path, "docs/guides/regress.md", edit=shorten).count('"reach_mm"') == 10
 
 
 def test_rest_and_python(folder):
