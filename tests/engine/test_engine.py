@@ -253,7 +253,7 @@ def test_a_format_1_checkpoint_still_predicts_the_same(tmp_path):
 def test_reconstructions_show_the_source_look_of_a_target_image(trained, source, target, tmp_path):
     adapted = l3.adapt(trained, target)
     trained, adapted = with_decoders(trained, adapted, source, target, Workspace())
-    inputs = l3.adapted.inputs(target, range(8), Workspace())
+    inputs = adapted.inputs(target, range(8), Workspace())
     clean = Dataset.scan(write_shapes(tmp_path / "clean", 8, seed=2))
     for row, painted in enumerate(adapted.model.reconstruct(inputs, Workspace())):
         wanted = np.asarray(clean.image(row).resize((64, 64), Image.Resampling.NEAREST)) / 255

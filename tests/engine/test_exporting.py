@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -22,6 +23,14 @@ def frames_of(dataset):
     return [images, [image.resize((640, 480), Image.Resampling.NEAREST) for image in images]]
 
 
+def without_shortcuts(checkpoint, folder):
+    """Return the same model, reading images at full size and in float32, as its graph does."""
+    manifest = checkpoint.manifest.model_copy(deep=True)
+    manifest.built_with["backbone"]["is_fast"] = False
+    replace(checkpoint, manifest=manifest).save(folder / "exact.safetensors")
+    return l3.load(folder / "exact.safetensors")
+
+
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
@@ -37,10 +46,12 @@ def test_onnx_gives_a_classifiers_predictions(method, settings, tmp_path):
     adapted = trained if method == "source-only" else l3.adapt(trained, data)
     session = exported(adapted, tmp_path)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    fast, exact = l3.Predictor(adapted), l3.Predictor(without_shortcuts(adapted, tmp_path))
     for images in frames_of(data):
-        rows = l3.Predictor(adapted).predict(images)
+        rows = exact.predict(images)
         logits, shares = session.run(["logits", "probabilities"], {"images": np.stack(images)})
-        assert [classes[place] for place in logits.argmax(1)] == [row["label"] for row in rows]
+        for own in (rows, fast.predict(images)):
+            assert [classes[place] for place in logits.argmax(1)] == [row["label"] for row in own]
         np.testing.assert_allclose(
             shares, [[*r["probabilities"].values()] for r in rows], atol=2e-3
         )
