@@ -49,14 +49,16 @@ def notes(checkpoint):
     return " ".join(checkpoint.manifest.built_with["imported"]["notes"])
 
 
-def logits(checkpoint, images):
-    return torch.tensor([row["logits"] for row in l3.Predictor(checkpoint).predict(images)])
+def logits(checkpoint, images, top=None):
+    return torch.tensor(
+        [row["logits"] for row in l3.Predictor(checkpoint).predict(images, top=top)]
+    )
 
 
-def assert_repeats(checkpoint, model, images, pixels=None):
+def assert_repeats(checkpoint, model, images, pixels=None, top=None):
     wanted = model.eval()(as_own_input(images) if pixels is None else pixels).detach()
     assert (wanted[0] - wanted[1]).abs().max() > 0.001
-    torch.testing.assert_close(logits(checkpoint, images), wanted, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(logits(checkpoint, images, top), wanted, atol=1e-4, rtol=1e-4)
 
 
 def under(prefix, model):
@@ -384,7 +386,7 @@ def test_a_model_on_the_hub_needs_only_its_name(images):
     model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True)
     imported = l3.import_weights("timm/resnet18.a1_in1k", preprocessing=PLAIN)
     assert imported.manifest.labels["label"][1].startswith("goldfish")
-    assert_repeats(imported, model, images)
+    assert_repeats(imported, model, images, top=1000)
 
 
 def test_the_command_takes_the_files_order_and_each_choice(images, tmp_path):
