@@ -50,8 +50,8 @@ class Inputs:
     """How common the user expects each class to be in a target."""
     cache_suffix: str = ""
     """This keeps caches of features apart where the same files can be read in several ways."""
-    may_reduce: bool = True
-    """If false, `frame` resizes from the full size, as checkpoints of format 1 expect."""
+    shortcuts: bool = True
+    """If false, frames are resized from the full size, and backbones run in float32."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -60,7 +60,7 @@ class Inputs:
         self, index: int, side: int, how: Image.Resampling, least: int | None
     ) -> NDArray[np.uint8]:
         """Return a whole image as (side, side, 3). It may first be `reduced` to `least` pixels."""
-        if least is None or not self.may_reduce:
+        if least is None or not self.shortcuts:
             image = self.image(index)
         elif isinstance(self.image, ImageFiles):
             image = self.image(index, least)

@@ -18,7 +18,8 @@ from l3.workspace import Workspace
 def in_batches(checkpoint: Checkpoint, inputs: Inputs, workspace: Workspace) -> Iterator[Tensor]:
     """Yield the outputs for each `TaskModule.BATCH` images in turn."""
     model, size = checkpoint.on(workspace.device).model, checkpoint.task.BATCH
-    inputs = replace(inputs, may_reduce=checkpoint.manifest.format_version > 1)
+    # A checkpoint of format 1 was trained with no shortcuts, and must answer as it did.
+    inputs = replace(inputs, shortcuts=checkpoint.manifest.format_version > 1)
     for start in range(0, len(inputs), size):
         part, own = inputs.part(start, start + size), workspace
         if len(part) < len(inputs):

@@ -88,7 +88,7 @@ def export_onnx(checkpoint: Checkpoint, path: Path | str) -> None:
 def _check_repeats(graph: "ModelProto", checkpoint: Checkpoint) -> None:
     coarse = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
     image = Image.fromarray(coarse).resize((640, 480), Image.Resampling.BICUBIC)
-    inputs = Inputs(["0"], lambda _: image, lambda _: NotImplemented)
+    inputs = Inputs(["0"], lambda _: image, lambda _: NotImplemented, shortcuts=False)
     wanted = checkpoint.model.predict(inputs, Workspace(device=torch.device("cpu")))
     given = graphs.runner(graph.SerializeToString())(torch.from_numpy(np.array(image))[None])
     if not (given - wanted).abs().max() <= TOLERANCE * wanted.abs().max().clamp_min(1):

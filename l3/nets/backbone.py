@@ -87,6 +87,9 @@ class Backbone(BaseModel, frozen=True):
     def _read(
         self, inputs: Inputs, workspace: Workspace, parts: tuple[str, ...]
     ) -> Iterator[list[Tensor]]:
+        if self.is_fast and not inputs.shortcuts:
+            yield from self.model_copy(update={"is_fast": False})._read(inputs, workspace, parts)
+            return
         device, with_patches = workspace.device, "patches" in parts
 
         @cache
