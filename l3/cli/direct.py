@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from l3 import engine
+from l3.catalog import find_task
 from l3.cli.destinations import OutFile, OutFolder
 from l3.cli.output import ProgressBars
 from l3.core.cache import holding
@@ -19,6 +20,7 @@ from l3.core.settings import MaskSettings
 from l3.data.dataset import Dataset
 from l3.engine.prediction_files import Prediction, Tabulate
 from l3.errors import InvalidSettings
+from l3.report.files import outputs_of
 from l3.service.jobs.checks import domain_of
 from l3.service.settings import DEFAULT_PROJECT, ServiceSettings
 
@@ -125,7 +127,7 @@ def image_weights(file: Path, source: Dataset, out: OutFolder) -> list[Path]:
     with out.staging() as scratch:
         if not (names := write_training(checkpoint, source, scratch)):
             raise InvalidSettings(
-                f"{checkpoint.manifest.method!r} does not weigh its images. Train with 'dcdan'."
+                f"{checkpoint.manifest.method!r} does not weigh its images.{_weighing(checkpoint)}"
             )
     return [out.path_of(name) for name in names]
 
@@ -167,3 +169,10 @@ def _workspace(with_progress: bool = True) -> Iterator[Workspace]:
     bars = ProgressBars() if with_progress else nullcontext(silent)
     with holding(cache := settings.cache_of(DEFAULT_PROJECT)), bars as progress:
         yield Workspace(cache, progress=progress, resume=resume, cache_bytes=settings.cache_bytes)
+
+
+def _weighing(checkpoint: Checkpoint) -> str:
+    """Name the methods of the checkpoint's task that do weigh their images, if it has any."""
+    outputs = outputs_of(find_task(checkpoint.manifest.task), "train")
+    methods = [repr(method) for output in outputs for method in output.methods]
+    return f" Train with {' or '.join(methods)}." if methods else ""

@@ -48,6 +48,14 @@ def test_a_network_that_fails_in_16_bits_stays_in_float32():
     assert torch.equal(given, strict.encode(strict.normalised(frame))[1])
 
 
+def test_without_shortcuts_a_backbone_runs_in_float32(workspace):
+    backbone, inputs = Backbone.fetch("tests/tiny"), squares(1, 0)[0]
+    model = backbone.load(CPU)
+    wanted = model.encode(model.normalised(torch.from_numpy(backbone.frame(inputs, 0))[None]))[0]
+    (given,) = backbone.pooled(replace(inputs, shortcuts=False), workspace)
+    assert torch.equal(given, wanted[0].half())
+
+
 def test_the_cache_keeps_patches_only_for_a_method_that_reads_them(workspace, tmp_path):
     def cached_bytes():
         query = "SELECT TOTAL(LENGTH(value)) FROM records"
