@@ -1,12 +1,12 @@
 """Reads and checks every image of a dataset, in a few threads."""
 
 import hashlib
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
+from l3.core.cores import usable_cores
 from l3.core.pixels import Pixels
 from l3.core.progress import Progress
 from l3.data.depth import Extent, range_of
@@ -17,7 +17,7 @@ from l3.data.images import examine, read_file
 from l3.data.options import ReadOptions
 from l3.errors import InvalidDataset, InvalidImage
 
-_THREADS = min(4, os.cpu_count() or 1)
+_THREADS = min(8, usable_cores())
 _BATCH = 16
 _NAMED_FAILURES = 5
 

@@ -1,6 +1,5 @@
 """The input pipeline decodes images in parallel and ahead of time, and batches them."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from l3.core.cores import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,7 +32,7 @@ class Batched(Protocol):
 
 def threads_for(device: torch.device) -> int:
     """Return how many threads to decode on. Beside a CPU network, they share its cores."""
-    cores = torch.get_num_threads() if device.type == "cpu" else os.cpu_count() or 1
+    cores = torch.get_num_threads() if device.type == "cpu" else usable_cores()
     return min(cores, MOST_THREADS)
 
 
