@@ -72,6 +72,8 @@ def embedded(settings: ServiceSettings, home: Path, devices: str | None) -> Iter
             "api_key": secrets.token_urlsafe(),
             "allowed_folder": Path("/"),
             "allowed_models": ("*",),
+            # No one else calls this API, and a nice job gets a quarter of a busy core.
+            "niceness": 0,
             # Someone is waiting at a terminal, and repeating the command resumes the job.
             "hub_tries": settings.hub_tries if "hub_tries" in settings.model_fields_set else 3,
         }

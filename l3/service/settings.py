@@ -78,6 +78,7 @@ class ServiceSettings(BaseSettings):
     keep_seconds: float = Field(7 * 86_400, ge=0)
     max_crashes: int = Field(3, ge=1)
     hub_tries: int = Field(20, ge=0)
+    niceness: int = Field(5, ge=0, le=19)
     inference_queue: int = Field(64, ge=1, le=4096)
     inference_checkpoints: int = Field(4, ge=1)
     inference_seconds: float = Field(600, gt=0)

@@ -96,6 +96,7 @@ def test_an_interrupted_run_goes_on_and_ends_as_an_unbroken_one(how, shape_sets,
     with started(*arguments, env=env, log=tmp_path / "log") as first:
         eventually(lambda: list(tmp_path.glob("runs/**/*.state")))
         children = first.descendants()
+        assert {process.nice() for process in first.engine_processes()} == {os.nice(0)}
         os.killpg(first.process.pid, how)
         assert first.process.wait(60) == (130 if how == signal.SIGHUP else -how)
         eventually(lambda: all(map(has_ended, children)))

@@ -97,10 +97,12 @@ class ProgressReporter:
         return self._pipe.poll()
 
 
-def run(pipe: Connection, function: str, work: object, store: Store, out: Path) -> None:
+def run(
+    pipe: Connection, function: str, work: object, store: Store, out: Path, niceness: int
+) -> None:
     """Call `function(work, reporter)`, publish what it wrote to `out`, and send the outcome."""
     # Jobs yield the CPU to the API and inference, and are killed first when memory runs out.
-    os.nice(5)
+    os.nice(niceness)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("800")
     outcome: Outcome

@@ -152,7 +152,7 @@ class Supervisor(ABC):
         monitor = AttemptMonitor(
             job, self.queue, self.backend.settings, f"Began on {self._location}."
         )
-        arguments = self.FUNCTION, work, store, store.output(job)
+        arguments = self.FUNCTION, work, store, store.output(job), self.backend.settings.niceness
         child = Child("l3.service.runner.attempt:run", *arguments, engine=not self.INGEST)
         try:
             return monitor.until_done(child, self._stopping, preemptible=not self.INGEST)
