@@ -70,14 +70,6 @@ class ContentCache:
         row = self._select("value", digest)
         return None if row is None else row[0]
 
-    def start_of(self, digest: str, size: int) -> bytes:
-        """Return the first `size` bytes of a record, without reading the rest."""
-        row = self._select("rowid", digest)
-        if row is None:
-            raise KeyError(digest)
-        with self._shard(digest[0]).blobopen("records", "value", row[0], readonly=True) as blob:
-            return blob.read(size)
-
     def update(self, records: Iterable[tuple[str, bytes]]) -> None:
         """Store records durably. An existing record is never replaced, so readers always agree."""
         rows = defaultdict(list)

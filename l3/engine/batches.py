@@ -15,7 +15,7 @@ from l3.tasks.checkpoint import Checkpoint
 from l3.workspace import Workspace
 
 
-def in_batches(checkpoint: Checkpoint, inputs: Inputs, workspace: Workspace) -> Iterator[Tensor]:
+def batch_outputs(checkpoint: Checkpoint, inputs: Inputs, workspace: Workspace) -> Iterator[Tensor]:
     """Yield the outputs for each `TaskModule.BATCH` images in turn."""
     model, size = checkpoint.on(workspace.device).model, checkpoint.task.BATCH
     # A checkpoint of format 1 was trained with no shortcuts, and must answer as it did.
@@ -38,7 +38,7 @@ def condensed_outputs(
     rows = torch.cat(
         [
             task.condense(outputs, labels.renumbered(labels.rows[at * size : (at + 1) * size]))
-            for at, outputs in enumerate(in_batches(checkpoint, inputs, workspace))
+            for at, outputs in enumerate(batch_outputs(checkpoint, inputs, workspace))
         ]
     )
     if not inputs.questions:

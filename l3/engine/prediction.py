@@ -17,7 +17,7 @@ from l3.data.formats.regions import Regions
 from l3.data.images import as_seen
 from l3.data.inputs import Inputs
 from l3.data.options import NO_OPTIONS
-from l3.engine.batches import in_batches
+from l3.engine.batches import batch_outputs
 from l3.engine.prediction_files import format_of, write_predictions
 from l3.engine.validate.datasets import check_input
 from l3.engine.validate.requests import (
@@ -231,7 +231,7 @@ class Predictor:
         if question:
             inputs = replace(inputs, questions=[(index, question) for index in range(len(inputs))])
         rows = []
-        for outputs in in_batches(self._checkpoint, inputs, workspace):
+        for outputs in batch_outputs(self._checkpoint, inputs, workspace):
             described = task.describe_top(outputs, top) if top else task.describe(outputs)
             if do:
                 for row, factors in zip(described, task.intervene(outputs, do), strict=True):
